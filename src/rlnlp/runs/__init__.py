@@ -1,0 +1,1 @@
+"""What runs and sweeps leave on disk. Nothing here imports torch."""

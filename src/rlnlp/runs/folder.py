@@ -1,0 +1,115 @@
+"""The run folder. docs/runs.md describes each file."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from rlnlp.errors import UserError
+from rlnlp.runs.atomic import read_json, write_json, write_text
+
+FORMAT = 1
+
+
+class RunIsLiveError(UserError):
+    """Another process is training in this folder."""
+
+
+def check_format(found: object, path: Path) -> None:
+    if found != FORMAT:
+        raise UserError(f"{path} has format {found}, but this rlnlp reads format {FORMAT}. Upgrade rlnlp to open it.")
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @classmethod
+    def open(cls, path: str | Path) -> "RunFolder":
+        folder = cls(Path(path).expanduser())
+        if not folder.holds_run():
+            raise UserError(f"{path} is not a run folder: it has no result.json.")
+        return folder
+
+    @property
+    def model(self) -> Path:
+        """Everything a model needs besides its trained weights: vocabulary, word vectors, frozen encoder."""
+        return self.path / "model"
+
+    @property
+    def series_file(self) -> Path:
+        return self.path / "metrics.jsonl"
+
+    def checkpoint(self, name: str) -> Path:
+        return self.path / "checkpoints" / f"{name}.pt"
+
+    def holds_run(self) -> bool:
+        return (self.path / "result.json").is_file()
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Hold the folder for one job. The system releases the lock however the process ends."""
+        lock = FileLock(self.path / ".lock")
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            raise RunIsLiveError(f"{self.path} is in use by a job that is still running; it was left alone.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def config(self) -> dict[str, Any]:
+        return read_json(self.path / "config.json")
+
+    def write_config(self, config: dict[str, Any]) -> None:
+        write_json(self.path / "config.json", config)
+
+    def result(self) -> dict[str, Any]:
+        result = read_json(self.path / "result.json")
+        check_format(result.get("format") if isinstance(result, dict) else None, self.path / "result.json")
+        return result
+
+    def update_result(self, **fields: Any) -> None:
+        known = self.result() if self.holds_run() else {"format": FORMAT}
+        write_json(self.path / "result.json", known | fields)
+
+    def series(self) -> list[dict[str, Any]]:
+        """Metrics over time: rows of `step`, `stage`, `seconds` and whichever series were measured then."""
+        return _read_lines(self.series_file)
+
+    def append_series(self, row: dict[str, Any]) -> None:
+        with self.series_file.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(row) + "\n")
+
+    def write_series(self, rows: Iterable[dict[str, Any]]) -> None:
+        _write_lines(self.series_file, rows)
+
+    def samples(self) -> list[dict[str, Any]]:
+        """A few validation examples: `id`, `input`, `reference`, `greedy`, `sample` and the two rewards."""
+        return _read_lines(self.path / "samples.jsonl")
+
+    def write_samples(self, rows: Iterable[dict[str, Any]]) -> None:
+        _write_lines(self.path / "samples.jsonl", rows)
+
+    def write_predictions(self, split: str, rows: Iterable[dict[str, Any]]) -> None:
+        _write_lines(self.path / f"predictions.{split}.jsonl", rows)
+
+
+def _write_lines(path: Path, rows: Iterable[dict[str, Any]]) -> None:
+    write_text(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
+
+
+def _read_lines(path: Path) -> list[dict[str, Any]]:
+    if not path.is_file():
+        return []
+    # What follows the last newline is a row that a killed or live job has not finished writing.
+    *lines, _ = path.read_bytes().split(b"\n")
+    try:
+        return [json.loads(line) for line in lines if line.strip()]
+    except ValueError as error:
+        raise UserError(f"Could not read {path}: {error}") from error
