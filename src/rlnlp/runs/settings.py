@@ -1,0 +1,15 @@
+"""A run's resolved settings under their dotted names."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def flatten(mapping: Mapping[str, Any]) -> dict[str, Any]:
+    """`{"a": {"b": 1}}` becomes `{"a.b": 1}`. Lists, nulls and empty mappings stay as values."""
+    flat: dict[str, Any] = {}
+    for key, value in mapping.items():
+        if isinstance(value, Mapping) and value:
+            flat |= {f"{key}.{name}": leaf for name, leaf in flatten(value).items()}
+        else:
+            flat[str(key)] = value
+    return flat
