@@ -1,0 +1,5 @@
+"""Scores for text, each from 0 to 1. Nothing here needs torch."""
+
+from rlnlp.metrics.squad import character_f1, normalized_words, squad_exact_match, squad_f1
+
+__all__ = ["character_f1", "normalized_words", "squad_exact_match", "squad_f1"]

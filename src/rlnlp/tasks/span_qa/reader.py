@@ -1,0 +1,254 @@
+"""Read questions from SQuAD JSON, Hugging Face rows, MRQA or plain rows, and check their answers' offsets."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rlnlp.data.files import Reading, Record, as_record, describe, is_valid_unicode, read_records
+from rlnlp.errors import UserError
+
+MAX_CONTEXT_WORDS = 20_000
+MAX_CONTEXT_CHARACTERS = 200_000
+MAX_QUESTION_WORDS = 1_000
+MAX_QUESTION_CHARACTERS = 100_000  # one SQuAD training question is padded to 25,651
+
+# What can happen to a training answer, worded for one question and for several.
+_REPAIRED = (
+    "answer offset was wrong and was repaired from the answer text",
+    "answer offsets were wrong and were repaired from the answer text",
+)
+_SEARCHED = (
+    "answer had no offset and was placed at its first occurrence",
+    "answers had no offset and were placed at their first occurrence",
+)
+_ABSENT = (
+    "question has an answer that is not in its context: it is scored, but not trained on",
+    "questions have an answer that is not in their context: they are scored, but not trained on",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """`context[start:end]` is the training answer; both offsets are -1 when there is none.
+
+    `references` holds every accepted answer text, and is empty when the question is unlabelled.
+    """
+
+    id: str
+    context: str
+    question: str
+    references: tuple[str, ...]
+    start: int
+    end: int
+
+
+class _Answer(NamedTuple):
+    text: str
+    claimed_start: int | None
+
+
+def read_questions(path: Path, labelled: bool) -> Reading[Question]:
+    """Read a file's questions in order. Answers are required if `labelled`, and otherwise ignored."""
+    reading = parse_questions(read_records(path), labelled)
+    if not reading.examples:
+        raise UserError(f"{path} holds no questions.")
+    return reading
+
+
+def parse_questions(records: Iterable[Record], labelled: bool) -> Reading[Question]:
+    """`read_questions` for records that are already in memory."""
+    questions: list[Question] = []
+    places: dict[str, str] = {}
+    contexts: dict[str, str] = {}
+    events: Counter[tuple[str, str]] = Counter()
+    for paragraph, row in (pair for record in records for pair in _rows(record)):
+        identifier = _identifier(row, position=len(questions) + 1)
+        if identifier in places:
+            raise UserError(f"{row.place}: the id {identifier!r} was already used at {places[identifier]}.")
+        places[identifier] = row.place
+        context = _shared_context(paragraph, contexts)
+        question = _text(row, "question", MAX_QUESTION_WORDS, MAX_QUESTION_CHARACTERS)
+        references, candidates = _labels(row, identifier, context) if labelled else ((), [])
+        start, end = _training_span(context, candidates, events) if labelled else (-1, -1)
+        questions.append(Question(identifier, context, question, references, start, end))
+    return Reading(questions, [f"{count:,} {wording[count > 1]}" for wording, count in events.items()])
+
+
+def _rows(record: Record) -> Iterator[tuple[Record, Record]]:
+    """Flatten any layout into pairs: the record that holds the context, and the one that holds the question."""
+    fields = record.fields
+    if "qas" in fields:
+        yield from ((record, row) for row in _children(record, "qas", "question"))
+    elif "context" in fields or "question" in fields:
+        yield record, record
+    elif "paragraphs" in fields:
+        for paragraph in _children(record, "paragraphs", "paragraph"):
+            yield from _rows(paragraph)
+    elif "data" in fields:
+        for article in _children(record, "data", "article"):
+            yield from _rows(article)
+    elif set(fields) != {"header"}:  # MRQA's first line
+        raise _missing(record, "context")
+
+
+def _children(record: Record, key: str, noun: str) -> Iterator[Record]:
+    for number, item in enumerate(_list(record, key), start=1):
+        yield as_record(f"{record.place}, {noun} {number}", item)
+
+
+def _list(record: Record, key: str) -> list[Any] | tuple[Any, ...]:
+    value = record.fields.get(key)
+    if not isinstance(value, list | tuple):
+        raise UserError(f"{record.place}: '{key}' must be a list, but is {describe(value)}.")
+    return value
+
+
+def _missing(record: Record, key: str) -> UserError:
+    return UserError(
+        f"{record.place}: there is no '{key}' field, only {list(record.fields)!r:.200}. Span question answering "
+        "reads SQuAD JSON, MRQA, or rows with 'context', 'question' and, for training or scoring, 'answers'."
+    )
+
+
+def _shared_context(paragraph: Record, seen: dict[str, str]) -> str:
+    """Check each distinct context once, and keep one copy however many rows repeat it."""
+    context = paragraph.fields.get("context")
+    if not isinstance(context, str) or context not in seen:
+        context = _text(paragraph, "context", MAX_CONTEXT_WORDS, MAX_CONTEXT_CHARACTERS)
+    return seen.setdefault(context, context)
+
+
+def _text(record: Record, key: str, max_words: int, max_characters: int) -> str:
+    if key not in record.fields:
+        raise _missing(record, key)
+    text = record.fields[key]
+    if not isinstance(text, str):
+        raise UserError(f"{record.place}: '{key}' must be text, but is {describe(text)}.")
+    if not text.strip():
+        raise UserError(f"{record.place}: the {key} is empty.")
+    if len(text) > max_characters or (len(text) > max_words and len(text.split()) > max_words):
+        raise UserError(
+            f"{record.place}: the {key} has {len(text):,} characters, and is over the limit of "
+            f"{max_words:,} words or {max_characters:,} characters. Split or shorten it."
+        )
+    return _whole_characters(text, record.place, key)
+
+
+def _whole_characters(text: str, place: str, noun: str) -> str:
+    if not is_valid_unicode(text):
+        raise UserError(f"{place}: the {noun} holds half of a character (a lone surrogate, as from a cut emoji).")
+    return text
+
+
+def _text_or_number(value: object, place: str, noun: str) -> str:
+    if isinstance(value, str):
+        return _whole_characters(value, place, noun)
+    if isinstance(value, float) and math.isfinite(value):
+        return str(value).removesuffix(".0")  # data frames turn whole numbers into floats
+    if isinstance(value, Integral) and not isinstance(value, bool):
+        return str(value)
+    raise UserError(f"{place}: the {noun} must be text or a number, but is {describe(value)}.")
+
+
+def _identifier(row: Record, position: int) -> str:
+    # MRQA keys its predictions by 'qid', and some of its files keep their source's 'id' beside it.
+    for key in ("qid", "id") if "detected_answers" in row.fields else ("id", "qid"):
+        if row.fields.get(key) not in (None, ""):
+            return _text_or_number(row.fields[key], row.place, key)
+    return str(position)
+
+
+def _labels(row: Record, identifier: str, context: str) -> tuple[tuple[str, ...], list[_Answer]]:
+    """The accepted texts, and the answers to try for a training span, best first."""
+    answers = [answer for answer in _answers(row, context) if answer.text.strip()]
+    detected = [answer for answer in _detected_answers(row, context) if answer.text.strip()]
+    if not (answers or detected) or row.fields.get("is_impossible") is True:
+        raise UserError(
+            f"{row.place}: question {identifier!r} has no answer, and training and scoring need 'answers'. "
+            "Unanswerable questions, as in SQuAD 2.0, are not supported yet. For unlabelled questions, use predict."
+        )
+    return tuple(answer.text for answer in answers or detected), detected + answers
+
+
+def _answers(row: Record, context: str) -> Iterator[_Answer]:
+    """Accept a list of objects (SQuAD), an object of lists (Hugging Face), and bare texts (MRQA, plain rows)."""
+    value = row.fields.get("answers", row.fields.get("answer"))
+    if not isinstance(value, dict | Mapping) and row.fields.get("answer_start") is not None:
+        value = {"text": value, "answer_start": row.fields["answer_start"]}
+    for item in _as_list(value):
+        fields = as_record(row.place, item).fields if isinstance(item, dict | Mapping) else {"text": item}
+        if "text" not in fields:
+            raise UserError(f"{row.place}: an answer has no 'text' field, only {list(fields)!r:.200}.")
+        texts = _as_list(fields["text"])
+        starts = _as_list(fields.get("answer_start")) or [None] * len(texts)
+        if texts and len(starts) != len(texts):
+            raise UserError(f"{row.place}: the answers have {len(texts)} 'text' but {len(starts)} 'answer_start'.")
+        for text, start in zip(texts, starts, strict=False):
+            yield _Answer(_answer_text(text, row.place, context), _offset(start, row.place))
+
+
+def _detected_answers(row: Record, context: str) -> Iterator[_Answer]:
+    """MRQA's spans include their last character, and were matched to the answer whatever its case."""
+    if row.fields.get("detected_answers") is None:
+        return
+    for answer in _children(row, "detected_answers", "detected answer"):
+        text = _answer_text(answer.fields.get("text"), answer.place, context)
+        for span in _list(answer, "char_spans"):
+            bounds = [_offset(bound, answer.place) for bound in _as_list(span)]
+            if len(bounds) != 2 or bounds[0] is None or bounds[1] is None:
+                raise UserError(f"{answer.place}: 'char_spans' must be a list of [first, last] pairs.")
+            spanned = context[bounds[0] : bounds[1] + 1]
+            is_match = "".join(spanned.lower().split()) == "".join(text.lower().split())
+            yield _Answer(spanned if is_match else text, bounds[0])
+
+
+def _as_list(value: Any) -> list[Any] | tuple[Any, ...]:
+    if value is None:
+        return []
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _answer_text(value: object, place: str, context: str) -> str:
+    text = _text_or_number(value, place, "answer")
+    # Whether 2.0 was written "2" or "2.0" is lost in a number, but the context still knows.
+    return str(value) if isinstance(value, float) and str(value) in context else text
+
+
+def _offset(value: object, place: str) -> int | None:
+    if value is None or type(value) is int:
+        return value
+    digits = _text_or_number(value, place, "answer's offset").strip()
+    if not re.fullmatch(r"-?[0-9]{1,18}", digits):
+        raise UserError(f"{place}: the answer's offset must be a whole number, but is {describe(value)}.")
+    return int(digits)
+
+
+def _training_span(context: str, answers: list[_Answer], events: Counter[tuple[str, str]]) -> tuple[int, int]:
+    """The span of the first answer that is in the context, without outer spaces. Counts what that took in `events`."""
+    for text, claimed in answers:
+        core = text.strip()
+        if claimed is not None and claimed >= 0 and context.startswith(text, claimed):
+            start = claimed + text.index(core)
+        elif core in context:
+            start = _find(context, core, claimed)
+            events[_SEARCHED if claimed is None else _REPAIRED] += 1
+        else:
+            continue
+        return start, start + len(core)
+    events[_ABSENT] += 1
+    return -1, -1
+
+
+def _find(context: str, text: str, near: int | None) -> int:
+    """The occurrence nearest to an offset. Without one, the first whole-word occurrence: "one", not "someone"."""
+    if near is None:
+        whole_word = re.search(rf"(?<![^\W_]){re.escape(text)}(?![^\W_])", context)
+        return whole_word.start() if whole_word else context.index(text)
+    near = min(max(near, 0), len(context))
+    neighbours = context.rfind(text, 0, near + len(text)), context.find(text, near)
+    return min((start for start in neighbours if start >= 0), key=lambda start: abs(start - near))
