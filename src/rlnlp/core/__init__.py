@@ -1,0 +1,53 @@
+"""The policy-gradient core, in plain PyTorch.
+
+Axes: B examples, A actions per example, T steps per action, V options per step. In a mask, True means real.
+"""
+
+from rlnlp.core.baselines import (
+    Baseline,
+    DynamicCritical,
+    Expected,
+    GroupNormalized,
+    Learned,
+    LeaveOneOut,
+    MovingAverage,
+    NoBaseline,
+    SelfCritical,
+    Trial,
+)
+from rlnlp.core.estimators import Estimator, Exact, Sampled
+from rlnlp.core.loss import Term, policy_gradient_loss
+from rlnlp.core.method import Loss, Method
+from rlnlp.core.objectives import Mixed, Objective, Reinforcement, Supervised, Uncertainty
+from rlnlp.core.policies import Choose, Policy, Reward, Rollout, SubsetPolicy, TablePolicy
+
+__all__ = [
+    "Baseline",
+    "Choose",
+    "DynamicCritical",
+    "Estimator",
+    "Exact",
+    "Expected",
+    "GroupNormalized",
+    "Learned",
+    "LeaveOneOut",
+    "Loss",
+    "Method",
+    "Mixed",
+    "MovingAverage",
+    "NoBaseline",
+    "Objective",
+    "Policy",
+    "Reinforcement",
+    "Reward",
+    "Rollout",
+    "Sampled",
+    "SelfCritical",
+    "SubsetPolicy",
+    "Supervised",
+    "TablePolicy",
+    "Term",
+    "Trial",
+    "Uncertainty",
+    "policy_gradient_loss",
+]

@@ -1,0 +1,139 @@
+"""Baselines decide how much each action counts. One that ignores the action it is used for adds no bias."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from rlnlp.core.policies import Policy, Reward, Rollout
+
+
+class Trial(NamedTuple):
+    """The actions that were looked at and what they earned."""
+
+    policy: Policy
+    reward: Reward
+    rollout: Rollout
+    rewards: Tensor  # [B, A]
+    features: Tensor | None = None  # [B, D], computed before any action was chosen
+
+
+class Credit(NamedTuple):
+    log_probs: Tensor  # [B, A, T] of the actions to reinforce
+    advantages: Tensor  # [B, A]
+    baseline: Tensor  # [B, A or 1]
+    loss: Tensor | None = None  # [B], if the baseline itself learns
+
+
+class Baseline(nn.Module):
+    """A subclass writes `value`, and keeps any state in buffers so that checkpoints hold it."""
+
+    def value(self, trial: Trial) -> Tensor:
+        """[B, A or 1] to subtract from the rewards."""
+        raise NotImplementedError
+
+    def forward(self, trial: Trial) -> Credit:
+        with torch.no_grad():
+            baseline = self.value(trial)
+        return Credit(trial.rollout.log_probs, trial.rewards - baseline, baseline)
+
+    def observe(self, mean_reward: Tensor) -> None:
+        """Called after each update with the whole batch's mean reward. Change buffers in place."""
+
+
+class NoBaseline(Baseline):
+    def value(self, trial: Trial) -> Tensor:
+        return torch.zeros_like(trial.rewards)
+
+
+class MovingAverage(Baseline):
+    """The mean reward of earlier batches. It is updated after use, so no sample is in its own baseline."""
+
+    total: Tensor
+    weight: Tensor
+
+    def __init__(self, decay: float = 0.95) -> None:
+        super().__init__()
+        self.decay = decay
+        self.register_buffer("total", torch.zeros(()))
+        # Dividing by the weight seen so far stops the first values from being pulled towards zero.
+        self.register_buffer("weight", torch.zeros(()))
+
+    def value(self, trial: Trial) -> Tensor:
+        return (self.total / self.weight.clamp_min(1e-12)).expand_as(trial.rewards)
+
+    def observe(self, mean_reward: Tensor) -> None:
+        self.total.mul_(self.decay).add_(mean_reward)
+        self.weight.mul_(self.decay).add_(1)
+
+
+class Learned(Baseline):
+    """A critic, fitted to the rewards by squared error. Its loss does not reach the policy's network."""
+
+    def __init__(self, features: int, hidden: int = 64) -> None:
+        super().__init__()
+        self.critic = nn.Sequential(
+            nn.LayerNorm(features), nn.Linear(features, hidden), nn.Tanh(), nn.Linear(hidden, 1)
+        )
+
+    def forward(self, trial: Trial) -> Credit:
+        if trial.features is None:
+            raise ValueError("the learned baseline needs features")
+        estimate = self.critic(trial.features.detach()).to(trial.rewards.dtype)
+        errors = trial.rewards - estimate
+        return Credit(trial.rollout.log_probs, errors.detach(), estimate.detach(), errors.square().mean(1))
+
+
+class SelfCritical(Baseline):
+    """The greedy action's reward (Rennie et al. 2017; DCN+)."""
+
+    def value(self, trial: Trial) -> Tensor:
+        return trial.reward(trial.policy.greedy().outcomes)
+
+
+class DynamicCritical(Baseline):
+    """Reinforce the better of the sample and the greedy action, by its margin (Hu et al. 2018). Biased by design."""
+
+    def forward(self, trial: Trial) -> Credit:
+        greedy = trial.policy.greedy()
+        greedy_rewards = trial.reward(greedy.outcomes)
+        margins = trial.rewards - greedy_rewards
+        log_probs = trial.rollout.log_probs.where(margins[..., None] > 0, greedy.log_probs)
+        return Credit(log_probs, margins.abs(), trial.rewards.minimum(greedy_rewards))
+
+
+class LeaveOneOut(Baseline):
+    """The mean reward of the example's other samples (Kool et al. 2019)."""
+
+    def value(self, trial: Trial) -> Tensor:
+        samples = trial.rewards.shape[1]
+        return trial.rewards - _centred(trial.rewards) * samples / (samples - 1)
+
+
+class GroupNormalized(Baseline):
+    """Rewards standardised among the example's samples, as in GRPO (Shao et al. 2024). Biased by design."""
+
+    def __init__(self, epsilon: float = 1e-4) -> None:
+        super().__init__()
+        self.epsilon = epsilon
+
+    def forward(self, trial: Trial) -> Credit:
+        centred = _centred(trial.rewards)
+        advantages = centred / (centred.std(1, keepdim=True) + self.epsilon)
+        return Credit(trial.rollout.log_probs, advantages, trial.rewards - centred)
+
+
+class Expected(Baseline):
+    """The exact mean reward over the policy's table."""
+
+    def value(self, trial: Trial) -> Tensor:
+        rollout, mass = trial.policy.table().rows()
+        return (mass * trial.reward(rollout.outcomes)).sum(1, keepdim=True)
+
+
+def _centred(rewards: Tensor) -> Tensor:
+    """Rewards less their example's mean. Taking differences first makes a tie exactly zero."""
+    if rewards.shape[1] < 2:
+        raise ValueError("this baseline needs at least two samples per example")
+    differences = rewards - rewards[:, :1]
+    return differences - differences.mean(1, keepdim=True)

@@ -1,0 +1,41 @@
+"""Estimators decide which actions are looked at, and with what mass."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from rlnlp.core.policies import Policy, Rollout
+
+
+class Draw(NamedTuple):
+    policy: Policy  # the distribution that the actions belong to
+    rollout: Rollout
+    mass: Tensor  # [B, A], summing to one per example
+
+
+class Estimator(ABC):
+    @abstractmethod
+    def __call__(self, policy: Policy) -> Draw: ...
+
+
+@dataclass(frozen=True)
+class Sampled(Estimator):
+    """REINFORCE (Williams 1992): independent draws of equal mass."""
+
+    samples: int = 1
+
+    def __call__(self, policy: Policy) -> Draw:
+        rollout = policy.sample(self.samples)
+        return Draw(policy, rollout, torch.full_like(rollout.log_probs[..., 0], 1 / self.samples))
+
+
+@dataclass(frozen=True)
+class Exact(Estimator):
+    """Every row of the policy's table, with its probability as its mass: a gradient with no sampling noise."""
+
+    def __call__(self, policy: Policy) -> Draw:
+        table = policy.table()
+        return Draw(table, *table.rows())

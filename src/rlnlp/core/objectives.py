@@ -1,0 +1,70 @@
+"""Objectives blend the task's supervised loss with the policy-gradient term."""
+
+import torch
+from torch import Tensor, nn
+
+from rlnlp.core.loss import Term
+
+
+class Objective(nn.Module):
+    """A subclass names the terms that it needs, and `forward` takes them by those names and returns losses [B]."""
+
+    terms: tuple[str, ...] = ("supervised", "rl")
+
+    def series(self) -> dict[str, Tensor]:
+        """Scalars of its own to log."""
+        return {}
+
+    def constrain(self) -> None:
+        """Called after each update, to keep parameters in range."""
+
+
+class Supervised(Objective):
+    terms = ("supervised",)
+
+    def forward(self, supervised: Term) -> Tensor:
+        return supervised.surrogate
+
+
+class Reinforcement(Objective):
+    terms = ("rl",)
+
+    def forward(self, rl: Term) -> Tensor:
+        return rl.surrogate
+
+
+class Mixed(Objective):
+    """(1 - rl_weight) x supervised + rl_weight x RL."""
+
+    def __init__(self, rl_weight: float = 0.5) -> None:
+        super().__init__()
+        self.rl_weight = rl_weight
+
+    def forward(self, supervised: Term, rl: Term) -> Tensor:
+        return (1 - self.rl_weight) * supervised.surrogate + self.rl_weight * rl.surrogate
+
+
+class Uncertainty(Objective):
+    """Learned weights, L / (2 sigma^2) + log sigma^2 for each term (Kendall et al. 2018, as used by DCN+).
+
+    The sigmas see each term's value. The RL surrogate is usually negative, and would send its sigma to zero.
+    """
+
+    def __init__(self, limit: float = 3.0) -> None:
+        super().__init__()
+        self.limit = limit
+        self.log_variances = nn.Parameter(torch.zeros(2))
+
+    def forward(self, supervised: Term, rl: Term) -> Tensor:
+        losses = torch.stack([term.surrogate - term.surrogate.detach() + term.value for term in (supervised, rl)], 1)
+        return (self._weights() * losses + self.log_variances).sum(1)
+
+    def series(self) -> dict[str, Tensor]:
+        return {f"weight/{name}": weight for name, weight in zip(self.terms, self._weights().detach(), strict=True)}
+
+    def constrain(self) -> None:
+        # Clamping here and not in `forward` leaves a gradient at the limits, so a weight can come back.
+        self.log_variances.data.clamp_(-self.limit, self.limit)
+
+    def _weights(self) -> Tensor:
+        return torch.exp(-self.log_variances) / 2

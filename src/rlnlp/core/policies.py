@@ -1,0 +1,161 @@
+"""Distributions over actions. Each draws and scores from the same logits, so the two cannot disagree."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+
+from rlnlp.core.loss import Term, policy_gradient_loss
+
+Reward = Callable[[Tensor], Tensor]  # outcomes [B, A, ...] -> rewards [B, A]
+
+
+class Rollout(NamedTuple):
+    choices: Tensor  # [B, A, T] the option taken at each step
+    log_probs: Tensor  # [B, A, T], zero at steps after the action ended
+    outcomes: Tensor  # [B, A, ...] what a reward is given
+
+
+class Choose(Protocol):
+    def __call__(self, logits: Tensor, active: Tensor | None = None) -> Tensor:
+        """Take one step: logits [B, A or 1, V], -inf where forbidden -> choices [B, A].
+
+        `active` [B, A or 1] is False where the action has already ended; such steps do not count.
+        """
+
+
+def log_softmax(logits: Tensor) -> Tensor:
+    """Log-probabilities over the last axis, in at least single precision whatever autocast made of the logits."""
+    return logits.log_softmax(-1, dtype=torch.promote_types(logits.dtype, torch.float32))
+
+
+class Policy(ABC):
+    """An action made of steps, each of which may depend on those before it. A subclass writes only `unroll`."""
+
+    @abstractmethod
+    def unroll(self, choose: Choose, count: int) -> Tensor:
+        """Build `count` actions per example, calling `choose` once per step, and return their outcomes."""
+
+    def sample(self, count: int) -> Rollout:
+        def draw(log_probs: Tensor, step: int) -> Tensor:
+            # The Gumbel trick: unlike `multinomial`, it never waits for the host.
+            noise = log_probs.new_empty(len(log_probs), count, log_probs.shape[-1]).exponential_()
+            return (log_probs - noise.clamp_min(torch.finfo(noise.dtype).tiny).log()).argmax(-1)
+
+        return self._record(draw, count)
+
+    def greedy(self) -> Rollout:
+        return self._record(lambda log_probs, step: log_probs.argmax(-1), 1)
+
+    def score(self, choices: Tensor) -> Rollout:
+        """The rollout that takes the given choices [B, A, T]."""
+        return self._record(lambda log_probs, step: choices[..., step], choices.shape[1])
+
+    def table(self) -> "TablePolicy":
+        """The policy as one choice among rows that can be summed over."""
+        raise NotImplementedError(f"{type(self).__name__} has no table of actions to sum over")
+
+    def entropy(self, rollout: Rollout) -> Term:
+        """The entropy, estimated from this policy's own samples."""
+        surprise = -rollout.log_probs.detach()
+        return Term(_surrogate_of_sum(surprise, rollout), surprise.sum(-1).mean(1))
+
+    def divergence(self, rollout: Rollout, reference: "Policy") -> Term:
+        """KL(self || reference), estimated from this policy's own samples."""
+        with torch.no_grad():
+            log_ratio = rollout.log_probs - reference.score(rollout.choices).log_probs
+            # The added part has expectation zero and keeps every sample's estimate above zero.
+            value = (log_ratio + torch.expm1(-log_ratio)).sum(-1).mean(1)
+        return Term(_surrogate_of_sum(log_ratio, rollout), value)
+
+    def _record(self, pick: Callable[[Tensor, int], Tensor], count: int) -> Rollout:
+        choices: list[Tensor] = []
+        scores: list[Tensor] = []
+
+        def choose(logits: Tensor, active: Tensor | None = None) -> Tensor:
+            log_probs = log_softmax(logits)
+            choice = pick(log_probs.detach(), len(choices))
+            if log_probs.shape[1] == 1:
+                score = log_probs[:, 0].gather(1, choice)
+            else:
+                score = log_probs.gather(2, choice[..., None])[..., 0]
+            choices.append(choice)
+            scores.append(score if active is None else score.where(active, 0))
+            return choice
+
+        outcomes = self.unroll(choose, count)
+        return Rollout(torch.stack(choices, -1), torch.stack(scores, -1), outcomes)
+
+
+def _surrogate_of_sum(per_step: Tensor, rollout: Rollout) -> Tensor:
+    """[B] with the gradient of the expected sum of log-ratios [B, A, T]: each step answers for what follows it.
+
+    Differentiating the sampled log-probabilities themselves would have zero expected gradient.
+    """
+    to_go = per_step.flip(-1).cumsum(-1).flip(-1)
+    return -policy_gradient_loss(to_go / per_step.shape[1], rollout.log_probs)
+
+
+class TablePolicy(Policy):
+    """One choice among V rows. Its outcome is the row's number [B, A, 1], or its entry in `outcomes` [B, V, K]."""
+
+    def __init__(self, logits: Tensor, mask: Tensor | None = None, outcomes: Tensor | None = None) -> None:
+        self.logits = logits if mask is None else logits.where(mask, -torch.inf)
+        self.outcomes = outcomes
+
+    def unroll(self, choose: Choose, count: int) -> Tensor:
+        rows = choose(self.logits[:, None])[..., None]
+        return rows if self.outcomes is None else self.outcomes.take_along_dim(rows, 1)
+
+    def table(self) -> "TablePolicy":
+        return self
+
+    def rows(self) -> tuple[Rollout, Tensor]:
+        """Every row as an action, and its probability [B, V]."""
+        probs, log_probs = self._distribution()
+        choices = torch.arange(probs.shape[1], device=probs.device).expand_as(probs)[..., None]
+        outcomes = choices if self.outcomes is None else self.outcomes
+        return Rollout(choices, log_probs[..., None], outcomes), probs.detach()
+
+    def entropy(self, rollout: Rollout) -> Term:
+        probs, log_probs = self._distribution()
+        entropy = -(probs * log_probs).sum(1)
+        return Term(entropy, entropy.detach())
+
+    def divergence(self, rollout: Rollout, reference: Policy) -> Term:
+        probs, log_probs = self._distribution()
+        with torch.no_grad():
+            _, reference_log_probs = reference.table()._distribution()
+        divergence = (probs * (log_probs - reference_log_probs)).sum(1)
+        return Term(divergence, divergence.detach().clamp_min(0))
+
+    def _distribution(self) -> tuple[Tensor, Tensor]:
+        """Probabilities and their logarithms [B, V], the latter zero on forbidden rows because 0 x -inf is NaN."""
+        log_probs = log_softmax(self.logits)
+        return log_probs.exp(), log_probs.where(~log_probs.isneginf(), 0)
+
+
+class SubsetPolicy(Policy):
+    """`size` of V items, without replacement. Its outcome is their numbers [B, A, size], -1 once none is left.
+
+    A draw is scored in the order drawn (Plackett-Luce): scoring it sorted would bias the gradient.
+    """
+
+    def __init__(self, logits: Tensor, size: int, mask: Tensor | None = None) -> None:
+        self.logits = logits
+        self.size = size
+        self.mask = torch.ones_like(logits, dtype=torch.bool) if mask is None else mask
+
+    def unroll(self, choose: Choose, count: int) -> Tensor:
+        left = self.mask[:, None].expand(-1, count, -1)
+        items = []
+        for _ in range(self.size):
+            active = left.any(-1)
+            # An exhausted row keeps finite logits, so that its unused softmax is not NaN.
+            logits = self.logits[:, None].where(left, -torch.inf).where(active[..., None], 0)
+            item = choose(logits, active)
+            left = left.scatter(2, item[..., None], False)
+            items.append(item.where(active, -1))
+        return torch.stack(items, -1)
