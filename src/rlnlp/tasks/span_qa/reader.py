@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from rlnlp.data.files import Reading, Record, as_record, describe, is_valid_unicode, read_records
 from rlnlp.errors import UserError
+from rlnlp.metrics.squad import normalized_words
 
 MAX_CONTEXT_WORDS = 20_000
 MAX_CONTEXT_CHARACTERS = 200_000
@@ -193,7 +194,7 @@ def _answers(row: Record, context: str) -> Iterator[_Answer]:
 
 
 def _detected_answers(row: Record, context: str) -> Iterator[_Answer]:
-    """MRQA's spans include their last character, and were matched to the answer whatever its case."""
+    """MRQA's spans include their last character, and match the answer only once both are normalised."""
     if row.fields.get("detected_answers") is None:
         return
     for answer in _children(row, "detected_answers", "detected answer"):
@@ -203,7 +204,7 @@ def _detected_answers(row: Record, context: str) -> Iterator[_Answer]:
             if len(bounds) != 2 or bounds[0] is None or bounds[1] is None:
                 raise UserError(f"{answer.place}: 'char_spans' must be a list of [first, last] pairs.")
             spanned = context[bounds[0] : bounds[1] + 1]
-            is_match = "".join(spanned.lower().split()) == "".join(text.lower().split())
+            is_match = spanned.strip() and normalized_words(spanned) == normalized_words(text)
             yield _Answer(spanned if is_match else text, bounds[0])
 
 
@@ -231,24 +232,24 @@ def _offset(value: object, place: str) -> int | None:
 def _training_span(context: str, answers: list[_Answer], events: Counter[tuple[str, str]]) -> tuple[int, int]:
     """The span of the first answer that is in the context, without outer spaces. Counts what that took in `events`."""
     for text, claimed in answers:
-        core = text.strip()
         if claimed is not None and claimed >= 0 and context.startswith(text, claimed):
-            start = claimed + text.index(core)
-        elif core in context:
-            start = _find(context, core, claimed)
+            return claimed + len(text) - len(text.lstrip()), claimed + len(text.rstrip())
+        if span := _find(context, text, claimed):
             events[_SEARCHED if claimed is None else _REPAIRED] += 1
-        else:
-            continue
-        return start, start + len(core)
+            return span
     events[_ABSENT] += 1
     return -1, -1
 
 
-def _find(context: str, text: str, near: int | None) -> int:
+def _find(context: str, text: str, near: int | None) -> tuple[int, int] | None:
     """The occurrence nearest to an offset. Without one, the first whole-word occurrence: "one", not "someone"."""
+    # Any spacing matches, as in the score. The lookahead finds overlapping occurrences too.
+    words = r"\s+".join(map(re.escape, text.split()))
+    spans = (match.span(1) for match in re.finditer(f"(?=({words}))", context))
     if near is None:
-        whole_word = re.search(rf"(?<![^\W_]){re.escape(text)}(?![^\W_])", context)
-        return whole_word.start() if whole_word else context.index(text)
-    near = min(max(near, 0), len(context))
-    neighbours = context.rfind(text, 0, near + len(text)), context.find(text, near)
-    return min((start for start in neighbours if start >= 0), key=lambda start: abs(start - near))
+        return min(spans, key=lambda span: _cuts_a_word(context, *span), default=None)
+    return min(spans, key=lambda span: abs(span[0] - near), default=None)
+
+
+def _cuts_a_word(context: str, start: int, end: int) -> bool:
+    return context[max(start - 1, 0) : start].isalnum() or context[end : end + 1].isalnum()
