@@ -67,4 +67,4 @@ def test_two_hop_questions_are_answered_by_the_linked_person(questions):
             (link,) = re.findall(LINKS[asked[1]].format(asked[2]), question.context)
             assert "".join(link) in tokens(answering_sentence(question))
             assert asked[2] not in tokens(answering_sentence(question))
-    assert 150 < two_hop < 250
+    assert 250 < two_hop < 350

@@ -11,8 +11,11 @@ from typing import NamedTuple
 from rlnlp.tasks.span_qa.reader import Question
 
 MIN_TOKENS, MAX_TOKENS = 40, 70  # words and punctuation marks
-TWO_HOP_SHARE = 0.2
+TWO_HOP_SHARE = 0.3
 LINK_SHARE = 0.1
+# As in real data, some references leave out a trailing detail, so even the best guess can earn only partial credit.
+TERSE_SHARE = 0.35
+PEOPLE_PER_CONTEXT, TOPICS_PER_CONTEXT, LINKS_PER_CONTEXT = 3, 2, 2
 
 
 class _Topic(NamedTuple):
@@ -112,38 +115,35 @@ def _question(rng: random.Random, identifier: str) -> Question:
 
 
 def _facts(rng: random.Random) -> list[_Fact]:
-    people_count, topic_count = rng.choice([(2, 2), (2, 3), (3, 2)])
-    people = rng.sample(_NAMES.split(), people_count)
+    people = rng.sample(_NAMES.split(), PEOPLE_PER_CONTEXT)
     facts = []
-    for topic in rng.sample(_TOPICS, topic_count):
-        heads = rng.sample(topic.heads.split(), people_count)
+    for topic in rng.sample(_TOPICS, TOPICS_PER_CONTEXT):
+        heads = rng.sample(topic.heads.split(), PEOPLE_PER_CONTEXT)
         for person, head in zip(people, heads, strict=True):
-            facts.append(_state(rng, person, topic, _phrase(rng, topic, head)))
-    for link in rng.sample(_LINKS, 2):
+            facts.append(_state(rng, person, topic, *_phrase(rng, topic, head)))
+    for link in rng.sample(_LINKS, LINKS_PER_CONTEXT):
         person, other = rng.sample(people, 2)
         facts.append(_state(rng, person, link, other))
     rng.shuffle(facts)
     return facts
 
 
-def _phrase(rng: random.Random, topic: _Topic, head: str) -> str:
-    """One to five words."""
-    words = [head]
-    if rng.random() < 0.35:
-        words += rng.choice(topic.complements).split()
+def _phrase(rng: random.Random, topic: _Topic, head: str) -> tuple[str, str]:
+    """An answer of one to five words, and the detail after it that the reference leaves out, if any."""
+    complement = f" {rng.choice(topic.complements)}" if rng.random() < 0.5 else ""
     if rng.random() < 0.55:
-        words.insert(0, rng.choice(topic.qualities.split()))
-        if len(words) < 5 and rng.random() < 0.3:
-            words.insert(0, rng.choice(_DEGREES))
-    return " ".join(words)
+        head = f"{rng.choice(topic.qualities.split())} {head}"
+        if not complement and rng.random() < 0.3:
+            head = f"{rng.choice(_DEGREES)} {head}"
+    return (head, complement) if rng.random() < TERSE_SHARE else (head + complement, "")
 
 
-def _state(rng: random.Random, person: str, about: _Topic | _Link, answer: str) -> _Fact:
+def _state(rng: random.Random, person: str, about: _Topic | _Link, answer: str, left_out: str = "") -> _Fact:
     template = rng.choice(about.statements)
     if template.startswith("{") and rng.random() < 0.15:
         template = f"{rng.choice(_OPENINGS)} {template}"
     before, after = template.replace("{person}", person).split("{answer}")
-    return _Fact(person, about, answer, before, after)
+    return _Fact(person, about, answer, before, left_out + after)
 
 
 def _ask(rng: random.Random, facts: list[_Fact]) -> tuple[str, _Fact]:
