@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -166,17 +167,20 @@ def _loading(source: str) -> Iterator[Any]:
 
 @contextmanager
 def _quiet_transformers() -> Iterator[Any]:
-    """The transformers module, with its load reports and progress bars off for the time being."""
+    """The transformers module, with its load reports, retry notices and progress bars off for the time being."""
     import transformers
 
-    logging = transformers.utils.logging
-    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity(logging.CRITICAL)
+    controls = transformers.utils.logging
+    had_bars = controls.is_progress_bar_enabled()
+    levels = {logger: logger.level for logger in map(logging.getLogger, ("transformers", "huggingface_hub"))}
+    for logger in levels:
+        logger.setLevel(logging.CRITICAL)
     if had_bars:
-        logging.disable_progress_bar()
+        controls.disable_progress_bar()
     try:
         yield transformers
     finally:
-        logging.set_verbosity(verbosity)
+        for logger, level in levels.items():
+            logger.setLevel(level)
         if had_bars:
-            logging.enable_progress_bar()
+            controls.enable_progress_bar()
