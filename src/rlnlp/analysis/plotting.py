@@ -57,7 +57,7 @@ def add_panel(figure: Figure, left: float, bottom: float, width: float, height: 
     across, up = figure.get_size_inches()
     axes = figure.add_axes((left / across, bottom / up, width / across, height / up))
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
         axis.set_major_formatter(FuncFormatter(_tick_label))
     axes.set_xlabel(x_label)
     axes.xaxis.set_label_coords(0.5, -0.27 / height)
