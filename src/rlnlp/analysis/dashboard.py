@@ -1,0 +1,109 @@
+"""`dashboard`: a saved W&B workspace for one sweep."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import wandb
+import wandb_workspaces.reports.v2 as panels
+import wandb_workspaces.workspaces as views
+
+from rlnlp.analysis import series
+from rlnlp.analysis.grouping import names_choice, varying
+from rlnlp.analysis.records import Run, canonical, load_runs
+from rlnlp.errors import UserError
+from rlnlp.runs.sweep import SweepFolder
+
+_SECTIONS = {
+    "Quality": ("val/",),
+    "Reward": ("train/reward", "train/baseline", "train/advantage", "train/zero_advantage", "train/entropy"),
+    "Gradient health": ("train/gradient_norm", "gradient/", "train/loss/", "train/learning_rate"),
+    "Speed": ("train/examples_per_second", "seconds"),
+}
+
+
+def save_dashboard(sweep: Path) -> str:
+    """Save a new view in the sweep's W&B project, and return its address."""
+    runs = load_runs([SweepFolder.open(sweep).path])
+    tracked = [run.result["wandb"] for run in runs if run.result.get("wandb")]
+    if not tracked:
+        raise UserError(f"No job in {sweep} was logged to W&B. Run the sweep with logger=wandb.")
+    projects = {each["project"] for each in tracked}
+    entities = {each.get("entity") for each in tracked} - {None, ""}
+    if len(projects) > 1 or len(entities) > 1:
+        raise UserError(f"The jobs in {sweep} were logged to several W&B projects, and a workspace shows only one.")
+    try:
+        _log_in()
+        # A job that logged offline does not know its entity; `wandb sync` sends it to the default one.
+        entity = entities.pop() if entities else _default_entity()
+        groups = list(dict.fromkeys(each["group"] for each in tracked))
+        return str(build_workspace(runs, entity, projects.pop(), groups).save().url)
+    except UserError:
+        raise
+    except Exception as error:  # the client's transport errors have no common base class
+        hint = "If the jobs logged offline, upload them first with `wandb sync`."
+        raise UserError(f"W&B did not save the workspace: {str(error).rstrip('.')}. {hint}") from error
+
+
+def _log_in() -> None:
+    # wandb.Api(), which saving uses, would prompt when it finds no credentials.
+    if not wandb.login(prompt=False, verify=False):
+        raise UserError(
+            "Saving a dashboard needs a W&B account. Run `wandb login` or set WANDB_API_KEY, "
+            "and make sure that WANDB_MODE is not offline or disabled."
+        )
+
+
+def _default_entity() -> str:
+    api = wandb.Api()
+    if entity := api.settings["entity"] or api.default_entity:
+        return str(entity)
+    raise UserError("Your W&B account has no default entity. Set WANDB_ENTITY to your user or team name.")
+
+
+def build_workspace(runs: Sequence[Run], entity: str, project: str, groups: list[str]) -> views.Workspace:
+    """Needs neither credentials nor a network."""
+    logged = list(dict.fromkeys(name for run in runs for name in series.names(run.folder.series(), "")))
+    contents: dict[str, list] = {
+        title: [_line(name) for prefix in prefixes for name in logged if name.startswith(prefix)]
+        for title, prefixes in _SECTIONS.items()
+    }
+    headlines = dict.fromkeys(run.result["headline"] for run in runs if run.result.get("headline"))
+    contents["Quality"][:0] = [panels.BarPlot(title=f"Final {name}", metrics=[name]) for name in headlines]
+    contents["Samples"] = [panels.WeavePanelSummaryTable(table_name="samples")]
+    demo = " (demo data)" if any(run.result.get("demo") for run in runs) else ""
+    return views.Workspace(
+        entity=entity,
+        project=project,
+        name=re.sub(r"[^\w .,:/-]", "_", groups[0]) + demo,  # the library takes any symbol, even =, for an emoji
+        sections=[views.Section(name=title, panels=each, is_open=True) for title, each in contents.items() if each],
+        settings=views.WorkspaceSettings(x_axis="step", smoothing_type="none", max_runs=max(10, min(len(runs), 100))),
+        runset_settings=views.RunsetSettings(
+            filters=f"Metric('Group') in [{', '.join(map(_literal, groups))}]",
+            # Without the suffix, the library would take a flat dotted key for a nested one.
+            groupby=[views.Config(f"{key}.value") for key in _grouping_keys(runs)],
+        ),
+    )
+
+
+def _literal(text: str) -> str:
+    """The library rewrites operators in a filter, even inside quotes, and its filter objects escape nothing."""
+    return "'" + "".join(each if each.isalnum() else f"\\U{ord(each):08x}" for each in text) + "'"
+
+
+def _line(name: str) -> panels.LinePlot:
+    return panels.LinePlot(title=name, x="step", y=[name], groupby_aggfunc="mean", groupby_rangefunc="minmax")
+
+
+def _grouping_keys(runs: Sequence[Run]) -> list[str]:
+    """Enough resolved keys to tell all settings apart, trying those that the user swept first."""
+    settings = [run.settings for run in runs if run.settings]
+    swept = varying([run.choices for run in runs])
+    chosen: list[str] = []
+    groups = 1
+    for key in sorted(varying(settings), key=lambda key: not any(names_choice(key, choice) for choice in swept)):
+        found = len({canonical([each.get(name) for name in [*chosen, key]]) for each in settings})
+        if found > groups:
+            chosen.append(key)
+            groups = found
+    return chosen
