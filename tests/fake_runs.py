@@ -93,5 +93,5 @@ def write_sweep(path, outcomes, first_seed=0, **options):
         for seed, outcome in enumerate(per_seed, first_seed):
             overrides = ["task=babi", *setting.split(" "), f"seed={seed}"]
             jobs.append(Job(write_run(path / str(len(jobs)), overrides, outcome, **options), overrides))
-    SweepFolder(path).add_jobs(jobs)
+    SweepFolder(path).create(jobs)
     return path

@@ -1,0 +1,34 @@
+"""The command line: arguments and config in, text out. Nothing slow is imported until a command needs it."""
+
+import sys
+from collections.abc import Sequence
+
+from rlnlp.cli.commands import COMMANDS, USAGE
+from rlnlp.cli.terminal import program, say
+from rlnlp.errors import Interrupted, UserError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        if not arguments or arguments[0] in ("-h", "--help", "help"):
+            print(USAGE.format(program=program()))
+            return 0 if arguments else 2
+        if arguments[0] in COMMANDS:
+            return COMMANDS[arguments[0]](arguments[1:])
+        if arguments[0].isalpha():
+            raise UserError(f"There is no command {arguments[0]!r}. Give task=NAME, or one of: {', '.join(COMMANDS)}.")
+        from rlnlp.cli.launch import launch
+
+        return launch(arguments)
+    except UserError as error:
+        say(f"Error: {error}")
+        return 1
+    except Interrupted as stop:
+        from rlnlp.cli.summary import resume_command
+
+        say(f"Stopped. Continue with:\n  {resume_command(stop.folder)}")
+        return 128 + stop.signal
+    except KeyboardInterrupt:
+        say("Stopped.")
+        return 130

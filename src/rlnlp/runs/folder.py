@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from rlnlp.errors import UserError
 from rlnlp.runs.atomic import read_json, write_json, write_text
+from rlnlp.runs.plan import Plan
 
 FORMAT = 1
 
@@ -51,9 +52,9 @@ class RunFolder:
         return (self.path / "result.json").is_file()
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, holder: str = "job") -> Iterator[None]:
         """Hold the folder for one job. The system releases the lock however the process ends."""
-        lock = FileLock(self.path / ".lock")
+        lock = FileLock(self.path / f".{holder}.lock")
         try:
             lock.acquire(timeout=0)
         except Timeout:
@@ -69,14 +70,19 @@ class RunFolder:
     def write_config(self, config: dict[str, Any]) -> None:
         write_json(self.path / "config.json", config)
 
+    def plan(self) -> Plan:
+        self.result()  # refuses a format from the future
+        return Plan.checked(self.config(), "config")
+
     def result(self) -> dict[str, Any]:
         result = read_json(self.path / "result.json")
         check_format(result.get("format") if isinstance(result, dict) else None, self.path / "result.json")
         return result
 
     def update_result(self, **fields: Any) -> None:
+        """Set those fields. None removes one."""
         known = self.result() if self.holds_run() else {"format": FORMAT}
-        write_json(self.path / "result.json", known | fields)
+        write_json(self.path / "result.json", {k: v for k, v in (known | fields).items() if v is not None})
 
     def series(self) -> list[dict[str, Any]]:
         """Metrics over time: rows of `step`, `stage`, `seconds` and whichever series were measured then."""

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
 
 from rlnlp.errors import UserError
 from rlnlp.runs.atomic import read_json, write_json
@@ -30,19 +33,51 @@ class SweepFolder:
             raise UserError(f"{path} is not a sweep folder: it has no sweep.json.")
         return folder
 
+    @classmethod
+    def around(cls, run: RunFolder) -> "SweepFolder | None":
+        """The sweep that this run is a job of."""
+        sweep = cls(run.path.resolve().parent)
+        return sweep if sweep.holds_sweep() else None
+
     def holds_sweep(self) -> bool:
         return (self.path / "sweep.json").is_file()
 
+    def directory(self) -> str:
+        """Where the command was typed, for its relative paths."""
+        return self._record()["directory"]
+
     def jobs(self) -> list[Job]:
+        return [Job(RunFolder(self.path / job["folder"]), job["overrides"]) for job in self._record()["jobs"]]
+
+    def create(self, jobs: list[Job]) -> None:
+        if self.holds_sweep() or RunFolder(self.path).holds_run() or any(job.folder.holds_run() for job in jobs):
+            raise UserError(
+                f"{self.path} already holds runs, which `resume` would continue. "
+                "Nothing was changed. Choose another folder with hydra.sweep.dir=FOLDER."
+            )
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UserError(f"Could not make the sweep folder {self.path}: {error.strerror}.") from error
+        self._write(str(Path.cwd()), jobs)
+
+    def add(self, job: Job) -> None:
+        """Record a job that was not planned. Parallel jobs may call this at once."""
+        with FileLock(self.path / ".sweep.lock"):
+            known = self.jobs()
+            if all(other.folder != job.folder for other in known):
+                self._write(self.directory(), [*known, job])
+
+    def discard_if_unused(self) -> None:
+        """Free the folder of a sweep that was refused before any job started."""
+        if all(job.status == "pending" for job in self.jobs()):
+            (self.path / "sweep.json").unlink()
+
+    def _record(self) -> dict[str, Any]:
         record = read_json(self.path / "sweep.json")
         check_format(record.get("format"), self.path / "sweep.json")
-        return [Job(RunFolder(self.path / job["folder"]), job["overrides"]) for job in record["jobs"]]
+        return record
 
-    def add_jobs(self, jobs: list[Job]) -> None:
-        known = self.jobs() if self.holds_sweep() else []
-        rows = [
-            {"folder": job.folder.path.relative_to(self.path).as_posix(), "overrides": job.overrides}
-            for job in known + jobs
-        ]
-        self.path.mkdir(parents=True, exist_ok=True)
-        write_json(self.path / "sweep.json", {"format": FORMAT, "jobs": rows})
+    def _write(self, directory: str, jobs: list[Job]) -> None:
+        rows = [{"folder": job.folder.path.name, "overrides": job.overrides} for job in jobs]
+        write_json(self.path / "sweep.json", {"format": FORMAT, "directory": directory, "jobs": rows})

@@ -1,0 +1,1 @@
+"""Everything that tasks share between a plan and a finished run folder."""

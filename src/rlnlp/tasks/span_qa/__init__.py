@@ -1,0 +1,1 @@
+"""Answering a question with a span of its context."""

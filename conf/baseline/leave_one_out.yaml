@@ -1,0 +1,1 @@
+name: leave_one_out

@@ -1,0 +1,2 @@
+name: moving_average
+decay: 0.95

@@ -1,0 +1,78 @@
+# docs/configuration.md explains every setting. A null choice means "whatever the task's paper does".
+defaults:
+  - _self_
+  - data: demo
+  - model: null
+  - objective: null
+  - estimator: null
+  - baseline: null
+  - reward: null
+  - logger: local
+  - diagnostics: null
+  - task: ???
+  - experiment: null
+  - debug: null
+  # Hydra would write these files before an occupied folder could be refused.
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0
+init_from: null
+size: ${data.size}
+
+objective: {name: null, rl_weight: null, entropy: 0.0, kl: 0.0}
+estimator: {name: null, samples: null}
+baseline: {name: null}
+reward: {weights: {}, function: null, function_weight: 1.0, function_best: 1.0}
+
+stages:
+  warm_start:
+    objective: supervised
+    epochs: 0
+    steps: null
+    learning_rate: ${model.sizes.${size}.learning_rate}
+    warmup: 0.03
+    schedule: constant
+  main:
+    objective: null
+    epochs: ${model.sizes.${size}.epochs}
+    steps: null
+    learning_rate: ${model.sizes.${size}.learning_rate}
+    warmup: 0.03
+    schedule: linear
+
+trainer:
+  batch_size: ${model.sizes.${size}.batch_size}
+  accumulate: 1
+  gradient_clip: 5.0
+  weight_decay: 0.01
+  average_decay: 0.999
+  validate_every: 1.0
+  patience: null
+  keep: best
+  accelerator: auto
+  devices: 1
+  num_nodes: 1
+  threads: null
+  precision: auto
+  graphs: true
+  compile: true
+
+limit: {examples: null, steps: null}
+
+cache_dir: ${oc.env:RLNLP_CACHE,"~/.cache/rlnlp"}
+log_every: 25
+checkpoint_minutes: 5
+share_stages: true
+wandb: null
+diagnostics: null
+
+hydra:
+  output_subdir: null
+  run:
+    dir: outputs/${now:%Y-%m-%d_%H-%M-%S_%f}
+  sweep:
+    dir: multirun/${now:%Y-%m-%d_%H-%M-%S_%f}
+  callbacks:
+    sweep_recorder:
+      _target_: rlnlp.cli.launch.SweepRecorder

@@ -1,0 +1,39 @@
+# Xiong, Zhong and Socher 2018. docs/span-qa.md explains each switch.
+name: dcnplus
+vectors: ${.sizes.${size}.vectors}
+encoder: null
+word_features: ${.sizes.${size}.word_features}
+hidden: ${.sizes.${size}.hidden}
+bidirectional: true
+coattention_layers: 2
+decoder_steps: ${.sizes.${size}.decoder_steps}
+scorer: highway_maxout
+pool: ${.sizes.${size}.pool}
+experts: true
+end_sees_start: false
+dropout: ${.sizes.${size}.dropout}
+word_dropout: 0.075
+max_answer_tokens: 30
+max_training_words: 400
+
+sizes:
+  small:
+    vectors: [random@32]
+    word_features: true
+    hidden: 32
+    decoder_steps: 2
+    pool: 4
+    dropout: 0.0
+    batch_size: 32
+    learning_rate: 0.004
+    epochs: 6
+  paper:
+    vectors: ["hf:google-bert/bert-base-uncased@300"]
+    word_features: false
+    hidden: 200
+    decoder_steps: 4
+    pool: 16
+    dropout: 0.2
+    batch_size: 64
+    learning_rate: 0.001
+    epochs: 10

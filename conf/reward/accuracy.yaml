@@ -1,0 +1,1 @@
+weights: {accuracy: 1.0}

@@ -1,0 +1,1 @@
+weights: {exact_match: 1.0}

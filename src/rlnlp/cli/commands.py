@@ -1,0 +1,111 @@
+"""The commands other than training. Each takes its arguments and returns the exit code."""
+
+import argparse
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+import rlnlp
+from rlnlp.cli.terminal import program, say, show, typed
+
+USAGE = """Policy-gradient training for NLP.
+
+  {program} task=NAME [KEY=VALUE...]         train, on demo data unless data= says otherwise
+  {program} experiment=NAME [KEY=VALUE...]   train a recorded recipe
+  {program} -m task=NAME KEY=A,B seed=0,1,2  sweep, then report
+  {program} task=NAME --cfg job --resolve    list every setting
+
+  {program} predict RUN FILE                 JSON lines, one per example
+  {program} evaluate RUN FILE                one JSON object of scores
+  {program} prepare task=NAME [KEY=VALUE...] download and cache only
+  {program} resume RUN_OR_SWEEP              continue whatever is unfinished
+  {program} report SWEEP...                  write report.html, report.md and results.csv
+  {program} dashboard SWEEP                  save a Weights & Biases workspace
+
+  task       dcnplus, babi
+  model      dcnplus, dcn; for babi: rnn, lstm, bert, memory_network
+  data       demo, squad, babi, files (data.train=FILE data.validation=FILE data.test=FILE)
+  objective  supervised, rl, mixed, uncertainty
+  estimator  sampled (estimator.samples=N), exact
+  baseline   none, moving_average, learned, self_critical, dynamic_critical,
+             leave_one_out, group_normalized, expected
+  reward     f1, exact_match, accuracy, or reward.function=file.py:function
+  others     seed=N  init_from=RUN  logger=wandb  diagnostics=gradient  debug=smoke  hydra.run.dir=FOLDER"""
+
+
+def predict(arguments: list[str]) -> int:
+    options = _run_and_file("predict", arguments)
+    for row in rlnlp.load(options.run, options.accelerator).predict(options.file):
+        print(json.dumps(row))
+    return 0
+
+
+def evaluate(arguments: list[str]) -> int:
+    options = _run_and_file("evaluate", arguments)
+    print(json.dumps(rlnlp.load(options.run, options.accelerator).evaluate(options.file)))
+    return 0
+
+
+def prepare(arguments: list[str]) -> int:
+    from rlnlp.cli.composing import plans_for
+
+    plans = plans_for([argument for argument in arguments if argument not in ("-m", "--multirun")])
+    from rlnlp.tasks import find_task
+    from rlnlp.training.prepare import prepare as prepare_data
+
+    for prepared in dict.fromkeys(prepare_data(plan, find_task(plan.task)) for plan in plans):
+        summary = prepared.summary()
+        for note in summary["notes"]:
+            say(f"Note: {note}")
+        counts = ", ".join(f"{count:,} {split}" for split, count in summary["examples"].items())
+        show(f"Prepared {counts} examples in {typed(prepared.path)}")
+    return 0
+
+
+def resume(arguments: list[str]) -> int:
+    parser = _parser("resume")
+    parser.add_argument("folder", type=Path, help="a run folder or a sweep folder")
+    folder = parser.parse_args(arguments).folder
+    from rlnlp.cli.resuming import resume as resume_folder
+
+    return resume_folder(folder.expanduser().absolute())
+
+
+def report(arguments: list[str]) -> int:
+    parser = _parser("report")
+    parser.add_argument("folders", type=Path, nargs="+", help="sweep folders or run folders")
+    parser.add_argument("--reference", metavar="KEY=VALUE", help="the setting that the others are compared with")
+    parser.add_argument("--metric", help="for example val/exact_match; by default the task's headline score")
+    parser.add_argument("--output", type=Path, help="by default the first folder")
+    options = parser.parse_args(arguments)
+    from rlnlp.cli.summary import show_report
+
+    show_report(options.folders, options.output or options.folders[0], options.reference, options.metric)
+    return 0
+
+
+def dashboard(arguments: list[str]) -> int:
+    parser = _parser("dashboard")
+    parser.add_argument("sweep", type=Path)
+    sweep = parser.parse_args(arguments).sweep
+    from rlnlp.analysis.dashboard import save_dashboard
+
+    show(save_dashboard(sweep))
+    return 0
+
+
+def _parser(command: str) -> argparse.ArgumentParser:
+    return argparse.ArgumentParser(prog=f"{program()} {command}")
+
+
+def _run_and_file(command: str, arguments: list[str]) -> argparse.Namespace:
+    parser = _parser(command)
+    parser.add_argument("run", help="a run folder")
+    parser.add_argument("file", help="examples, in any format that the run's task reads")
+    parser.add_argument("--accelerator", choices=("auto", "cpu", "cuda"), default="auto")
+    return parser.parse_args(arguments)
+
+
+COMMANDS: dict[str, Callable[[list[str]], int]] = {
+    command.__name__: command for command in (predict, evaluate, prepare, resume, report, dashboard)
+}

@@ -1,0 +1,65 @@
+"""Hydra's side of a plan: composing overrides, expanding sweeps, and its errors in plain words."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from hydra import compose, initialize_config_module
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from rlnlp.cli.resolve import resolve
+from rlnlp.errors import UserError
+from rlnlp.runs.plan import Plan
+
+CONFIG_MODULE = "rlnlp.conf"
+
+
+def plan_from(config: DictConfig, overrides: list[str]) -> Plan:
+    with plain_errors():
+        values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    return resolve(values, overrides)
+
+
+def plans_for(overrides: list[str]) -> list[Plan]:
+    """One plan for each job that the overrides would sweep over."""
+    with initialize_config_module(CONFIG_MODULE, version_base="1.3"), plain_errors():
+        return [plan_from(compose("config", job), job) for job in expand(overrides)]
+
+
+def expand(overrides: list[str]) -> list[list[str]]:
+    """Each job's overrides, in the order in which Hydra's own sweeper numbers them."""
+    parsed = OverridesParser.create(GlobalHydra.instance().config_loader()).parse_overrides(overrides)
+    return BasicSweeper.split_arguments(parsed, None)[0]
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException) as error:
+        raise UserError(_reword(error)) from error
+
+
+def _reword(error: Exception) -> str:
+    text = str(error).partition("Config search path")[0].partition("    full_key")[0].strip()
+    if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
+        group, _, choice = error.missing_cfg_file.rpartition("/")
+        return f"There is no {group}={choice}. Choose from: {', '.join(error.options)}."
+    if isinstance(error, OverrideParseException):
+        return (
+            f"Could not read the argument {error.override!r}. Settings look like key=value; "
+            "quote a value with unusual characters twice, as in \"data.train='my (1).json'\"."
+        )
+    if key := re.match(r"Could not override '([^']+)'", text):
+        if key[1] in ("data.train", "data.validation", "data.test"):
+            return f"{key[1]} does not apply to the demo data. Add data=files."
+        return f"{key[1]} is not a setting here. Add --cfg job to the other arguments to list those that are."
+    if text.startswith("Ambiguous value"):
+        return f"{text.splitlines()[0]}. To sweep over the values, add -m. For a list, write key=[a,b]."
+    return text

@@ -1,0 +1,80 @@
+"""What the terminal shows before and after a run or a sweep."""
+
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+
+from rlnlp.cli.terminal import program, say, show, typed
+from rlnlp.runs.folder import RunFolder
+from rlnlp.runs.plan import Plan
+from rlnlp.runs.sweep import SweepFolder
+from rlnlp.training.choices import describe_method
+from rlnlp.training.spec import TaskSpec
+
+_SAMPLES_SHOWN = 3
+
+
+def show_method(plan: Plan, spec: TaskSpec) -> None:
+    say(f"task={plan.task} model={plan.model['name']} data={plan.data['name']} seed={plan.seed}")
+    for name, stage in plan.stages.items():
+        say(f"  stage {name}: {describe_method(stage, spec.exact_label)}")
+    starts_cold = next(iter(plan.stages.values())).objective.name == "rl" and not plan.init_from
+    if starts_cold and not spec.learns_from_reward_alone:
+        say(
+            "Note: RL starts from random weights, which rarely earn a reward. "
+            "Consider stages.warm_start.epochs=1, init_from=RUN or objective=mixed."
+        )
+
+
+def show_scores(run: RunFolder) -> None:
+    result = run.result()
+    say(f"  {typed(run.path)}: {result['headline']} {result['metrics'][result['headline']]:.2f}")
+
+
+def show_summary(run: RunFolder) -> None:
+    result = run.result()
+    lines = ["", "Scores on generated demo data, not comparable with any paper:" if result["demo"] else "Scores:"]
+    width = max(map(len, result["metrics"]))
+    lines += [f"  {name:<{width}}  {value:6.2f}" for name, value in result["metrics"].items()]
+    lines += ["", "Sample answers:"]
+    for sample in run.samples()[:_SAMPLES_SHOWN]:
+        lines += [
+            f"  {_short(sample['input'])}",
+            f"    {_short(sample['greedy'])}  (reference: {_short(sample['reference'])})",
+        ]
+    lines += ["", f"Run folder: {typed(run.path)}  ({sum(result['seconds'].values()):.0f} s)", "Next:"]
+    lines.append(f"  {program()} predict {typed(run.path)} FILE")
+    if result["demo"]:
+        lines.append(f"  {program()} -m task={result['task']} baseline=self_critical,leave_one_out seed=0,1,2")
+    show("\n".join(lines))
+
+
+def show_report(folders: Sequence[Path], output: Path, reference: str | None = None, metric: str | None = None) -> None:
+    from rlnlp.analysis.report import write_report
+
+    report = write_report(folders, output, reference, metric)
+    show(f"\n{report.table}\n\nReport: {typed(report.html)}")
+
+
+def finish_sweep(sweep: SweepFolder) -> int:
+    """Report on the sweep. The exit code is zero only if every job finished."""
+    statuses = [job.status for job in sweep.jobs()]
+    unfinished = len(statuses) - statuses.count("finished")
+    if unfinished < len(statuses):
+        show_report([sweep.path], sweep.path)
+    if unfinished:
+        say(
+            f"{unfinished} of {len(statuses)} jobs did not finish. Try them again with:\n  {resume_command(sweep.path)}"
+        )
+    return int(unfinished > 0)
+
+
+def resume_command(folder: Path) -> str:
+    sweep = SweepFolder.around(RunFolder(folder))
+    return f"{program()} resume {typed(sweep.path if sweep else folder)}"
+
+
+def _short(text: object) -> str:
+    """The end of a long input is kept, since that is where its question is."""
+    words = " ".join(str(text).split())
+    return words if len(words) <= 110 else "..." + textwrap.shorten(words[::-1], 107, placeholder="")[::-1]

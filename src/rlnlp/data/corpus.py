@@ -1,0 +1,78 @@
+"""An encoded split, held as flat tensors so that it can live on the device and a batch is just row numbers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+Batch = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Sequences of varying length, stored end to end. Examples may share a sequence."""
+
+    values: dict[str, Tensor]  # [positions, ...] each
+    starts: Tensor  # [examples]
+    lengths: Tensor  # [examples]
+    # A length that few examples exceed. Giving one marks the axis as too cheap to be worth many batch shapes.
+    usual: int | None = None
+
+    @classmethod
+    def of(cls, lengths: Sequence[int] | np.ndarray, usual: int | None = None, **values: np.ndarray) -> "Axis":
+        sizes = torch.as_tensor(lengths, dtype=torch.long)
+        # One spare position, for padding to point at even when every sequence is empty.
+        spared = {name: np.concatenate([v, np.zeros((1, *v.shape[1:]), v.dtype)]) for name, v in values.items()}
+        return cls({name: torch.from_numpy(v) for name, v in spared.items()}, sizes.cumsum(0) - sizes, sizes, usual)
+
+    def shared(self, owners: Sequence[int] | np.ndarray) -> "Axis":
+        """The axis in which example i has sequence `owners[i]`."""
+        index = torch.as_tensor(owners, dtype=torch.long)
+        return Axis(self.values, self.starts[index], self.lengths[index], self.usual)
+
+
+@dataclass(frozen=True)
+class Corpus:
+    axes: dict[str, Axis]  # the costliest first
+    columns: dict[str, Tensor] = field(default_factory=dict)  # [examples, ...] each
+    tables: dict[str, Tensor] = field(default_factory=dict)  # handed to every batch whole
+    notes: list[str] = field(default_factory=list)  # what the user should know about the encoding
+
+    def __len__(self) -> int:
+        return len(next(iter(self.axes.values())).lengths)
+
+    def batch(self, rows: Tensor, widths: Sequence[int]) -> Batch:
+        """Those rows, each axis padded with zeros to its width, with `<axis>_mask`. Integers come as long."""
+        batch = {name: _widened(column[rows]) for name, column in self.columns.items()} | self.tables
+        for (name, axis), width in zip(self.axes.items(), widths, strict=True):
+            offsets = torch.arange(width, device=rows.device)
+            mask = offsets < axis.lengths[rows, None]
+            positions = (axis.starts[rows, None] + offsets).where(mask, -1)
+            batch |= {key: _widened(values[positions]) for key, values in axis.values.items()}
+            batch[f"{name}_mask"] = mask
+        return batch
+
+    def to(self, device: torch.device) -> "Corpus":
+        return self._map(lambda tensor: tensor.to(device))
+
+    def save(self, path: Path) -> None:
+        torch.save(vars(self) | {"axes": {name: vars(axis) for name, axis in self.axes.items()}}, path)
+
+    @classmethod
+    def load(cls, path: Path) -> "Corpus":
+        fields = torch.load(path, weights_only=True, mmap=True)
+        return cls(**fields | {"axes": {name: Axis(**axis) for name, axis in fields["axes"].items()}})
+
+    def _map(self, function: Callable[[Tensor], Tensor]) -> "Corpus":
+        def each(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+            return {name: function(tensor) for name, tensor in tensors.items()}
+
+        axes = {n: Axis(each(a.values), function(a.starts), function(a.lengths), a.usual) for n, a in self.axes.items()}
+        return Corpus(axes, each(self.columns), each(self.tables), self.notes)
+
+
+def _widened(tensor: Tensor) -> Tensor:
+    return tensor.long() if tensor.dtype == torch.int32 else tensor

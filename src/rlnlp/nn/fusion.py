@@ -1,0 +1,44 @@
+"""Lets a network mark its memory-bound functions for torch.compile, and the training step switch that on."""
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, ParamSpec, TypeVar
+
+import torch
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_fusing = ContextVar("fusing", default=False)
+
+
+@contextmanager
+def fusing(enabled: bool) -> Iterator[None]:
+    token = _fusing.set(enabled)
+    try:
+        yield
+    finally:
+        _fusing.reset(token)
+
+
+def fusable(*varying: int) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """Compile the function while `fusing` is on. `varying` numbers the arguments whose axis 1 is a bucket's width."""
+
+    def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        compiled = functools.cache(lambda: torch.compile(function))
+
+        @functools.wraps(function)
+        def call(*arguments: Any, **options: Any) -> Result:
+            if not _fusing.get():
+                return function(*arguments, **options)
+            run = compiled()
+            for number in varying:
+                if arguments[number] is not None:
+                    torch._dynamo.maybe_mark_dynamic(arguments[number], 1)
+            return run(*arguments, **options)
+
+        return call
+
+    return decorate

@@ -1,0 +1,42 @@
+"""An LSTM over padded rows that needs no packing, and so no help from the host."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+_SHUT = 1e4
+
+
+class MaskedLSTM(nn.Module):
+    """One layer. It gives what a packed LSTM gives: padding reads as zero and changes nothing else.
+
+    Padded positions get extra input features that drive every gate shut. The state there is exactly zero, so the
+    reverse direction reaches each row's last word fresh, and one library call serves both directions.
+    """
+
+    def __init__(self, inputs: int, hidden: int, bidirectional: bool = True) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(inputs, hidden, batch_first=True, bidirectional=bidirectional)
+        self.size = hidden * (2 if bidirectional else 1)
+        # Tensor cores want a multiple of eight.
+        self._extra = 8 - inputs % 8
+
+    def forward(self, inputs: Tensor, mask: Tensor) -> Tensor:
+        """[B, N, inputs] -> [B, N, size]"""
+        device = inputs.device.type
+        dtype = self.lstm.weight_ih_l0.dtype
+        if torch.is_autocast_enabled(device):
+            dtype = torch.get_autocast_dtype(device)
+        shutter = (~mask[..., None] * _SHUT).to(dtype).expand(-1, -1, self._extra)
+        inputs = torch.cat([inputs.to(dtype), shutter], -1)
+        weights = [
+            (F.pad(weight, (0, self._extra), value=-1) if name.startswith("weight_ih") else weight).to(dtype)
+            for name, weight in self.lstm.named_parameters()
+        ]
+        state = inputs.new_zeros(1 + self.lstm.bidirectional, len(inputs), self.lstm.hidden_size)
+        # Autocast would run cuDNN's LSTM in float16, whose gradients underflow without loss scaling.
+        with torch.autocast(device, enabled=False):
+            outputs, _, _ = torch.lstm(
+                inputs, (state, state), weights, True, 1, 0.0, torch.is_grad_enabled(), self.lstm.bidirectional, True
+            )
+        return outputs

@@ -1,0 +1,189 @@
+"""Everything that decides a run, resolved and checked. A run folder keeps it as config.json."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
+
+from rlnlp.errors import UserError
+
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    @classmethod
+    def checked(cls, values: Any, key: str = "") -> Self:
+        """The settings, or an error that names each bad value by its command-line key under `key`."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise UserError("\n".join(_explain(problem, key) for problem in error.errors())) from None
+
+
+def _explain(problem: Any, key: str) -> str:
+    name = ".".join(str(part) for part in (key, *problem["loc"]) if part != "")
+    if problem["type"] == "extra_forbidden":
+        return f"{name} is not a setting here."
+    if problem["type"] == "missing":
+        return f"{name} needs a value."
+    if problem["type"] == "value_error":
+        return f"{name}: {problem['ctx']['error']}."
+    return f"{name}={problem['input']}: {problem['msg']}."
+
+
+class ModelSettings(Settings):
+    # The settings that prepared data depends on. Models that agree on them share it.
+    encoding_keys: ClassVar[set[str]] = set()
+
+    name: str
+
+    def encoding(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", include=self.encoding_keys)
+
+
+class DataSettings(Settings):
+    name: str
+
+
+class DemoData(DataSettings):
+    train_examples: PositiveInt
+    validation_examples: PositiveInt
+    test_examples: NonNegativeInt
+
+
+class Mirror(Settings):
+    url: str
+    sha256: str
+
+
+class Download(Settings):
+    file: str
+    mirrors: list[Mirror]
+
+
+class FileData(DataSettings):
+    train: str | None = None
+    validation: str | None = None
+    test: str | None = None
+    validation_share: float = Field(0.1, gt=0, lt=1)
+    downloads: dict[str, Download] = {}
+
+
+class ObjectiveSettings(Settings):
+    name: str
+    rl_weight: float | None = Field(None, ge=0, le=1)
+    entropy: NonNegativeFloat = 0.0
+    kl: NonNegativeFloat = 0.0
+
+
+class EstimatorSettings(Settings):
+    name: str
+    samples: PositiveInt | None = None
+
+
+class BaselineSettings(Settings):
+    name: str
+    decay: Share | None = None
+
+
+class RewardSettings(Settings):
+    weights: dict[str, float]
+    function: str | None = None
+    function_weight: float = 1.0
+    function_best: float = 1.0
+
+    @property
+    def best(self) -> float:
+        """The highest possible reward. The task's own rewards lie between 0 and 1."""
+        own = sum(max(weight, 0) for weight in self.weights.values())
+        return own + (max(self.function_weight * self.function_best, 0) if self.function else 0)
+
+
+class Stage(Settings):
+    objective: ObjectiveSettings
+    estimator: EstimatorSettings | None = None
+    baseline: BaselineSettings | None = None
+    reward: RewardSettings | None = None
+    epochs: NonNegativeFloat
+    steps: NonNegativeInt | None = None
+    learning_rate: PositiveFloat
+    warmup: Share
+    schedule: Literal["constant", "linear", "cosine"]
+
+    @property
+    def is_empty(self) -> bool:
+        return (self.epochs if self.steps is None else self.steps) == 0
+
+
+class TrainerSettings(Settings):
+    batch_size: PositiveInt
+    accumulate: PositiveInt
+    gradient_clip: PositiveFloat
+    weight_decay: NonNegativeFloat
+    average_decay: Share
+    validate_every: PositiveFloat
+    patience: PositiveInt | None
+    keep: Literal["best", "last"]
+    accelerator: Literal["auto", "cpu", "cuda"]
+    devices: PositiveInt
+    num_nodes: PositiveInt
+    threads: PositiveInt | None
+    precision: Literal["auto", "float32", "bfloat16"]
+    graphs: bool
+    compile: bool
+
+    @property
+    def processes(self) -> int:
+        return self.devices * self.num_nodes
+
+
+class Limits(Settings):
+    examples: PositiveInt | None = None
+    steps: PositiveInt | None = None
+
+
+class WandbSettings(Settings):
+    project: str
+    entity: str | None
+    group: str | None
+    offline: bool
+
+
+class DiagnosticsSettings(Settings):
+    samples: PositiveInt
+    draws: int = Field(ge=2)
+
+
+class Runtime(Settings):
+    """Settings that cannot change a result."""
+
+    directory: str  # where the command was typed, for its relative paths
+    cache_dir: str
+    log_every: PositiveInt
+    checkpoint_minutes: PositiveFloat
+    share_stages: bool
+    wandb: WandbSettings | None
+    diagnostics: DiagnosticsSettings | None
+
+
+class Plan(Settings):
+    task: str
+    seed: NonNegativeInt
+    init_from: str | None
+    data: dict[str, Any]  # the task's spec gives these two their types
+    model: dict[str, Any]
+    stages: dict[str, Stage]
+    trainer: TrainerSettings
+    limit: Limits
+    runtime: Runtime
+    overrides: list[str]

@@ -1,0 +1,53 @@
+"""Checkpoints: tensors and plain values only, written whole or not at all."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rlnlp.errors import UserError
+from rlnlp.runs.atomic import replacing
+from rlnlp.runs.folder import FORMAT, check_format
+
+Weights = dict[str, Tensor]
+
+
+def save_checkpoint(path: Path, contents: dict[str, Any]) -> None:
+    # Through memory, because torch reports a full disk as an unexplained short write.
+    buffer = io.BytesIO()
+    torch.save({"format": FORMAT} | contents, buffer)
+    with replacing(path) as file:
+        file.write(buffer.getbuffer())
+
+
+def load_checkpoint(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise UserError(f"{path} does not exist. A run has weights to use from its first validation on.")
+    try:
+        contents = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+    except Exception as error:  # a damaged file can fail in the archive, the unpickler or the storage
+        raise UserError(f"{path} is damaged, or holds more than tensors and plain values.") from error
+    check_format(contents.get("format") if isinstance(contents, dict) else None, path)
+    return contents
+
+
+def trained_weights(network: nn.Module) -> Weights:
+    """A copy of the network's state, less the frozen parameters, which the model's assets already hold."""
+    frozen = _frozen(network)
+    return {name: value.to("cpu", copy=True) for name, value in network.state_dict().items() if name not in frozen}
+
+
+def load_weights(network: nn.Module, weights: Weights) -> None:
+    state = network.state_dict()
+    frozen = {name: state.pop(name) for name in _frozen(network)}
+    for name in sorted(state.keys() | weights.keys()):
+        saved, wanted = (list(side[name].shape) if name in side else "absent" for side in (weights, state))
+        if saved != wanted:
+            raise UserError(f"The saved weights do not fit this model: {name} is {saved} there and {wanted} here.")
+    network.load_state_dict(weights | frozen)
+
+
+def _frozen(network: nn.Module) -> set[str]:
+    return {name for name, value in network.named_parameters(remove_duplicate=False) if not value.requires_grad}

@@ -1,0 +1,24 @@
+"""Where a model runs, and in what precision."""
+
+from contextlib import AbstractContextManager
+
+import torch
+
+from rlnlp.errors import UserError
+
+
+def choose_device(accelerator: str, count: int = 1) -> torch.device:
+    if accelerator == "cpu" or (accelerator == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    if (found := torch.cuda.device_count()) < count:
+        raise UserError(
+            f"This run needs {count} CUDA device(s), but PyTorch sees {found}. "
+            "Change trainer.devices, or use trainer.accelerator=cpu."
+        )
+    return torch.device("cuda")
+
+
+def autocast(device: torch.device, precision: str) -> AbstractContextManager:
+    """`auto` is bfloat16 on a GPU that has it, and float32 elsewhere."""
+    automatic = precision == "auto" and device.type == "cuda" and torch.cuda.is_bf16_supported(False)
+    return torch.autocast(device.type, torch.bfloat16, enabled=automatic or precision == "bfloat16")

@@ -1,0 +1,51 @@
+"""Predictions for a whole split. Validation, testing and `predict` all come through here."""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
+
+import torch
+from torch import distributed, nn
+
+from rlnlp.data.buckets import Buckets
+from rlnlp.data.corpus import Corpus
+from rlnlp.runs.plan import TrainerSettings
+from rlnlp.training.devices import autocast
+from rlnlp.training.task import Prediction, Task
+
+# Without gradients, this many times the rows of a training pass fit in memory.
+_ROOM_WITHOUT_GRADIENTS = 4
+
+
+@torch.no_grad()
+def predict(
+    task: Task,
+    network: nn.Module,
+    corpus: Corpus,
+    examples: Sequence[Any],
+    trainer: TrainerSettings,
+    sharded: bool = False,
+) -> list[Prediction]:
+    """One row per example, in order. With `sharded`, every process calls this and takes a share of the same batches."""
+    device = next(network.parameters()).device
+    corpus = corpus.to(device)
+    rank, processes = (distributed.get_rank(), distributed.get_world_size()) if sharded else (0, 1)
+    batch_size = -(-trainer.batch_size // trainer.accumulate) * (
+        _ROOM_WITHOUT_GRADIENTS if device.type == "cuda" else 1
+    )
+    found: dict[int, Prediction] = {}
+    was_training = network.training
+    network.eval()
+    for numbers, widths in islice(Buckets(corpus).in_order(batch_size), rank, None, processes):
+        batch = corpus.batch(torch.from_numpy(numbers).to(device), widths)
+        with autocast(device, trainer.precision):
+            outcomes = task.decode(network, batch)
+        predictions = task.predictions([examples[number] for number in numbers], batch, outcomes)
+        for number, (prediction,) in zip(numbers.tolist(), predictions, strict=True):
+            found[number] = {"id": examples[number].id} | prediction
+    network.train(was_training)
+    if sharded:
+        shares: list[Any] = [None] * processes
+        distributed.all_gather_object(shares, found)
+        found = {number: prediction for share in shares for number, prediction in share.items()}
+    return [found[number] for number in range(len(examples))]

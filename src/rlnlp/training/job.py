@@ -1,0 +1,146 @@
+"""One run from start to end: claim the folder, prepare the data, train each stage, evaluate."""
+
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+
+from rlnlp.analysis.curves import write_curves
+from rlnlp.data.cache import link_tree
+from rlnlp.errors import DivergedError, UserError
+from rlnlp.runs.claim import claim
+from rlnlp.runs.folder import RunFolder
+from rlnlp.runs.plan import Plan
+from rlnlp.runs.sweep import SweepFolder
+from rlnlp.runs.text import printable
+from rlnlp.training.checkpoints import load_checkpoint, load_weights
+from rlnlp.training.choices import describe_method
+from rlnlp.training.devices import choose_device
+from rlnlp.training.evaluation import predict
+from rlnlp.training.prepare import Prepared, prepare
+from rlnlp.training.probes import sample_outputs
+from rlnlp.training.progress import saved_position, unfinished_stages
+from rlnlp.training.provenance import hardware, software
+from rlnlp.training.session import Session
+from rlnlp.training.sharing import share_stage
+from rlnlp.training.spec import TaskSpec
+from rlnlp.training.stage import build_module, train_stage
+from rlnlp.training.tracking import tracking
+from rlnlp.training.user_reward import UserReward
+from rlnlp.training.workers import node_rank, train_in_workers
+
+_SPLIT_PREFIXES = {"validation": "val", "test": "test"}
+
+
+def run_job(plan: Plan, spec: TaskSpec, run: RunFolder) -> bool:
+    """Start the run, or continue it if the folder holds it unfinished. False on a node that only helped."""
+    if plan.trainer.num_nodes > 1 and node_rank() > 0:
+        train_in_workers(Session(plan, spec, run, prepare(plan, spec)), list(plan.stages), lambda: None)
+        return False
+    default_threads = torch.get_num_threads()
+    with claim(run, plan), tracking(plan, run) as on_rows:
+        try:
+            _train_and_evaluate(_open_session(plan, spec, run), on_rows)
+        except Exception as error:
+            message = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+            run.update_result(status="failed", error=message, diverged=isinstance(error, DivergedError) or None)
+            raise
+        finally:
+            torch.set_num_threads(default_threads)
+    return True
+
+
+def _open_session(plan: Plan, spec: TaskSpec, run: RunFolder) -> Session:
+    started, earlier = time.perf_counter(), run.result()
+    method = "; ".join(f"{name}: {describe_method(stage, spec.exact_label)}" for name, stage in plan.stages.items())
+    run.update_result(task=plan.task, seed=plan.seed, method=method, demo=plan.data["name"] == "demo")
+    device = choose_device(plan.trainer.accelerator, plan.trainer.devices)
+    # Sums depend on the number of threads, so a resumed run keeps the number it had.
+    torch.set_num_threads(plan.trainer.threads or earlier.get("hardware", {}).get("threads") or torch.get_num_threads())
+    for stage in plan.stages.values():
+        if stage.reward and stage.reward.function:
+            UserReward(stage.reward.function)  # a misspelt name should not cost a warm start
+    session = Session(plan, spec, run, prepare(plan, spec))
+    summary = session.prepared.summary()
+    if run.checkpoint("last").exists():
+        _check_unchanged(earlier, session.prepared, run)
+    else:
+        link_tree(session.prepared.assets, run.model)
+        run.checkpoint("last").parent.mkdir(exist_ok=True)
+    for note in summary["notes"]:
+        print(f"Note: {printable(note)}", file=sys.stderr)
+    split = "test" if "test" in summary["examples"] else "val"
+    run.update_result(
+        **summary,
+        **software(),
+        hardware=hardware(device),
+        headline=f"{split}/{session.task.headline}",
+        selected_by=f"val/{session.task.headline}",
+        scorer=session.task.scorer,
+        seconds={"prepare": time.perf_counter() - started},
+    )
+    return session
+
+
+def _check_unchanged(result: dict[str, Any], prepared: Prepared, run: RunFolder) -> None:
+    now = prepared.summary()
+    changed = [
+        f"{split} data" for split in now["data"] | result["data"] if now["data"].get(split) != result["data"].get(split)
+    ]
+    changed += ["word vectors or encoder"] if now["assets"] != result["assets"] else []
+    if changed:
+        raise UserError(
+            f"{run.path} cannot be resumed: its {' and '.join(changed)} changed since it started. "
+            "Put the original back, or start a new run."
+        )
+
+
+def _train_and_evaluate(session: Session, on_rows: Callable[[], None]) -> None:
+    plan, run = session.plan, session.run
+    # Rows logged after the last checkpoint belong to steps that will be taken again.
+    run.write_series(run.series()[: saved_position(plan, run).series_rows])
+    with warnings.catch_warnings():
+        # cuDNN copies an LSTM's weights into its own layout at each call, and says so each time.
+        warnings.filterwarnings("ignore", "RNN module weights are not part")
+        _train(session, on_rows)
+        started = time.perf_counter()
+        metrics = _evaluate(session)
+    seconds = {"train": saved_position(plan, run).seconds, "evaluate": time.perf_counter() - started}
+    write_curves(run)
+    run.update_result(status="finished", metrics=metrics, seconds=run.result()["seconds"] | seconds)
+
+
+def _train(session: Session, on_rows: Callable[[], None]) -> None:
+    plan = session.plan
+    stages = unfinished_stages(plan, session.run)
+    if plan.trainer.num_nodes > 1:
+        train_in_workers(session, list(plan.stages), on_rows)
+        return
+    sweep = SweepFolder.around(session.run) if plan.runtime.share_stages else None
+    for stage in stages:
+        train = partial(train_stage, session, stage, on_rows)
+        if plan.trainer.devices > 1:
+            train = partial(train_in_workers, session, [stage], on_rows)
+        if sweep and stage != stages[-1]:
+            share_stage(session, stage, sweep.path, train)
+        else:
+            train()
+
+
+def _evaluate(session: Session) -> dict[str, float]:
+    run, task = session.run, session.task
+    module = build_module(session, list(session.plan.stages)[-1]).to(session.device)
+    load_weights(module.network, load_checkpoint(run.checkpoint("best"))["weights"])
+    metrics = {}
+    for split, prefix in _SPLIT_PREFIXES.items():
+        if split in session.prepared.summary()["examples"]:
+            examples = session.examples(split)
+            predictions = predict(task, module.network, session.corpus(split), examples, session.plan.trainer)
+            run.write_predictions(split, predictions)
+            metrics |= {f"{prefix}/{name}": value for name, value in task.score(predictions, examples).items()}
+    run.write_samples(sample_outputs(module))
+    return metrics

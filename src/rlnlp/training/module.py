@@ -1,0 +1,198 @@
+"""The Lightning module that every task extends. It holds the one training step."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+from pytorch_lightning import LightningModule
+from torch import Tensor, distributed
+
+from rlnlp.core import Policy, Reward
+from rlnlp.data.buckets import Widths
+from rlnlp.data.corpus import Batch
+from rlnlp.nn.fusion import fusing
+from rlnlp.runs.plan import RewardSettings
+from rlnlp.training.checkpoints import load_weights, trained_weights
+from rlnlp.training.devices import autocast
+from rlnlp.training.methods import build_method
+from rlnlp.training.replay import Replayer
+from rlnlp.training.schedule import Schedule, Work, reseed
+from rlnlp.training.session import Session
+from rlnlp.training.user_reward import UserReward
+from rlnlp.training.weights import FlatWeights
+
+
+class Act(NamedTuple):
+    """What a network makes of a batch."""
+
+    policy: Policy
+    supervised: Tensor  # [B] the task's own loss
+    features: Tensor  # [B, network.feature_size], for a critic
+
+
+class PolicyGradientModule(LightningModule, ABC):
+    """Trains one stage. A task supplies `act` and `rewards`; neither may wait for the host or branch on a tensor."""
+
+    rewards: ClassVar[dict[str, Callable[[Batch, Tensor], Tensor]]]  # batch, outcomes -> [B, A] between 0 and 1
+
+    @abstractmethod
+    def act(self, network: Any, batch: Batch) -> Act: ...
+
+    def __init__(self, session: Session, stage: str) -> None:
+        super().__init__()
+        self.automatic_optimization = False
+        self.session = session
+        self.stage_name = stage
+        self.stage = session.plan.stages[stage]
+        self.settings = session.plan.trainer
+        self.network: Any = session.network.train()
+        reseed(self.device, session.plan.seed, stage, "method")
+        self.method = build_method(self.stage, self.network.feature_size)
+        self.anchor = copy.deepcopy(self.network).eval() if self.stage.objective.kl else None
+        # A supervised stage has no reward, yet its samples and diagnostics are shown with one.
+        self.reward_settings = self.stage.reward or RewardSettings(weights={session.spec.rewards[0]: 1.0})
+        self.user_reward = UserReward(self.reward_settings.function) if self.reward_settings.function else None
+        self.earlier_steps = 0  # in the stages before this one
+        self.series_names: list[str] = []
+        self.unread: list[Tensor] = []  # one row of series per step, still on the device
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        """Lightning calls this once the module is on its device, so everything that a graph reads is made here."""
+        device, on_gpu = self.device, self.device.type == "cuda"
+        self.corpus = self.session.corpus("train").to(device)
+        self.schedule = Schedule(self.session.plan, self.stage_name, self.corpus, device, self.global_rank)
+        trained = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
+        self.weights = FlatWeights(
+            [parameter for parameter in trained if parameter.ndim > 1],
+            [parameter for parameter in trained if parameter.ndim <= 1] + list(self.method.parameters()),
+        )
+        # Tensors, because a graph would freeze a Python number without any error.
+        self.learning_rate, self.average_share = torch.zeros((), device=device), torch.zeros((), device=device)
+        self.rows = self.schedule.largest().parts[0].clone()
+        self.totals = torch.empty(0, device=device)
+        decays = zip(self.weights.groups, (self.settings.weight_decay, 0.0), strict=True)
+        self.optimizer = torch.optim.AdamW(
+            [{"params": [group], "weight_decay": decay} for group, decay in decays if group.numel()],
+            lr=self.learning_rate,
+            fused=True,
+            capturable=on_gpu,
+        )
+        self.replay = Replayer(on_gpu and self.settings.graphs)
+        return self.optimizer
+
+    def training_step(self, step: int, *_: Any) -> None:
+        self.schedule.reseed(step)
+        self.learning_rate.fill_(self.schedule.learning_rate(step))
+        # The average starts with a short memory, so that it forgets the starting weights.
+        seen = self.earlier_steps + step
+        self.average_share.fill_(1 - min(self.settings.average_decay, (1 + seen) / (10 + seen)))
+        self._accumulate(self.schedule.work(step))
+        if self.settings.processes > 1:
+            distributed.all_reduce(self.weights.gradient)
+            distributed.all_reduce(self.totals)
+        self.replay("update", self._update)
+        self.unread.append(self.latest.clone())
+
+    def try_largest_batch(self) -> None:
+        """Meet a lack of memory now and not an hour in. It also shows which series this method logs."""
+        work = self.schedule.largest()
+        self._accumulate(work)
+        if self.replay.enabled:
+            # Record its graph, then pass once more as each new shape will: eagerly, beside the graphs' memory.
+            self._accumulate(work)
+            self._add_gradient(work.widths)
+        self.weights.gradient.zero_()
+        self.totals.zero_()
+
+    def reward(self, batch: Batch, examples: Callable[[], Sequence[Any]]) -> Reward:
+        """The stage's reward for this batch. `examples` is called only if a reward needs them on the host."""
+        settings, task = self.reward_settings, self.session.task
+
+        def from_user(function: UserReward, outcomes: Tensor) -> Tensor:
+            own = examples()
+            texts = [prediction[task.output] for row in task.predictions(own, batch, outcomes) for prediction in row]
+            repeated = [example for example in own for _ in range(outcomes.shape[1])]
+            values = function(texts, [task.references(example) for example in repeated], repeated)
+            return torch.tensor(values, device=outcomes.device).view(outcomes.shape[:2])
+
+        @torch.autocast(self.device.type, enabled=False)
+        def weighted(outcomes: Tensor) -> Tensor:
+            terms = [weight * self.rewards[name](batch, outcomes) for name, weight in settings.weights.items()]
+            if self.user_reward:
+                terms.append(settings.function_weight * from_user(self.user_reward, outcomes))
+            return sum(terms[1:], terms[0])
+
+        return weighted
+
+    def training_examples(self, rows: Tensor) -> list[Any]:
+        return [self.session.examples("train")[row] for row in rows.tolist()]
+
+    def snapshot(self) -> dict[str, Any]:
+        with self.weights.averaged():
+            average = trained_weights(self.network)
+        return {
+            "weights": trained_weights(self.network),
+            "average": average,
+            "anchor": trained_weights(self.anchor) if self.anchor else None,
+            "method": trained_weights(self.method),
+            "optimizer": self.optimizer.state_dict()["state"],
+        }
+
+    def restore(self, snapshot: dict[str, Any], same_stage: bool) -> None:
+        """Go on from a snapshot. From an earlier stage's, only the network's weights and their average are kept."""
+        load_weights(self.network, snapshot["average"])
+        self.weights.average.copy_(self.weights.values)
+        load_weights(self.network, snapshot["weights"])
+        if self.anchor:
+            load_weights(self.anchor, snapshot["anchor" if same_stage else "weights"])
+        if same_stage:
+            load_weights(self.method, snapshot["method"])
+            self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": snapshot["optimizer"]})
+            for group in self.optimizer.param_groups:
+                group["lr"] = self.learning_rate  # loading replaced it with a copy
+
+    def _accumulate(self, work: Work) -> None:
+        step = partial(self._add_gradient, work.widths)
+        for part in work.parts:
+            self.rows.copy_(part)
+            if self.user_reward:
+                step()
+            else:
+                self.replay(work.widths, step)
+
+    def _add_gradient(self, widths: Widths) -> None:
+        rows, real = self.rows
+        batch = self.corpus.batch(rows, widths)
+        compiling = self.settings.compile and self.device.type == "cuda"
+        with autocast(self.device, self.settings.precision):
+            with torch.no_grad():
+                reference = self.act(self.anchor, batch).policy if self.anchor else None
+            with fusing(compiling):
+                act = self.act(self.network, batch)
+                reward = self.reward(batch, partial(self.training_examples, rows))
+                loss = self.method(
+                    act.policy, reward, supervised=act.supervised, features=act.features, reference=reference
+                )
+        self.weights.add_gradient_of((loss.per_example * real).sum())
+        totals = (torch.stack([torch.ones_like(loss.per_example), *loss.series.values()]).detach() * real).sum(1)
+        if not self.series_names:
+            self.series_names = ["examples", *loss.series, "gradient_norm"]
+            self.totals, self.latest = torch.zeros_like(totals), totals.new_zeros(len(self.series_names))
+        self.totals += totals
+
+    @torch.no_grad()
+    def _update(self) -> None:
+        # Dividing only here, by the count over all parts and processes, makes every split of a batch equivalent.
+        examples = self.totals[:1]
+        means = self.totals[1:] / examples
+        norm = torch.linalg.vector_norm(self.weights.gradient) / examples
+        self.weights.gradient.mul_((self.settings.gradient_clip / norm).clamp_max(1) / examples)
+        self.optimizer.step()
+        self.method.after_update(dict(zip(self.series_names[1:], means, strict=False)).get("reward"))
+        self.weights.average.lerp_(self.weights.values, self.average_share)
+        self.latest.copy_(torch.cat([examples, means, norm]))
+        self.weights.gradient.zero_()
+        self.totals.zero_()

@@ -1,0 +1,172 @@
+"""What happens between steps: logging, validation, checkpoints and stopping."""
+
+import signal
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+import torch
+from pytorch_lightning import Callback
+from tqdm import tqdm
+
+from rlnlp.errors import DivergedError
+from rlnlp.training.checkpoints import load_checkpoint, save_checkpoint, trained_weights
+from rlnlp.training.evaluation import predict
+from rlnlp.training.module import PolicyGradientModule
+from rlnlp.training.probes import measure_gradients
+from rlnlp.training.progress import Position
+
+# Above this share of examples with no advantage, over this many logged rows in a row, RL has little to learn from.
+_STALLED_SHARE, _STALLED_ROWS = 0.98, 5
+
+
+class Monitor(Callback):
+    """`on_rows` is called whenever the run's series have grown."""
+
+    def __init__(self, module: PolicyGradientModule, on_rows: Callable[[], None]) -> None:
+        self.module = module
+        self.session = module.session
+        self.run = module.session.run
+        self.on_rows = on_rows
+        self.position = Position(module.stage_name)
+        self.stop_signal = 0
+        self._stalled_rows = 0
+        self._last = load_checkpoint(path) if (path := self.run.checkpoint("last")).exists() else None
+        if self._last:
+            saved = Position(**self._last["position"])
+            self.position = saved if saved.stage == module.stage_name else saved.next_stage(module.stage_name)
+
+    def on_train_start(self, *_: Any) -> None:
+        module, position = self.module, self.position
+        self._clock = self._saved_at = time.perf_counter()
+        self._leads = module.global_rank == 0
+        # In place of Lightning's handlers, which stop in mid-step or exit with 0.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self._ask_to_stop)
+        if self._last:
+            module.restore(self._last, same_stage=self._last["position"]["stage"] == position.stage)
+            self._last = None
+        module.earlier_steps = position.earlier_steps
+        self._bar = tqdm(
+            desc=position.stage,
+            total=module.schedule.steps,
+            initial=position.step,
+            unit="step",
+            disable=not self._leads,
+            leave=False,
+            dynamic_ncols=True,
+            mininterval=0.2 if sys.stderr.isatty() else 30,
+        )
+        self._shown: dict[str, str] = {}
+        module.try_largest_batch()
+
+    def on_train_batch_end(self, trainer: Any, *_: Any) -> None:
+        position, schedule, plan = self.position, self.module.schedule, self.session.plan
+        position.step += 1
+        self._bar.update()
+        interval = max(1, round(plan.trainer.validate_every * schedule.steps_per_epoch))
+        validating = position.step % interval == 0 or position.step == schedule.steps
+        logging = validating or position.step % plan.runtime.log_every == 0
+        if not logging and plan.trainer.processes > 1:
+            return  # agreeing on the clock and on signals would make every step wait
+        overdue = time.perf_counter() - self._saved_at > 60 * plan.runtime.checkpoint_minutes
+        overdue, stop_signal = self._agree(overdue, self.stop_signal)
+        if logging or overdue or stop_signal:
+            row = self._read_series()
+            if validating:
+                row |= self._validate() | measure_gradients(self.module)
+            self._log(row)
+        if position.finished or overdue or stop_signal:
+            self._save()
+        if position.finished or stop_signal:
+            self.stop_signal = stop_signal
+            trainer.should_stop = True
+
+    def close(self) -> None:
+        if hasattr(self, "_bar"):
+            self._bar.close()
+
+    def _ask_to_stop(self, number: int, _: Any) -> None:
+        if self.stop_signal and number == signal.SIGINT and self.session.plan.trainer.processes == 1:
+            raise KeyboardInterrupt
+        self.stop_signal = number
+
+    def _agree(self, *flags: int) -> list[int]:
+        if self.session.plan.trainer.processes == 1:
+            return list(flags)
+        shared = torch.tensor(flags, dtype=torch.long, device=self.module.device)
+        torch.distributed.all_reduce(shared, torch.distributed.ReduceOp.MAX)
+        return shared.tolist()
+
+    def _read_series(self) -> dict[str, float]:
+        """Means since the last row. Nothing is validated or saved before this has found them all finite."""
+        steps = torch.stack(self.module.unread).cpu().double()
+        self.module.unread.clear()
+        names = self.module.series_names
+        if not steps.isfinite().all():
+            step, column = (~steps.isfinite()).nonzero()[0].tolist()
+            raise DivergedError(
+                f"train/{names[column]} became {steps[step, column].item()} at step "
+                f"{self.position.step - len(steps) + step + 1} of stage {self.position.stage}. "
+                f"Try a lower stages.{self.position.stage}.learning_rate."
+            )
+        examples = steps[:, 0]
+        means = (examples @ steps / examples.sum()).tolist()
+        row = {f"train/{name}": mean for name, mean in zip(names[1:], means[1:], strict=True)}
+        row["train/learning_rate"] = self.module.schedule.learning_rate(self.position.step - 1)
+        row["train/examples_per_second"] = examples.sum().item() / self._tick()
+        return row
+
+    def _validate(self) -> dict[str, float]:
+        module, position, session, settings = self.module, self.position, self.session, self.session.plan.trainer
+        if not module.weights.average.isfinite().all():
+            raise DivergedError(f"The weights became non-finite at step {position.step} of stage {position.stage}.")
+        examples = session.examples("validation")
+        with module.weights.averaged():
+            predictions = predict(
+                session.task, module.network, session.corpus("validation"), examples, settings, settings.processes > 1
+            )
+            scores = session.task.score(predictions, examples)
+            score = scores[session.task.headline]
+            best = score if position.best_score is None else max(score, position.best_score)
+            if self._leads and (score == best or settings.keep == "last"):
+                contents = {"weights": trained_weights(module.network), "stage": position.stage, "step": position.step}
+                save_checkpoint(self.run.checkpoint("best"), contents)
+        position.stale_validations = position.stale_validations + 1 if best == position.best_score else 0
+        position.best_score = best
+        position.finished = position.step == module.schedule.steps or position.stale_validations == settings.patience
+        self._shown[f"val/{session.task.headline}"] = f"{score:.1f}"
+        return {f"val/{name}": value for name, value in scores.items()}
+
+    def _log(self, row: dict[str, float]) -> None:
+        position = self.position
+        self._tick()
+        position.series_rows += 1
+        if not self._leads:
+            return
+        where = {"step": position.earlier_steps + position.step, "stage": position.stage, "seconds": position.seconds}
+        self.run.append_series(where | row)
+        self.on_rows()
+        self._shown |= {k: f"{row[f'train/{k}']:.3f}" for k in ("loss/supervised", "reward") if f"train/{k}" in row}
+        self._bar.set_postfix(self._shown, refresh=False)
+        stalled = row.get("train/zero_advantage", 0) > _STALLED_SHARE and row["train/loss/rl"] > 1 - _STALLED_SHARE
+        self._stalled_rows = self._stalled_rows + 1 if stalled else 0
+        if self._stalled_rows == _STALLED_ROWS:
+            self._bar.write(
+                "Note: almost every example's advantages are zero, so RL has little to learn from. "
+                "Try more samples, objective.entropy or a warm start.",
+                file=sys.stderr,
+            )
+
+    def _save(self) -> None:
+        if self._leads:
+            save_checkpoint(self.run.checkpoint("last"), self.module.snapshot() | {"position": asdict(self.position)})
+        self._saved_at = time.perf_counter()
+
+    def _tick(self) -> float:
+        """Seconds since the last call, which are added to the run's."""
+        earlier, self._clock = self._clock, time.perf_counter()
+        self.position.seconds += self._clock - earlier
+        return self._clock - earlier

@@ -1,0 +1,127 @@
+"""From a plan's data settings to encoded splits in the cache."""
+
+import hashlib
+import json
+from collections import Counter
+from dataclasses import dataclass, fields
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from rlnlp.data.cache import Cache, code_digest, digest, link_tree
+from rlnlp.data.corpus import Corpus
+from rlnlp.data.files import Reading, fingerprint
+from rlnlp.errors import UserError
+from rlnlp.runs.atomic import read_json, write_json
+from rlnlp.runs.folder import RunFolder
+from rlnlp.runs.plan import DataSettings, DemoData, FileData, Plan
+from rlnlp.training.spec import TaskSpec
+from rlnlp.training.task import SPLITS, Task
+
+
+@dataclass(frozen=True)
+class Prepared:
+    path: Path
+
+    @property
+    def assets(self) -> Path:
+        return self.path / "model"
+
+    def summary(self) -> dict[str, Any]:
+        """`examples` and `data` (counts and fingerprints, by split), `assets` (a fingerprint) and `notes`."""
+        return read_json(self.path / "summary.json")
+
+    def corpus(self, split: str) -> Corpus:
+        return Corpus.load(self.path / f"{split}.pt")
+
+    def examples(self, split: str, task: Task) -> list[Any]:
+        return [task.example_class(*row) for row in torch.load(self.path / f"{split}.examples.pt", weights_only=True)]
+
+
+def prepare(plan: Plan, spec: TaskSpec) -> Prepared:
+    cache = Cache(Path(plan.runtime.cache_dir).expanduser())
+    data = spec.data_settings(plan.data)
+    task = spec.task(plan.model, Path())
+    paths = task.locate(data, cache) if isinstance(data, FileData) else {}
+    inherited = RunFolder.open(plan.init_from).model if plan.init_from else None
+    key = {
+        "task": plan.task,
+        "files": {name: fingerprint(path) for name, path in paths.items()},
+        "data": data.model_dump(mode="json", exclude={"name", "downloads", *SPLITS, *paths}),
+        "limit": plan.limit.examples,
+        "encoding": task.settings.encoding(),
+        "assets": _tree_fingerprint(inherited) if inherited else task.identify_assets(),
+        "code": code_digest(
+            "rlnlp.data", "rlnlp.metrics", "rlnlp.nn", __name__, type(task).__module__.rpartition(".")[0]
+        ),
+    }
+
+    def build(folder: Path) -> None:
+        task = spec.task(plan.model, Prepared(folder).assets)
+        splits = _read(task, data, paths, plan.limit.examples)
+        task.folder.mkdir()
+        if inherited:
+            link_tree(inherited, task.folder)
+        else:
+            task.save_assets(splits["train"].examples, cache)
+        _write(task, splits, folder, digest({"assets": key["assets"]}))
+
+    return Prepared(cache.entry("prepared", key, build))
+
+
+def split_by_document(task: Task, examples: list[Any], share: float) -> tuple[list[Any], list[Any]]:
+    """Training and validation examples. The split depends on the documents alone, not on the seed or their order."""
+    documents = [task.document(example) for example in examples]
+    sizes = Counter(documents)
+    if len(sizes) < 2:
+        raise UserError("The training data is a single document, so none can be held out. Give data.validation=FILE.")
+    held_out, count = set(), 0
+    for document in sorted(sizes, key=lambda text: hashlib.sha256(text.encode()).digest())[:-1]:
+        if count >= share * len(examples):
+            break
+        held_out.add(document)
+        count += sizes[document]
+    sides: tuple[list[Any], list[Any]] = ([], [])
+    for example, document in zip(examples, documents, strict=True):
+        sides[document in held_out].append(example)
+    return sides
+
+
+def _read(task: Task, data: DataSettings, paths: dict[str, Path], limit: int | None) -> dict[str, Reading]:
+    if isinstance(data, DemoData):
+        counts = {split: getattr(data, f"{split}_examples") for split in SPLITS}
+        splits = {split: Reading(task.demo(n, SPLITS.index(split)), []) for split, n in counts.items() if n}
+    else:
+        assert isinstance(data, FileData)
+        splits = task.read_splits(data, paths)
+        for split, reading in splits.items():
+            if split != "train" and reading.examples == splits["train"].examples:
+                raise UserError(f"data.{split} holds the same examples as data.train, so its score would mean nothing.")
+        if "validation" not in splits:
+            train, validation = split_by_document(task, splits["train"].examples, data.validation_share)
+            splits |= {"train": Reading(train, splits["train"].notes), "validation": Reading(validation, [])}
+    train, notes = task.trainable(splits["train"].examples[:limit])
+    splits["train"] = Reading(train, splits["train"].notes + notes)
+    if not train:
+        raise UserError(f"No example is left to train on: {'; '.join(splits['train'].notes)}.")
+    return {split: Reading(splits[split].examples[:limit], splits[split].notes) for split in SPLITS if split in splits}
+
+
+def _write(task: Task, splits: dict[str, Reading], folder: Path, assets: str) -> None:
+    as_row = attrgetter(*(field.name for field in fields(task.example_class)))
+    summary: dict[str, Any] = {"examples": {}, "data": {}, "assets": assets, "notes": []}
+    for split, (examples, notes) in splits.items():
+        corpus = task.encode(examples)
+        corpus.save(folder / f"{split}.pt")
+        rows = [as_row(example) for example in examples]
+        torch.save(rows, folder / f"{split}.examples.pt")
+        summary["examples"][split] = len(examples)
+        summary["data"][split] = hashlib.sha256(json.dumps(rows).encode()).hexdigest()
+        summary["notes"] += [f"{split}: {note}" for note in notes + corpus.notes]
+    write_json(folder / "summary.json", summary)
+
+
+def _tree_fingerprint(folder: Path) -> str:
+    return digest({str(path.relative_to(folder)): fingerprint(path) for path in folder.rglob("*") if path.is_file()})

@@ -1,0 +1,105 @@
+"""What a task brings besides its Lightning module: reading, encoding, a network, decoding and scoring."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
+
+from torch import Tensor, nn
+
+from rlnlp.data.cache import Cache
+from rlnlp.data.corpus import Batch, Corpus
+from rlnlp.data.downloads import Source, download
+from rlnlp.data.files import Reading, Record
+from rlnlp.errors import UserError
+from rlnlp.runs.plan import Download, FileData, ModelSettings
+
+Example = TypeVar("Example")
+Model = TypeVar("Model", bound=ModelSettings)
+Prediction = dict[str, Any]
+
+SPLITS = ("train", "validation", "test")
+
+
+class Task(ABC, Generic[Example, Model]):
+    """`folder` holds the model's assets: whatever it needs besides trained weights, such as a vocabulary."""
+
+    example_class: ClassVar[type]  # a dataclass of plain values, with an `id`
+    output: ClassVar[str]  # the key of a prediction that holds its text
+    headline: ClassVar[str]  # the score that picks checkpoints; higher is better
+    scorer: ClassVar[dict[str, Any]]  # runs are only compared if this agrees
+
+    def __init__(self, settings: Model, folder: Path) -> None:
+        self.settings = settings
+        self.folder = folder
+
+    @abstractmethod
+    def read(self, path: Path, labelled: bool) -> Reading[Example]: ...
+
+    @abstractmethod
+    def parse(self, records: Iterable[Record], labelled: bool) -> Reading[Example]:
+        """The same as `read`, for records that are already in memory."""
+
+    @abstractmethod
+    def demo(self, count: int, seed: int) -> list[Example]: ...
+
+    @abstractmethod
+    def document(self, example: Example) -> str:
+        """Examples of one document stay on one side when validation data is split off."""
+
+    def locate(self, data: FileData, cache: Cache) -> dict[str, Path]:
+        """The files that the data comes from, downloaded if need be."""
+        paths = {}
+        for split in SPLITS:
+            if local := getattr(data, split):
+                paths[split] = Path(local).expanduser()
+            elif split in data.downloads:
+                paths[split] = fetch(data.downloads[split], cache)
+        if "train" not in paths:
+            raise UserError(f"data={data.name} needs data.train=FILE.")
+        return paths
+
+    def read_splits(self, data: FileData, paths: dict[str, Path]) -> dict[str, Reading[Example]]:
+        """The examples in the files that `locate` found, by split."""
+        return {split: self.read(path, labelled=True) for split, path in paths.items()}
+
+    def trainable(self, examples: list[Example]) -> Reading[Example]:
+        """The training examples as they are trained on. Other splits are always scored whole."""
+        return Reading(examples, [])
+
+    def identify_assets(self) -> Any:
+        """Plain values that change when something that `save_assets` reads from outside does."""
+        return None
+
+    @abstractmethod
+    def save_assets(self, train: Sequence[Example], cache: Cache) -> None:
+        """Fill `folder`, with nothing that runs code when it is read."""
+
+    @abstractmethod
+    def encode(self, examples: Sequence[Example]) -> Corpus: ...
+
+    @abstractmethod
+    def network(self) -> nn.Module:
+        """A fresh network. Parameters that need no gradient come from the assets, and stay out of checkpoints."""
+
+    @abstractmethod
+    def decode(self, network: Any, batch: Batch) -> Tensor:
+        """The outcomes [B, 1, ...] to report."""
+
+    @abstractmethod
+    def predictions(self, examples: Sequence[Example], batch: Batch, outcomes: Tensor) -> list[list[Prediction]]:
+        """What each of the outcomes [B, A, ...] says."""
+
+    @abstractmethod
+    def references(self, example: Example) -> list[Any]: ...
+
+    @abstractmethod
+    def prompt(self, example: Example) -> str:
+        """The input in one line, to show beside sample outputs."""
+
+    @abstractmethod
+    def score(self, predictions: Sequence[Prediction], examples: Sequence[Example]) -> dict[str, float]: ...
+
+
+def fetch(wanted: Download, cache: Cache) -> Path:
+    return download(wanted.file, [Source(mirror.url, mirror.sha256) for mirror in wanted.mirrors], cache)

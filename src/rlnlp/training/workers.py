@@ -1,0 +1,83 @@
+"""Several processes for one run. Each starts from the run's plan, so none of them replays the command line."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from multiprocessing.queues import SimpleQueue
+
+import torch
+from pytorch_lightning.plugins.environments import LightningEnvironment, SLURMEnvironment
+from torch import distributed, multiprocessing
+
+from rlnlp.errors import Interrupted, UserError
+from rlnlp.training.progress import unfinished_stages
+from rlnlp.training.session import Session
+from rlnlp.training.stage import train_stage
+
+
+def node_rank() -> int:
+    return int(os.environ.get("NODE_RANK") or os.environ.get("SLURM_NODEID") or 0)
+
+
+def train_in_workers(session: Session, stages: list[str], on_rows: Callable[[], None]) -> None:
+    """Start this node's processes and wait for them to train those stages."""
+    settings = session.plan.trainer
+    errors = multiprocessing.get_context("spawn").SimpleQueue()
+    fresh = Session(session.plan, session.spec, session.run, session.prepared)
+    threads = settings.threads or max(1, torch.get_num_threads() // settings.devices)
+    arguments = (fresh, stages, _meeting_place(settings.num_nodes), threads, errors)
+    workers = multiprocessing.start_processes(_work, arguments, settings.devices, join=False)
+
+    def pass_on(number: int, _: object) -> None:
+        for process in workers.processes:
+            if process.is_alive():
+                os.kill(process.pid, number)
+
+    handlers = {number: signal.signal(number, pass_on) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        while not workers.join(timeout=2, grace_period=10):
+            on_rows()
+    except multiprocessing.ProcessExitedException as error:
+        if errors.empty() and -error.exit_code in handlers:
+            raise Interrupted(-error.exit_code, session.run.path) from None
+        raise (error if errors.empty() else errors.get()) from None
+    except multiprocessing.ProcessRaisedException as error:
+        raise (error if errors.empty() else errors.get()) from None
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+def _meeting_place(nodes: int) -> dict[str, str]:
+    if nodes == 1:
+        return {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(LightningEnvironment().main_port), "NODE_RANK": "0"}
+    if "SLURM_JOB_ID" not in os.environ and not {"MASTER_ADDR", "MASTER_PORT", "NODE_RANK"} <= os.environ.keys():
+        raise UserError("Outside Slurm, trainer.num_nodes needs MASTER_ADDR, MASTER_PORT and NODE_RANK on each node.")
+    cluster = SLURMEnvironment() if "SLURM_JOB_ID" in os.environ else LightningEnvironment()
+    return {"MASTER_ADDR": cluster.main_address, "MASTER_PORT": str(cluster.main_port), "NODE_RANK": str(node_rank())}
+
+
+def _work(
+    local_rank: int, session: Session, stages: list[str], place: dict[str, str], threads: int, errors: SimpleQueue
+) -> None:
+    os.environ.update(place, LOCAL_RANK=str(local_rank))
+    torch.set_num_threads(threads)
+    settings = session.plan.trainer
+    rank = node_rank() * settings.devices + local_rank
+    on_gpu = session.device.type == "cuda"
+    if on_gpu:
+        torch.cuda.set_device(local_rank)
+    distributed.init_process_group("nccl" if on_gpu else "gloo", rank=rank, world_size=settings.processes)
+    try:
+        # A worker can outlive a killed parent for a moment, so it holds a lock of its own.
+        with session.run.locked(f"worker{rank}"):
+            for stage in stages:
+                distributed.barrier()  # the leader has written what the others are about to read
+                if stage in unfinished_stages(session.plan, session.run):
+                    train_stage(session, stage)
+    except (UserError, Interrupted) as error:
+        errors.put(error)
+        sys.exit(1)
+    finally:
+        distributed.destroy_process_group()

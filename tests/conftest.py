@@ -1,0 +1,26 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RLNLP_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def real_data():
+    return Path(os.environ["RLNLP_TEST_DATA"])
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("real_data") and not os.environ.get("RLNLP_TEST_DATA"):
+        pytest.skip("RLNLP_TEST_DATA is not set")
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("no CUDA device")

@@ -1,0 +1,43 @@
+"""Ways for a test to run the program."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from rlnlp.cli import main
+from rlnlp.cli.composing import plans_for
+from rlnlp.data.cache import link_tree
+from rlnlp.runs.folder import RunFolder
+from rlnlp.tasks import find_task
+from rlnlp.training.checkpoints import load_checkpoint
+from rlnlp.training.prepare import prepare
+from rlnlp.training.session import Session
+
+RUN_PY = Path(__file__).parents[1] / "run.py"
+TINY = ["data.train_examples=96", "data.validation_examples=24", "trainer.batch_size=16", "trainer.threads=1"]
+TINY_DCN = ["task=dcnplus", *TINY, "model.hidden=8", "model.pool=2"]
+
+
+def train(folder, *overrides):
+    """Train in this process, which must succeed."""
+    assert main([*overrides, f"hydra.run.dir='{folder}'"]) == 0
+    return RunFolder(folder)
+
+
+def command(*arguments, **options):
+    """Run the program in a process of its own."""
+    return subprocess.run([sys.executable, RUN_PY, *map(str, arguments)], capture_output=True, text=True, **options)
+
+
+def final_weights(run, which="weights"):
+    return load_checkpoint(run.checkpoint("last"))[which]
+
+
+def open_session(folder, *overrides):
+    """A run that is ready to train, for tests that look inside."""
+    (plan,) = plans_for(list(overrides))
+    spec, run = find_task(plan.task), RunFolder(folder)
+    prepared = prepare(plan, spec)
+    link_tree(prepared.assets, run.model)
+    run.checkpoint("last").parent.mkdir()
+    return Session(plan, spec, run, prepared)
