@@ -88,10 +88,10 @@ def write_run(path, overrides, outcome, samples=4, runtime=None, diagnostics=Fal
 
 def write_sweep(path, outcomes, first_seed=0, **options):
     """`outcomes` maps a setting's overrides, such as "baseline=none model=rnn", to one outcome per seed."""
-    jobs = []
+    sweep = SweepFolder(path)
+    sweep.create([])
     for setting, per_seed in outcomes.items():
         for seed, outcome in enumerate(per_seed, first_seed):
             overrides = ["task=babi", *setting.split(" "), f"seed={seed}"]
-            jobs.append(Job(write_run(path / str(len(jobs)), overrides, outcome, **options), overrides))
-    SweepFolder(path).create(jobs)
+            sweep.add(Job(write_run(path / str(len(sweep.jobs())), overrides, outcome, **options), overrides))
     return path
