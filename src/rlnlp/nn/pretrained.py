@@ -50,8 +50,9 @@ def save_encoder(name_or_folder: str, folder: Path) -> None:
 
 def load_encoder(folder: Path) -> nn.Module:
     """The saved model, in evaluation mode. Reads neither the network nor a pickle."""
-    _read_config(folder)
-    return _load_model(str(folder), local_files_only=True, use_safetensors=True)
+    # ALBERT's activation is the tanh approximation of GELU, spelt out in eight kernels. PyTorch has it as one.
+    fused = {"hidden_act": "gelu_pytorch_tanh"} if _read_config(folder).get("hidden_act") == "gelu_new" else {}
+    return _load_model(str(folder), local_files_only=True, use_safetensors=True, **fused)
 
 
 def load_tokenizer(folder: Path) -> Tokenizer:
@@ -129,7 +130,7 @@ def _read_config(folder: Path) -> dict[str, Any]:
         raise UserError(f"Could not read {folder / 'config.json'}: {error}") from error
 
 
-def _load_model(source: str, **options: bool) -> Any:
+def _load_model(source: str, **options: Any) -> Any:
     # An absent pooler is drawn at random. That must not make a run depend on whether its cache was warm.
     with _loading(source) as transformers, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)

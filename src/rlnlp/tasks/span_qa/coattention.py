@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from rlnlp.nn.dropout import SequenceDropout
 from rlnlp.nn.recurrent import MaskedLSTM
 
 
@@ -46,7 +47,7 @@ class CoattentionEncoder(nn.Module):
         self.question_projection = nn.Linear(first.size, first.size)
         self.attentions = nn.ModuleList(Coattention(first.size) for _ in range(layers))
         self.fusion = MaskedLSTM(3 * layers * first.size, hidden)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = SequenceDropout(dropout)
 
     def forward(self, context: Tensor, question: Tensor, context_mask: Tensor, question_mask: Tensor) -> Tensor:
         """-> [B, M, 2 x hidden]"""
@@ -57,5 +58,5 @@ class CoattentionEncoder(nn.Module):
                 question = self.question_projection(question).tanh()
             attended = attention(context, question, context_mask, question_mask)
             outputs += [context, attended.question_summary, attended.coattention]
-            context, question = attended.question_summary, attended.context_summary
+            context, question = self.dropout(attended.question_summary), self.dropout(attended.context_summary)
         return self.dropout(self.fusion(self.dropout(torch.cat(outputs, -1)), context_mask))

@@ -1,4 +1,4 @@
-"""A frozen Hugging Face encoder in CoVe's place. It reads the question and the context together, as it was trained to."""
+"""A frozen Hugging Face encoder in CoVe's place. It reads the question and the context together."""
 
 from collections.abc import Sequence
 from itertools import groupby

@@ -81,7 +81,7 @@ class Trajectory(Policy):
         return -log_probs.gather(2, targets)[..., 0].where(active, 0).sum(1)
 
     def table(self) -> TablePolicy:
-        """The greedy run's last step. A table from a sampled run would depend on the action that it is a baseline for."""
+        """The greedy run's last step. A sampled run's would depend on the action that it is a baseline for."""
         return span_table(*self._last_greedy_step(), self._settings.max_answer_tokens)
 
     def best_span(self) -> Tensor:

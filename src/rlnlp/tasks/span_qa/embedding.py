@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from rlnlp.data.corpus import Batch
+from rlnlp.nn.dropout import SequenceDropout
 from rlnlp.tasks.span_qa.contextual import ContextualVectors
 
 # Whether the token occurs in the other text as written, lower-cased and by its stem; capital, all capitals, digit.
@@ -19,7 +20,7 @@ class TokenInputs(nn.Module):
         super().__init__()
         self.contextual = ContextualVectors(encoder) if encoder else None
         self.word_features = word_features
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = SequenceDropout(dropout)
         self.word_dropout = word_dropout
         self.size = vector_size + (self.contextual.size if self.contextual else 0) + _WORD_FEATURES * word_features
 

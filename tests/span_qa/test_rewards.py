@@ -1,0 +1,143 @@
+"""The device rewards against the official scorer, on the text that each span decodes to."""
+
+import random
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rlnlp import core
+from rlnlp.data.buckets import Buckets
+from rlnlp.metrics import squad_exact_match, squad_f1
+from rlnlp.tasks.span_qa import encoding, rewards
+from rlnlp.tasks.span_qa.reader import Question, read_questions
+from rlnlp.tasks.span_qa.spans import as_spans, span_table
+from rlnlp.tasks.span_qa.task import SpanQA
+
+
+class NoVectors:
+    def lookup(self, words):
+        return torch.zeros(len(words), 1)
+
+
+def question(context, *references, start=-1, end=-1):
+    return Question("id", context, "What?", references, start, end)
+
+
+def batch_of(questions, longest=30):
+    corpus = encoding.encode(questions, NoVectors(), None, longest)
+    numbers, widths = Buckets(corpus).rows(np.arange(len(questions)))
+    return corpus.batch(torch.from_numpy(numbers), widths)
+
+
+def assert_every_span_is_scored_officially(questions, longest):
+    batch = batch_of(questions, longest)
+    uniform = batch["context_mask"].float().log().log_softmax(1)
+    spans = span_table(uniform, uniform, longest).outcomes
+    texts = SpanQA.predictions(None, questions, batch, spans)
+    for reward, official in [(rewards.f1, squad_f1), (rewards.exact_match, squad_exact_match)]:
+        wanted = [[official(p["answer"], q.references) for p in row] for q, row in zip(questions, texts, strict=True)]
+        torch.testing.assert_close(reward(batch, spans), torch.tensor(wanted, dtype=torch.float32), atol=1e-6, rtol=0)
+
+
+def test_the_worked_case():
+    words = [f"w{number}" for number in range(12)]
+    batch = batch_of([question(" ".join(words), " ".join(words[3:10]))])
+    greedy, sample = [4, 6], [8, 9]
+    policy = core.TablePolicy(torch.tensor([[1.0, 0.0]]), outcomes=torch.tensor([[greedy, sample]]))
+    rollout = policy.score(torch.tensor([[[1]]]))
+
+    def reward(spans):
+        return rewards.f1(batch, spans)
+
+    assert reward(policy.outcomes)[0].tolist() == pytest.approx([0.6, 4 / 9])
+    trial = core.Trial(policy, reward, rollout, reward(rollout.outcomes))
+    assert core.SelfCritical()(trial).advantages.item() == pytest.approx(-0.156, abs=5e-4)
+    credit = core.DynamicCritical()(trial)
+    assert credit.advantages.item() == pytest.approx(0.156, abs=5e-4)
+    assert credit.log_probs == policy.greedy().log_probs
+
+
+def test_words_count_and_not_positions():
+    batch = batch_of([question("Paris is not Rome , but Paris", "Paris", start=0, end=5)])
+    assert rewards.f1(batch, torch.tensor([[[6, 6], [0, 6], [3, 3]]]))[0].tolist() == pytest.approx([1, 2 / 7, 0])
+
+
+def test_a_backward_or_overlong_pair_is_the_empty_answer():
+    spans = as_spans(torch.tensor([[2, 0, 0]]), torch.tensor([[1, 3, 2]]), longest=3)
+    assert spans.tolist() == [[[0, -1], [0, -1], [0, 2]]]
+    assert rewards.f1(batch_of([question("b c d e", "b c d")]), spans).tolist() == [[0, 0, 1]]
+
+
+def test_the_table_holds_all_the_probability_of_independent_draws():
+    start, end = torch.randn(2, 1, 5, dtype=torch.float64, generator=torch.Generator().manual_seed(0)).log_softmax(-1)
+    rollout, mass = span_table(start, end, longest=2).rows()
+    found, wanted = {}, {}
+    for span, probability in zip(rollout.outcomes[0].tolist(), mass[0].tolist(), strict=True):
+        found[tuple(span)] = found.get(tuple(span), 0) + probability
+    for first, last in np.ndindex(5, 5):
+        span = (first, last) if last - first in (0, 1) else (0, -1)
+        wanted[span] = wanted.get(span, 0) + (start[0, first] + end[0, last]).exp().item()
+    assert found == pytest.approx(wanted, abs=1e-12)
+
+
+def test_hard_cases_of_the_official_normalisation():
+    assert_every_span_is_scored_officially(
+        [
+            question("The U.S.-led force, led by the U.S., left.", "U.S.-led force", "the US"),
+            question("very very good , very good", "very good very", "good very"),
+            question("x–the–y a.m. t.he (a) “the” snake_case", "x– –y", "am"),
+            question(". , the", "."),
+            question("one", "one"),
+        ],
+        longest=30,
+    )
+
+
+def test_counts_survive_more_repeats_than_a_byte_holds():
+    assert_every_span_is_scored_officially([question("go " * 300 + "stop", "go go stop")], longest=5)
+
+
+_TEXT = st.lists(st.sampled_from([*"ab.-–_ ΣİÉ\u00a0\n", " ", "the", "an", "The", "b b"]), min_size=1, max_size=14)
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(
+    st.lists(st.tuples(_TEXT, st.lists(_TEXT, max_size=2), st.integers(0, 9)), min_size=1, max_size=3),
+    st.integers(1, 8),
+)
+def test_any_text_is_scored_officially(rows, longest):
+    questions = [
+        question("".join(parts) + " z", "".join(parts[cut : cut + 4]), *map("".join, others))
+        for parts, others, cut in rows
+    ]
+    assert_every_span_is_scored_officially(questions, longest)
+
+
+@pytest.mark.real_data
+def test_real_questions_are_scored_officially(real_data):
+    questions = read_questions(real_data / "qa" / "dev-v1.1.json.xz", labelled=True).examples
+    assert_every_span_is_scored_officially(random.Random(0).sample(questions, 25), longest=30)
+
+
+@pytest.mark.real_data
+def test_real_gold_spans_cover_their_answers(real_data):
+    questions = read_questions(real_data / "qa" / "dev-v1.1.json.xz", labelled=True).examples[:2000]
+    batch = batch_of(questions)
+    for source, (gold,) in zip(
+        questions, SpanQA.predictions(None, questions, batch, batch["gold"][:, None]), strict=True
+    ):
+        assert gold["start"] <= source.start < source.end <= gold["end"]
+        assert source.context[gold["start"] : source.start].strip(" ").isalnum() or gold["start"] == source.start
+
+
+def test_long_training_contexts_are_cut_around_the_answer():
+    context = " ".join(f"w{number}" for number in range(100))
+    spans = [(context.index(f"w{n} w{n + 1}"), len(f"w{n} w{n + 1}")) for n in (0, 37, 98)]
+    questions = [question(context, context[a : a + n], start=a, end=a + n) for a, n in spans]
+    kept, notes = encoding.trainable([*questions, question("no answer here", "absent")], max_words=20)
+    assert [short.context[short.start : short.end] for short in kept] == ["w0 w1", "w37 w38", "w98 w99"]
+    assert [len(short.context.split()) for short in kept] == [20, 20, 20]
+    assert [note.split()[0] for note in notes] == ["1", "3"]

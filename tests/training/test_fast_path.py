@@ -1,0 +1,76 @@
+"""The step can be captured as a CUDA graph, and replaying it changes nothing."""
+
+import pytest
+import torch
+from host_sync import no_host_sync
+from running import TINY_DCN, open_session
+from tiny_encoder import save_tiny_encoder
+
+from rlnlp.training.choices import BASELINES
+from rlnlp.training.stage import build_module
+
+METHODS = [
+    *(f"baseline={name}" for name in BASELINES),
+    "estimator=exact reward=exact_match objective=mixed",
+    "objective=rl objective.entropy=0.01 objective.kl=0.1 trainer.accumulate=2",
+    "objective=supervised model.encoder={encoder}",
+]
+
+
+def ready_module(folder, method, *overrides):
+    encoder = save_tiny_encoder(folder / "encoder") if "encoder" in method else None
+    session = open_session(
+        folder / "run", *TINY_DCN, "model.dropout=0.1", *method.format(encoder=encoder).split(), *overrides
+    )
+    module = build_module(session, "main").to(session.device)
+    module.configure_optimizers()
+    module.try_largest_batch()
+    return module
+
+
+def series_over(module, steps):
+    for step in range(steps):
+        module.training_step(step)
+    return torch.stack(module.unread)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_step_never_waits_for_the_host(tmp_path, method):
+    module = ready_module(tmp_path, method, "trainer.accelerator=cpu")
+    # On the CPU the optimiser reads its learning rate as a number. On a GPU it is the capturable one.
+    module.optimizer.step = lambda: None
+    with no_host_sync():
+        series = series_over(module, 2)
+    assert series.isfinite().all()
+    assert series[0, module.series_names.index("gradient_norm")] > 0
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("method", METHODS)
+def test_replay_matches_eager_across_buckets_while_the_schedule_moves(tmp_path, method):
+    settings = [
+        "stages.main.steps=50",
+        "stages.main.learning_rate=1e-3",
+        "trainer.precision=float32",
+        "trainer.compile=false",
+    ]
+    eager, replayed = (
+        ready_module(tmp_path / flag, method, *settings, f"trainer.graphs={flag}") for flag in ("false", "true")
+    )
+    start = eager.weights.values.clone()
+    wanted, found = series_over(eager, 50), series_over(replayed, 50)
+    assert len(replayed.replay.graphs) >= 3
+    # Atomic additions come in no fixed order, and a last-bit difference can tip one argmax in hundreds.
+    assert torch.isclose(found, wanted, atol=1e-3, rtol=1e-3).all(1).float().mean() >= 0.8
+    assert (replayed.weights.average - eager.weights.average).norm() < 0.05 * (eager.weights.average - start).norm()
+
+
+@pytest.mark.gpu
+def test_compiling_leaves_the_gradient_as_it_was(tmp_path):
+    gradients = []
+    for flag in ("false", "true"):
+        module = ready_module(tmp_path / flag, "model.pool=4", "trainer.precision=float32", f"trainer.compile={flag}")
+        module.schedule.reseed(0)
+        module._accumulate(module.schedule.work(0))
+        gradients.append(module.weights.gradient)
+    assert (gradients[0] - gradients[1]).norm() < 1e-2 * gradients[0].norm()
