@@ -1,0 +1,1 @@
+"""Question answering on the bAbI tasks (Weston et al. 2015)."""

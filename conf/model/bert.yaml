@@ -1,0 +1,17 @@
+# A Hugging Face encoder, fine-tuned to choose a bAbI answer. docs/babi.md explains each setting.
+name: bert
+encoder: ${.sizes.${size}.encoder}
+dropout: 0.1
+max_pieces: 512
+
+sizes:
+  small:
+    encoder: google/bert_uncased_L-2_H-128_A-2
+    batch_size: 32
+    learning_rate: 0.0005
+    epochs: 4
+  paper:
+    encoder: google-bert/bert-base-uncased
+    batch_size: 32
+    learning_rate: 0.00003
+    epochs: 20

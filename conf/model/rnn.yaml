@@ -1,0 +1,12 @@
+# The LSTM baseline with a plain tanh cell.
+defaults:
+  - lstm
+  - _self_
+
+name: rnn
+
+sizes:
+  small:
+    learning_rate: 0.003
+  paper:
+    learning_rate: 0.002

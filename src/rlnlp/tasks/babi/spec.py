@@ -1,0 +1,80 @@
+"""The bAbI models' and data's settings, and what the task offers."""
+
+from typing import Any, ClassVar, Literal
+
+from pydantic import Field, PositiveInt, field_validator
+
+from rlnlp.runs.plan import DemoData, FileData, ModelSettings, Share
+from rlnlp.training.spec import TaskSpec
+
+TASK_NUMBERS = range(1, 21)
+
+
+class BabiData(FileData):
+    tasks: list[int]
+    variant: Literal["1k", "10k"]
+    path: str | None
+
+    @field_validator("tasks", mode="before")
+    @classmethod
+    def _task_numbers(cls, value: Any) -> list[int]:
+        if value == "all":
+            return list(TASK_NUMBERS)
+        numbers = value if isinstance(value, list) else [value]
+        if not numbers or any(type(number) is not int or number not in TASK_NUMBERS for number in numbers):
+            raise ValueError(f"expected a number from 1 to 20, a list such as [1,2], or all, but got {value}")
+        return sorted(set(numbers))
+
+    @field_validator("train", "validation", "test")
+    @classmethod
+    def _no_single_files(cls, value: str | None) -> None:
+        if value is not None:
+            raise ValueError("data=babi reads data.path. For files of your own, use data=files")
+
+
+class RecurrentSettings(ModelSettings):
+    encoding_keys: ClassVar[set[str]] = {"question_first", "max_words"}
+
+    name: Literal["rnn", "lstm"]
+    embedding: PositiveInt
+    hidden: PositiveInt
+    layers: PositiveInt
+    dropout: Share
+    question_first: bool
+    max_words: PositiveInt
+
+
+class BertSettings(ModelSettings):
+    encoding_keys: ClassVar[set[str]] = {"encoder", "max_pieces"}
+
+    encoder: str
+    dropout: Share
+    max_pieces: int = Field(ge=8)
+
+
+class MemorySettings(ModelSettings):
+    encoding_keys: ClassVar[set[str]] = {"memories"}
+
+    hidden: PositiveInt
+    hops: PositiveInt
+    memories: PositiveInt
+
+
+BabiSettings = RecurrentSettings | BertSettings | MemorySettings
+
+BABI = TaskSpec(
+    name="babi",
+    task_class="rlnlp.tasks.babi.task:Babi",
+    module_class="rlnlp.tasks.babi.module:BabiModule",
+    models={
+        "lstm": RecurrentSettings,
+        "rnn": RecurrentSettings,
+        "bert": BertSettings,
+        "memory_network": MemorySettings,
+    },
+    data={"demo": DemoData, "babi": BabiData, "files": FileData},
+    rewards=("accuracy",),
+    objective="supervised",
+    baseline="expected",
+    learns_from_reward_alone=True,
+)

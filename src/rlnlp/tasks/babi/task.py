@@ -1,0 +1,118 @@
+"""bAbI's data, networks and scores."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean
+from typing import Any, ClassVar
+
+from torch import Tensor
+
+from rlnlp.data.cache import Cache
+from rlnlp.data.corpus import Batch, Corpus
+from rlnlp.data.files import Reading, Record
+from rlnlp.nn.pretrained import identify_encoder, save_encoder
+from rlnlp.runs.plan import FileData
+from rlnlp.tasks.babi import encoding, release
+from rlnlp.tasks.babi.bert import BertReader
+from rlnlp.tasks.babi.classifier import Classifier
+from rlnlp.tasks.babi.demo import demo_questions
+from rlnlp.tasks.babi.memory import MemoryNetwork
+from rlnlp.tasks.babi.reader import Question, parse_rows, read_questions
+from rlnlp.tasks.babi.recurrent import RecurrentReader
+from rlnlp.tasks.babi.spec import BabiData, BabiSettings, BertSettings, MemorySettings
+from rlnlp.tasks.babi.vocabulary import Vocabulary
+from rlnlp.training.prepare import split_by_document
+from rlnlp.training.task import SPLITS, Prediction, Task, fetch
+
+
+class Babi(Task[Question, BabiSettings]):
+    example_class = Question
+    output = "answer"
+    headline = "accuracy"
+    scorer: ClassVar = {"name": "babi-accuracy"}
+
+    def read(self, path: Path, labelled: bool) -> Reading[Question]:
+        return Reading(read_questions(path, labelled), [])
+
+    def parse(self, records: Iterable[Record], labelled: bool) -> Reading[Question]:
+        return Reading(parse_rows(records, labelled), [])
+
+    def demo(self, count: int, seed: int) -> list[Question]:
+        return demo_questions(count, seed)
+
+    def document(self, example: Question) -> str:
+        return example.document
+
+    def locate(self, data: FileData, cache: Cache) -> dict[str, Path]:
+        if not isinstance(data, BabiData):
+            return super().locate(data, cache)
+        path = Path(data.path).expanduser() if data.path else fetch(data.downloads["archive"], cache)
+        if path.is_dir():
+            return {"/".join(part): file for part, file in release.find_files(path, data).items()}
+        return {"path": path}
+
+    def read_splits(self, data: FileData, paths: dict[str, Path]) -> dict[str, Reading[Question]]:
+        if not isinstance(data, BabiData):
+            return super().read_splits(data, paths)
+        splits: dict[str, Reading[Question]] = {split: Reading([], []) for split in SPLITS}
+        source = paths.get("path") or Path(str(data.path)).expanduser()
+        for part, questions in release.read_release(source, data).items():
+            if part.split == "train":
+                # Task by task, so that a task holds out the same stories whether it is trained alone or jointly.
+                questions, held_out = split_by_document(self, questions, data.validation_share)
+                splits["validation"].examples.extend(held_out)
+            splits[part.split].examples.extend(questions)
+        return splits
+
+    def identify_assets(self) -> Any:
+        return identify_encoder(self.settings.encoder) if isinstance(self.settings, BertSettings) else None
+
+    def save_assets(self, train: Sequence[Question], cache: Cache) -> None:
+        Vocabulary.of(train).save(self.folder)
+        if isinstance(self.settings, BertSettings):
+            save_encoder(self.settings.encoder, self.folder / "encoder")
+
+    def encode(self, examples: Sequence[Question]) -> Corpus:
+        if isinstance(self.settings, BertSettings):
+            return encoding.as_pieces(examples, self._vocabulary, self.settings, self.folder / "encoder")
+        if isinstance(self.settings, MemorySettings):
+            return encoding.as_memories(examples, self._vocabulary, self.settings)
+        return encoding.as_words(examples, self._vocabulary, self.settings)
+
+    def network(self) -> Classifier:
+        words, answers = len(self._vocabulary.words), len(self._vocabulary.answers)
+        if isinstance(self.settings, BertSettings):
+            return BertReader(self.settings, self.folder / "encoder", answers)
+        if isinstance(self.settings, MemorySettings):
+            return MemoryNetwork(self.settings, words, answers)
+        return RecurrentReader(self.settings, words, answers)
+
+    def decode(self, network: Classifier, batch: Batch) -> Tensor:
+        return network(batch).argmax(1)[:, None, None]
+
+    def predictions(self, examples: Sequence[Question], batch: Batch, outcomes: Tensor) -> list[list[Prediction]]:
+        return [[{"answer": self._vocabulary.answers[number]} for number in row] for row in outcomes[..., 0].tolist()]
+
+    def references(self, example: Question) -> list[str]:
+        return [example.answer] if example.answer else []
+
+    def prompt(self, example: Question) -> str:
+        return " ".join([*example.story, example.question])
+
+    def score(self, predictions: Sequence[Prediction], examples: Sequence[Question]) -> dict[str, float]:
+        by_task: defaultdict[str, list[bool]] = defaultdict(list)
+        for prediction, example in zip(predictions, examples, strict=True):
+            by_task[example.task].append(prediction["answer"] == example.answer)
+        scores = {
+            "accuracy": [right for answers in by_task.values() for right in answers],
+            "majority": [self._vocabulary.majority_answer(example.task) == example.answer for example in examples],
+        }
+        if len(by_task) > 1:
+            scores |= {f"accuracy/{task}": answers for task, answers in by_task.items()}
+        return {name: 100 * fmean(answers) for name, answers in scores.items()}
+
+    @cached_property
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary.load(self.folder)
