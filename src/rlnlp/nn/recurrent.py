@@ -24,7 +24,7 @@ class MaskedLSTM(nn.Module):
     def forward(self, inputs: Tensor, mask: Tensor) -> Tensor:
         """[B, N, inputs] -> [B, N, size]"""
         device = inputs.device.type
-        dtype = self.lstm.weight_ih_l0.dtype
+        dtype = next(self.parameters()).dtype
         if torch.is_autocast_enabled(device):
             dtype = torch.get_autocast_dtype(device)
         shutter = (~mask[..., None] * _SHUT).to(dtype).expand(-1, -1, self._extra)

@@ -4,7 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, cast
 
 import torch
 from pytorch_lightning import LightningModule
@@ -48,9 +48,9 @@ class PolicyGradientModule(LightningModule, ABC):
         self.stage_name = stage
         self.stage = session.plan.stages[stage]
         self.settings = session.plan.trainer
-        self.network: Any = session.network.train()
+        self.network = session.network.train()
         reseed(self.device, session.plan.seed, stage, "method")
-        self.method = build_method(self.stage, self.network.feature_size)
+        self.method = build_method(self.stage, cast(int, self.network.feature_size))
         self.anchor = copy.deepcopy(self.network).eval() if self.stage.objective.kl else None
         # A supervised stage has no reward, yet its samples and diagnostics are shown with one.
         self.reward_settings = self.stage.reward or RewardSettings(weights={session.spec.rewards[0]: 1.0})

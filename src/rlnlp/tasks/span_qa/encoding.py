@@ -1,5 +1,6 @@
 """Questions as tensors."""
 
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -37,12 +38,12 @@ def trainable(questions: list[Question], max_words: int) -> Reading[Question]:
 def _crop(question: Question, max_words: int) -> Question:
     if len(question.context) < 2 * max_words or len(question.context.split()) <= max_words:
         return question
-    starts, ends = np.array([match.span() for match in CHUNK.finditer(question.context)]).T
-    first, last = np.searchsorted(ends, question.start, "right"), np.searchsorted(starts, question.end) - 1
+    starts, ends = zip(*(match.span() for match in CHUNK.finditer(question.context)), strict=True)
+    first, last = bisect_right(ends, question.start), bisect_left(starts, question.end) - 1
     # Varied by the offset, or the model would learn that answers lie in the middle.
     lead = question.start % max(1, max_words - (last - first))
     first = max(0, min(first - lead, len(starts) - max_words))
-    begin, end = int(starts[first]), int(ends[max(last, first + max_words - 1)])
+    begin, end = starts[first], ends[max(last, first + max_words - 1)]
     return replace(
         question, context=question.context[begin:end], start=question.start - begin, end=question.end - begin
     )

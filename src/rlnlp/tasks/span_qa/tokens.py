@@ -81,7 +81,7 @@ class Tokenized:
 
     def _analyse(self, chunk: str) -> tuple[list[tuple[int, ...]], list[int]]:
         spans = [match.span() for match in _TOKEN.finditer(chunk)]
-        rows = []
+        rows: list[tuple[int, ...]] = []
         for index, (start, end) in enumerate(spans):
             rows.append(
                 (self._vocabulary[chunk[start:end]], start, end, len(self._fragments), index, len(spans) - index - 1)

@@ -1,0 +1,102 @@
+"""From what a user types to a plan, through the real configs."""
+
+import pytest
+
+from rlnlp.cli.composing import plans_for
+from rlnlp.errors import UserError
+from rlnlp.training.choices import BASELINES, OBJECTIVES
+from rlnlp.training.methods import build_method
+
+
+def plan_of(text):
+    (plan,) = plans_for(text.split())
+    return plan
+
+
+def method_of(text):
+    stage = plan_of(text).stages["main"]
+    return (
+        stage.objective.name,
+        stage.estimator and (stage.estimator.name, stage.estimator.samples),
+        stage.baseline and stage.baseline.name,
+        stage.reward and stage.reward.weights,
+    )
+
+
+@pytest.mark.parametrize(
+    ("typed", "method"),
+    [
+        ("task=dcnplus", ("uncertainty", ("sampled", 1), "self_critical", {"f1": 1})),
+        ("task=dcnplus estimator=exact", ("uncertainty", ("exact", None), None, {"f1": 1})),
+        ("task=dcnplus baseline=leave_one_out", ("uncertainty", ("sampled", 4), "leave_one_out", {"f1": 1})),
+        ("task=dcnplus baseline=none estimator.samples=3", ("uncertainty", ("sampled", 3), "none", {"f1": 1})),
+        ("task=dcnplus reward=exact_match objective=rl", ("rl", ("sampled", 1), "self_critical", {"exact_match": 1})),
+        ("task=dcnplus objective.rl_weight=0.9", ("mixed", ("sampled", 1), "self_critical", {"f1": 1})),
+        ("task=dcnplus objective=supervised", ("supervised", None, None, None)),
+        ("task=dcnplus reward.function=mine.py:f", ("uncertainty", ("sampled", 1), "self_critical", {})),
+        (
+            "task=dcnplus reward=f1 +reward.weights.exact_match=0.5",
+            ("uncertainty", ("sampled", 1), "self_critical", {"f1": 1, "exact_match": 0.5}),
+        ),
+        ("task=babi", ("supervised", None, None, None)),
+        ("task=babi baseline=none", ("rl", ("sampled", 1), "none", {"accuracy": 1})),
+        ("task=babi estimator=exact", ("rl", ("exact", None), None, {"accuracy": 1})),
+    ],
+)
+def test_defaults_give_way_to_choices(typed, method):
+    assert method_of(typed) == method
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [
+        ("seed=1", "dcnplus"),
+        ("task=dcn", "There is no task=dcn. Choose from: .*dcnplus"),
+        ("task=dcnplus baseline=greedy", "Choose from: .*self_critical"),
+        ("task=dcnplus estimator=exact baseline=learned", "works with estimator=sampled"),
+        ("task=dcnplus estimator=exact estimator.samples=4", "works with estimator=sampled"),
+        ("task=dcnplus baseline=leave_one_out estimator.samples=1", "samples=2 or more.*self_critical"),
+        ("task=dcnplus objective=supervised baseline=none", "baseline=none does not apply.*mixed"),
+        ("task=dcnplus objective=supervised reward=f1", "reward=f1 does not apply"),
+        ("task=dcnplus objective=rl objective.rl_weight=0.5", "works with objective=mixed"),
+        ("task=dcnplus baseline=learned stages.warm_start.steps=5 stages.main.steps=0", "would be ignored"),
+        ("task=dcnplus reward=accuracy", "Choose from: f1, exact_match"),
+        ("task=dcnplus model=lstm", "Choose from: dcnplus, dcn"),
+        ("task=dcnplus data=babi", "Choose from: demo, squad, files"),
+        ("task=dcnplus data=files", "needs data.train"),
+        ("task=dcnplus data.train=a.json", "Add data=files"),
+        ("task=dcnplus size=huge", "small, paper"),
+        ("task=dcnplus model.hiden=3", "model.hiden is not a setting"),
+        ("task=dcnplus +model.hiden=3", "model.hiden is not a setting"),
+        ("task=dcnplus +speed=3", "speed is not a setting"),
+        ("task=dcnplus model.hidden=-3", "model.hidden=-3: .*greater than 0"),
+        ("task=dcnplus seed=abc", "seed=abc"),
+        ("task=dcnplus estimator.samples=0", "samples=0"),
+        ("task=dcnplus model.pool=1", "model.pool=2 or more"),
+        ("task=dcnplus init_from=nowhere", "nowhere is not a run folder"),
+        ("task=dcnplus trainer.accumulate=64", "cannot be split"),
+    ],
+)
+def test_a_choice_that_cannot_apply_is_refused(typed, message):
+    with pytest.raises(UserError, match=f"(?s){message}"):
+        plans_for(typed.split())
+
+
+def test_every_baseline_and_objective_has_a_config_and_a_class():
+    rl_objectives = ",".join(name for name in OBJECTIVES if name != "supervised")
+    plans = plans_for(["task=dcnplus", f"baseline={','.join(BASELINES)}", f"objective={rl_objectives}"])
+    methods = [build_method(plan.stages["main"], feature_size=4) for plan in plans]
+    assert len({(type(method.baseline), type(method.objective)) for method in methods}) == 8 * 3
+
+
+def test_real_data_brings_the_papers_size_and_a_smoke_test_does_not():
+    assert plan_of("task=dcnplus data=squad").model["hidden"] == 200
+    assert plan_of("task=dcnplus data=squad debug=smoke").model == plan_of("task=dcnplus").model
+
+
+def test_a_warm_start_is_supervised_whatever_follows():
+    stages = plan_of("task=dcnplus objective=rl objective.kl=0.1 stages.warm_start.steps=3").stages
+    assert [(name, stage.objective.name, stage.objective.kl) for name, stage in stages.items()] == [
+        ("warm_start", "supervised", 0),
+        ("main", "rl", 0.1),
+    ]
