@@ -21,7 +21,7 @@ init_from: null
 size: ${data.size}
 
 objective: {name: null, rl_weight: null, entropy: 0.0, kl: 0.0}
-estimator: {name: null, samples: null}
+estimator: {name: null, samples: null, p: null, k: null}
 baseline: {name: null}
 reward: {weights: {}, function: null, function_weight: 1.0, function_best: 1.0}
 

@@ -11,8 +11,11 @@ if TYPE_CHECKING:
 __all__ = ["load", "metrics"]
 
 
-def load(run: str | Path, accelerator: str = "auto") -> "Model":
-    """The trained model in a run folder. `accelerator` is `auto`, `cpu` or `cuda`."""
+def load(run: str | Path, accelerator: str = "auto", **decoding: object) -> "Model":
+    """The trained model in a run folder. `accelerator` is `auto`, `cpu` or `cuda`.
+
+    `decoding` changes the model settings that only affect prediction, such as `trigram_blocking=True`.
+    """
     from rlnlp.model import Model
 
-    return Model(run, accelerator)
+    return Model(run, accelerator, **decoding)

@@ -20,11 +20,17 @@ _log = logging.getLogger("rlnlp")
 
 
 class Model:
-    def __init__(self, run: str | Path, accelerator: str = "auto") -> None:
+    def __init__(self, run: str | Path, accelerator: str = "auto", **decoding: object) -> None:
         folder = RunFolder.open(run)
         self.plan = folder.plan()
         weights = load_checkpoint(folder.checkpoint("best"))["weights"]
-        self.task = find_task(self.plan.task).task(self.plan.model, folder.model)
+        spec = find_task(self.plan.task)
+        changeable = spec.model_settings(self.plan.model).decoding_keys
+        if fixed := sorted(decoding.keys() - changeable):
+            raise UserError(
+                f"{fixed[0]} cannot be set after training. This model lets you set: {', '.join(sorted(changeable)) or 'nothing'}."
+            )
+        self.task = spec.task(self.plan.model | decoding, folder.model, self.plan.data)
         self.network = self.task.network().eval()
         load_weights(self.network, weights)
         self.network.to(choose_device(accelerator))

@@ -121,7 +121,7 @@ def test_a_non_finite_term_stops_the_run_and_is_named(tmp_path, capsys, monkeypa
         return torch.full(outcomes.shape[:2], math.nan if len(calls) == 4 else 0.5)
 
     calls = []
-    monkeypatch.setitem(SpanQAModule.rewards, "f1", fourth_reward_is_nan)
+    monkeypatch.setitem(SpanQA.rewards, "f1", fourth_reward_is_nan)
     # The first call is the trial of the largest batch.
     assert "train/reward became nan at step 3" in failure(tmp_path, capsys, *SHORT, "baseline=none")
     assert RunFolder(tmp_path).result()["diverged"]

@@ -22,27 +22,28 @@ USAGE = """Policy-gradient training for NLP.
   {program} report SWEEP...                  write report.html, report.md and results.csv
   {program} dashboard SWEEP                  save a Weights & Biases workspace
 
-  task       dcnplus, babi
-  model      dcnplus, dcn; for babi: rnn, lstm, bert, memory_network
-  data       demo, squad, babi, files (data.train=FILE data.validation=FILE data.test=FILE)
+  task       dcnplus, babi, refresh
+  model      dcnplus, dcn; for babi: rnn, lstm, bert, memory_network;
+             for refresh: refresh, pretrained, extract_scorer
+  data       demo, squad, babi, cnn_dailymail, files (data.train=FILE data.validation=FILE data.test=FILE)
   objective  supervised, rl, mixed, uncertainty
-  estimator  sampled (estimator.samples=N), exact
+  estimator  sampled (estimator.samples=N), exact, candidates
   baseline   none, moving_average, learned, self_critical, dynamic_critical,
              leave_one_out, group_normalized, expected
-  reward     f1, exact_match, accuracy, or reward.function=file.py:function
+  reward     f1, exact_match, accuracy, rouge, or reward.function=file.py:function
   others     seed=N  init_from=RUN  logger=wandb  diagnostics=gradient  debug=smoke  hydra.run.dir=FOLDER"""
 
 
 def predict(arguments: list[str]) -> int:
     options = _run_and_file("predict", arguments)
-    for row in rlnlp.load(options.run, options.accelerator).predict(options.file):
+    for row in rlnlp.load(options.run, options.accelerator, **dict(options.settings)).predict(options.file):
         print(json.dumps(row))
     return 0
 
 
 def evaluate(arguments: list[str]) -> int:
     options = _run_and_file("evaluate", arguments)
-    print(json.dumps(rlnlp.load(options.run, options.accelerator).evaluate(options.file)))
+    print(json.dumps(rlnlp.load(options.run, options.accelerator, **dict(options.settings)).evaluate(options.file)))
     return 0
 
 
@@ -52,8 +53,16 @@ def prepare(arguments: list[str]) -> int:
     plans = plans_for([argument for argument in arguments if argument not in ("-m", "--multirun")])
     from rlnlp.tasks import find_task
     from rlnlp.training.prepare import prepare as prepare_data
+    from rlnlp.training.targets import training_corpus
 
-    for prepared in dict.fromkeys(prepare_data(plan, find_task(plan.task)) for plan in plans):
+    entries = []
+    for plan in plans:
+        spec = find_task(plan.task)
+        prepared = prepare_data(plan, spec)
+        entries.append(prepared)
+        for stage in plan.stages.values():
+            training_corpus(plan, stage, spec.task(plan.model, prepared.assets), prepared)
+    for prepared in dict.fromkeys(entries):
         summary = prepared.summary()
         for note in summary["notes"]:
             say(f"Note: {note}")
@@ -98,10 +107,16 @@ def _parser(command: str) -> argparse.ArgumentParser:
     return argparse.ArgumentParser(prog=f"{program()} {command}")
 
 
+def _setting(text: str) -> tuple[str, str]:
+    key, _, value = text.partition("=")
+    return key.removeprefix("model."), value
+
+
 def _run_and_file(command: str, arguments: list[str]) -> argparse.Namespace:
     parser = _parser(command)
     parser.add_argument("run", help="a run folder")
     parser.add_argument("file", help="examples, in any format that the run's task reads")
+    parser.add_argument("settings", nargs="*", type=_setting, help="for example model.trigram_blocking=true")
     parser.add_argument("--accelerator", choices=("auto", "cpu", "cuda"), default="auto")
     return parser.parse_args(arguments)
 

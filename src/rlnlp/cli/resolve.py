@@ -5,9 +5,9 @@ from typing import Any
 
 from rlnlp.errors import UserError
 from rlnlp.runs.folder import RunFolder
-from rlnlp.runs.plan import Plan, Runtime, Stage
+from rlnlp.runs.plan import ModelSettings, Plan, Runtime, Stage
 from rlnlp.tasks import find_task
-from rlnlp.training.choices import BASELINES, ESTIMATORS, OBJECTIVES
+from rlnlp.training.choices import BASELINES, OBJECTIVES
 from rlnlp.training.spec import TaskSpec
 
 Config = dict[str, Any]
@@ -22,10 +22,11 @@ def resolve(config: Config, overrides: list[str]) -> Plan:
         raise UserError(f"{', '.join(sorted(unknown))} is not a setting here.")
     spec = find_task(config["task"])
     runtime = Runtime.checked({"directory": str(Path.cwd())} | {key: config[key] for key in _RUNTIME_KEYS})
+    model = _model(config, spec, overrides)
     plan = Plan.checked(
         {key: config[key] for key in ("task", "seed", "init_from", "trainer", "limit")}
-        | {"data": _data(config["data"], spec), "model": _model(config, spec, overrides)}
-        | {"stages": _stages(config, spec), "runtime": runtime, "overrides": overrides}
+        | {"data": _data(config["data"], spec), "model": model.model_dump(mode="json")}
+        | {"stages": _stages(config, spec, model), "runtime": runtime, "overrides": overrides}
     )
     parts = plan.trainer.processes * plan.trainer.accumulate
     if plan.trainer.batch_size < parts:
@@ -40,10 +41,10 @@ def _data(values: Config, spec: TaskSpec) -> Config:
     return data
 
 
-def _model(config: Config, spec: TaskSpec, overrides: list[str]) -> Config:
+def _model(config: Config, spec: TaskSpec, overrides: list[str]) -> ModelSettings:
     values = {key: value for key, value in config["model"].items() if key != "sizes"}
     if not config["init_from"]:
-        return spec.model_settings(values).model_dump(mode="json")
+        return spec.model_settings(values)
     source = RunFolder.open(str(config["init_from"])).plan()
     if source.task != spec.name:
         raise UserError(f"init_from={config['init_from']} was trained for task={source.task}, not task={spec.name}.")
@@ -55,12 +56,12 @@ def _model(config: Config, spec: TaskSpec, overrides: list[str]) -> Config:
     for key, value in ({"name": saved.name} | saved.encoding()).items():
         if (found := model.model_dump(mode="json")[key]) != value:
             raise UserError(f"init_from={config['init_from']} has model.{key}={value}, but this run has {found}.")
-    return model.model_dump(mode="json")
+    return model
 
 
-def _stages(config: Config, spec: TaskSpec) -> dict[str, Stage]:
+def _stages(config: Config, spec: TaskSpec, model: ModelSettings) -> dict[str, Stage]:
     """A stage that names its own objective keeps it. The others follow the user's choices."""
-    method = _method(config, spec)
+    method = _method(config, spec, model)
     stages = {}
     for name, values in config["stages"].items():
         if not isinstance(values, dict) or values.get("objective") not in (None, "supervised"):
@@ -76,7 +77,7 @@ def _stages(config: Config, spec: TaskSpec) -> dict[str, Stage]:
     return stages
 
 
-def _method(config: Config, spec: TaskSpec) -> Config:
+def _method(config: Config, spec: TaskSpec, model: ModelSettings) -> Config:
     objective, choices = config["objective"], _rl_choices(config)
     name = objective["name"]
     if name is None and objective["rl_weight"] is not None:
@@ -89,7 +90,7 @@ def _method(config: Config, spec: TaskSpec) -> Config:
     if name != "supervised":
         default_weight = {"rl_weight": 0.5} if name == "mixed" and objective["rl_weight"] is None else {}
         own = objective | {"name": name} | default_weight
-        return {"objective": own, "reward": _reward(config["reward"], spec)} | _estimator(config, spec)
+        return {"objective": own, "reward": _reward(config["reward"], spec)} | _estimator(config, spec, model)
     if choices:
         raise UserError(
             f"{choices[0]} does not apply to objective=supervised. It works with objective=rl, mixed or uncertainty."
@@ -102,26 +103,36 @@ def _rl_choices(config: Config) -> list[str]:
     chosen = {
         "baseline": config["baseline"]["name"],
         "estimator": config["estimator"]["name"],
-        "estimator.samples": config["estimator"]["samples"],
+        **{f"estimator.{key}": value for key, value in config["estimator"].items() if key != "name"},
         "reward": "+".join(config["reward"]["weights"]) or None,
         "reward.function": config["reward"]["function"],
     }
     return [f"{key}={value}" for key, value in chosen.items() if value is not None]
 
 
-def _estimator(config: Config, spec: TaskSpec) -> Config:
-    estimator, baseline = config["estimator"], config["baseline"]
-    name, samples = estimator["name"] or "sampled", estimator["samples"]
-    _check_known("estimator", name, ESTIMATORS)
-    if name == "exact":
-        if baseline["name"] not in (None, "none"):
-            raise UserError(
-                f"baseline={baseline['name']} does not apply to estimator=exact, which has no sampling noise to "
-                "reduce. It works with estimator=sampled."
-            )
-        if samples is not None:
-            raise UserError("estimator.samples does not apply to estimator=exact. It works with estimator=sampled.")
-        return {"estimator": estimator}
+def _estimator(config: Config, spec: TaskSpec, model: ModelSettings) -> Config:
+    estimator, baseline = config["estimator"], config["baseline"]["name"]
+    given = {key: value for key, value in estimator.items() if key != "name" and value is not None}
+    name = estimator["name"] or ("sampled" if baseline or "samples" in given else model.estimators[0])
+    if name not in model.estimators:
+        raise UserError(
+            f"estimator={name} does not apply to model={model.name}. Choose from: {', '.join(model.estimators)}."
+        )
+    for key, owner in {"samples": "sampled", "p": "candidates", "k": "candidates"}.items():
+        if key in given and name != owner:
+            raise UserError(f"estimator.{key} does not apply to estimator={name}. It works with estimator={owner}.")
+    if name == "sampled":
+        return _sampling(given, config["baseline"], spec)
+    if baseline and (name, baseline) != ("exact", "none"):
+        raise UserError(
+            f"baseline={baseline} does not apply to estimator={name}, which draws nothing from the policy. "
+            "It works with estimator=sampled."
+        )
+    return {"estimator": {"name": name} | ({"p": 10, "k": 5} if name == "candidates" else {}) | given}
+
+
+def _sampling(estimator: Config, baseline: Config, spec: TaskSpec) -> Config:
+    samples = estimator.get("samples")
     baseline = baseline | {"name": baseline["name"] or spec.baseline}
     _check_known("baseline", baseline["name"], BASELINES)
     facts = BASELINES[baseline["name"]]
@@ -132,7 +143,7 @@ def _estimator(config: Config, spec: TaskSpec) -> Config:
             f"With {samples}, choose from: {possible}."
         )
     samples = facts.default_samples if samples is None else samples
-    return {"estimator": estimator | {"name": name, "samples": samples}, "baseline": baseline}
+    return {"estimator": estimator | {"name": "sampled", "samples": samples}, "baseline": baseline}
 
 
 def _reward(reward: Config, spec: TaskSpec) -> Config:

@@ -15,14 +15,16 @@ from rlnlp.core.baselines import (
     SelfCritical,
     Trial,
 )
-from rlnlp.core.estimators import Estimator, Exact, Sampled
+from rlnlp.core.estimators import Candidates, Estimator, Exact, Sampled
 from rlnlp.core.loss import Term, policy_gradient_loss
 from rlnlp.core.method import Loss, Method
 from rlnlp.core.objectives import Mixed, Objective, Reinforcement, Supervised, Uncertainty
-from rlnlp.core.policies import Choose, Policy, Reward, Rollout, SubsetPolicy, TablePolicy
+from rlnlp.core.policies import Choose, Policy, Reward, Rollout, TablePolicy
+from rlnlp.core.subsets import SubsetPolicy
 
 __all__ = [
     "Baseline",
+    "Candidates",
     "Choose",
     "DynamicCritical",
     "Estimator",

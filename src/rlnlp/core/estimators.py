@@ -14,6 +14,7 @@ class Draw(NamedTuple):
     policy: Policy  # the distribution that the actions belong to
     rollout: Rollout
     mass: Tensor  # [B, A], summing to one per example
+    on_policy: bool = True
 
 
 class Estimator(ABC):
@@ -39,3 +40,18 @@ class Exact(Estimator):
     def __call__(self, policy: Policy) -> Draw:
         table = policy.table()
         return Draw(table, *table.rows())
+
+
+@dataclass(frozen=True)
+class Candidates(Estimator):
+    """REFRESH (Narayan et al. 2018): one of the policy's candidates, drawn uniformly whatever the model thinks.
+
+    Biased by design: this is cross-entropy weighted by reward, and not the gradient of the expected reward.
+    """
+
+    def __call__(self, policy: Policy) -> Draw:
+        rollout = policy.candidates()
+        examples, count, _ = rollout.log_probs.shape
+        drawn = torch.randint(count, (examples, 1, 1), device=rollout.log_probs.device)
+        rollout = Rollout(*(part.take_along_dim(drawn, 1) for part in rollout))
+        return Draw(policy, rollout, torch.ones_like(rollout.log_probs[..., 0]), on_policy=False)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from rlnlp.core.baselines import Baseline, NoBaseline, Trial
-from rlnlp.core.estimators import Draw, Estimator, Exact, Sampled
+from rlnlp.core.estimators import Candidates, Draw, Estimator, Exact, Sampled
 from rlnlp.core.loss import Term, policy_gradient_loss
 from rlnlp.core.objectives import Objective, Reinforcement
 from rlnlp.core.policies import Policy, Reward
@@ -34,8 +34,8 @@ class Method(nn.Module):
         self.objective = objective or Reinforcement()
         self.estimator = estimator or Sampled()
         self.baseline = baseline or NoBaseline()
-        if isinstance(self.estimator, Exact) and not isinstance(self.baseline, NoBaseline):
-            raise ValueError("the exact estimator takes no baseline")
+        if isinstance(self.estimator, Exact | Candidates) and not isinstance(self.baseline, NoBaseline):
+            raise ValueError(f"the {type(self.estimator).__name__.lower()} estimator takes no baseline")
         self.entropy = entropy
         self.kl = kl
         self.best_reward = best_reward
@@ -93,13 +93,14 @@ class Method(nn.Module):
         return term, [credit.loss]
 
     def _regularisers(self, draw: Draw, reference: Policy | None, series: dict[str, Tensor]) -> list[Tensor]:
-        entropy = draw.policy.entropy(draw.rollout)
+        own = draw.rollout if draw.on_policy else draw.policy.sample(1)
+        entropy = draw.policy.entropy(own)
         series["entropy"] = entropy.value
         losses = [-self.entropy * entropy.surrogate] if self.entropy else []
         if self.kl:
             if reference is None:
                 raise ValueError("the KL term needs a reference policy")
-            divergence = draw.policy.divergence(draw.rollout, reference)
+            divergence = draw.policy.divergence(own, reference)
             series["loss/kl"] = divergence.value
             losses.append(self.kl * divergence.surrogate)
         return losses

@@ -57,6 +57,10 @@ class Policy(ABC):
         """The policy as one choice among rows that can be summed over."""
         raise NotImplementedError(f"{type(self).__name__} has no table of actions to sum over")
 
+    def candidates(self) -> Rollout:
+        """Good actions that were found beforehand, as this policy scores them."""
+        raise NotImplementedError(f"this {type(self).__name__} was given no candidates")
+
     def entropy(self, rollout: Rollout) -> Term:
         """The entropy, estimated from this policy's own samples."""
         surprise = -rollout.log_probs.detach()
@@ -135,27 +139,3 @@ class TablePolicy(Policy):
         """Probabilities and their logarithms [B, V], the latter zero on forbidden rows because 0 x -inf is NaN."""
         log_probs = log_softmax(self.logits)
         return log_probs.exp(), log_probs.where(~log_probs.isneginf(), 0)
-
-
-class SubsetPolicy(Policy):
-    """`size` of V items, without replacement. Its outcome is their numbers [B, A, size], -1 once none is left.
-
-    A draw is scored in the order drawn (Plackett-Luce): scoring it sorted would bias the gradient.
-    """
-
-    def __init__(self, logits: Tensor, size: int, mask: Tensor | None = None) -> None:
-        self.logits = logits
-        self.size = size
-        self.mask = torch.ones_like(logits, dtype=torch.bool) if mask is None else mask
-
-    def unroll(self, choose: Choose, count: int) -> Tensor:
-        left = self.mask[:, None].expand(-1, count, -1)
-        items = []
-        for _ in range(self.size):
-            active = left.any(-1)
-            # An exhausted row keeps finite logits, so that its unused softmax is not NaN.
-            logits = self.logits[:, None].where(left, -torch.inf).where(active[..., None], 0)
-            item = choose(logits, active)
-            left = left.scatter(2, item[..., None], False)
-            items.append(item.where(active, -1))
-        return torch.stack(items, -1)

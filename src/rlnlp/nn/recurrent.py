@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+State = tuple[Tensor, Tensor]
+
 _SHUT = 1e4
 
 
@@ -23,6 +25,10 @@ class MaskedLSTM(nn.Module):
 
     def forward(self, inputs: Tensor, mask: Tensor) -> Tensor:
         """[B, N, inputs] -> [B, N, size]"""
+        return self.run(inputs, mask)[0]
+
+    def run(self, inputs: Tensor, mask: Tensor, state: State | None = None) -> tuple[Tensor, State]:
+        """Also gives the last state. Padding wipes a state, so that is of use only if the padding comes first."""
         device = inputs.device.type
         dtype = next(self.parameters()).dtype
         if torch.is_autocast_enabled(device):
@@ -33,10 +39,18 @@ class MaskedLSTM(nn.Module):
             (F.pad(weight, (0, self._extra), value=-1) if name.startswith("weight_ih") else weight).to(dtype)
             for name, weight in self.lstm.named_parameters()
         ]
-        state = inputs.new_zeros(1 + self.lstm.bidirectional, len(inputs), self.lstm.hidden_size)
+        zeros = inputs.new_zeros(1 + self.lstm.bidirectional, len(inputs), self.lstm.hidden_size)
         # Autocast would run cuDNN's LSTM in float16, whose gradients underflow without loss scaling.
         with torch.autocast(device, enabled=False):
-            outputs, _, _ = torch.lstm(
-                inputs, (state, state), weights, True, 1, 0.0, torch.is_grad_enabled(), self.lstm.bidirectional, True
+            outputs, hidden, cell = torch.lstm(
+                inputs,
+                state or (zeros, zeros),
+                weights,
+                True,
+                1,
+                0.0,
+                torch.is_grad_enabled(),
+                self.lstm.bidirectional,
+                True,
             )
-        return outputs
+        return outputs, (hidden, cell)

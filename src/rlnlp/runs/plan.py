@@ -44,6 +44,9 @@ def _explain(problem: Any, key: str) -> str:
 class ModelSettings(Settings):
     # The settings that prepared data depends on. Models that agree on them share it.
     encoding_keys: ClassVar[set[str]] = set()
+    # The settings that can be changed on a trained model.
+    decoding_keys: ClassVar[set[str]] = set()
+    estimators: ClassVar[tuple[str, ...]] = ("sampled", "exact")  # the default first
 
     name: str
 
@@ -89,6 +92,8 @@ class ObjectiveSettings(Settings):
 class EstimatorSettings(Settings):
     name: str
     samples: PositiveInt | None = None
+    p: int | None = Field(None, ge=1, le=16)  # candidates are the k best subsets of the p best items
+    k: PositiveInt | None = None
 
 
 class BaselineSettings(Settings):

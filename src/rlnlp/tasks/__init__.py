@@ -8,6 +8,7 @@ from rlnlp.training.spec import TaskSpec
 TASKS = {
     "dcnplus": "rlnlp.tasks.span_qa.spec:DCNPLUS",
     "babi": "rlnlp.tasks.babi.spec:BABI",
+    "refresh": "rlnlp.tasks.summarization.spec:REFRESH",
 }
 
 

@@ -22,7 +22,7 @@ BASELINES = {
     "group_normalized": BaselineFacts("GroupNormalized", unbiased=False, min_samples=2, default_samples=4),
     "expected": BaselineFacts("Expected"),
 }
-ESTIMATORS = {"sampled": "Sampled", "exact": "Exact"}
+ESTIMATORS = {"sampled": "Sampled", "exact": "Exact", "candidates": "Candidates"}
 OBJECTIVES = {"supervised": "Supervised", "rl": "Reinforcement", "mixed": "Mixed", "uncertainty": "Uncertainty"}
 
 
@@ -36,7 +36,11 @@ def describe_method(stage: Stage, exact_label: str) -> str:
         words.append(f"reward={'+'.join(terms)}")
     if stage.estimator and stage.baseline:
         label = "unbiased" if BASELINES[stage.baseline.name].unbiased else "biased by design"
-        words.append(f"estimator.samples={stage.estimator.samples} baseline={stage.baseline.name} ({label})")
+        words.append(f"estimator.samples={stage.estimator.samples} baseline={stage.baseline.name} (on-policy, {label})")
+    elif stage.estimator and stage.estimator.name == "candidates":
+        words.append(
+            f"estimator=candidates estimator.p={stage.estimator.p} estimator.k={stage.estimator.k} (biased by design)"
+        )
     elif stage.estimator:
         words.append(f"estimator={stage.estimator.name} ({exact_label})")
     return " ".join(words)

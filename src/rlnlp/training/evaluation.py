@@ -38,9 +38,10 @@ def predict(
     network.eval()
     for numbers, widths in islice(Buckets(corpus).in_order(batch_size), rank, None, processes):
         batch = corpus.batch(torch.from_numpy(numbers).to(device), widths)
+        own = [examples[number] for number in numbers]
         with autocast(device, trainer.precision):
-            outcomes = task.decode(network, batch)
-        predictions = task.predictions([examples[number] for number in numbers], batch, outcomes)
+            outcomes = task.decode(network, batch, own)
+        predictions = task.predictions(own, batch, outcomes)
         for number, (prediction,) in zip(numbers.tolist(), predictions, strict=True):
             found[number] = {"id": examples[number].id} | prediction
     network.train(was_training)

@@ -7,7 +7,9 @@ from rlnlp.training.choices import BASELINES, ESTIMATORS, OBJECTIVES
 
 def build_method(stage: Stage, feature_size: int) -> core.Method:
     objective = getattr(core, OBJECTIVES[stage.objective.name])(**_options(stage.objective, "entropy", "kl"))
-    estimator = stage.estimator and getattr(core, ESTIMATORS[stage.estimator.name])(**_options(stage.estimator))
+    estimator = stage.estimator and getattr(core, ESTIMATORS[stage.estimator.name])(
+        **_options(stage.estimator, "p", "k")
+    )
     return core.Method(
         objective,
         estimator or None,

@@ -2,26 +2,25 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, ClassVar, NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import torch
 from pytorch_lightning import LightningModule
 from torch import Tensor, distributed
 
-from rlnlp.core import Policy, Reward
+from rlnlp.core import Policy
 from rlnlp.data.buckets import Widths
 from rlnlp.data.corpus import Batch
 from rlnlp.nn.fusion import fusing
-from rlnlp.runs.plan import RewardSettings
 from rlnlp.training.checkpoints import load_weights, trained_weights
 from rlnlp.training.devices import autocast
 from rlnlp.training.methods import build_method
 from rlnlp.training.replay import Replayer
+from rlnlp.training.rewards import StageReward
 from rlnlp.training.schedule import Schedule, Work, reseed
 from rlnlp.training.session import Session
-from rlnlp.training.user_reward import UserReward
+from rlnlp.training.targets import training_corpus
 from rlnlp.training.weights import FlatWeights
 
 
@@ -29,14 +28,12 @@ class Act(NamedTuple):
     """What a network makes of a batch."""
 
     policy: Policy
-    supervised: Tensor  # [B] the task's own loss
+    supervised: Tensor | None  # [B] the task's own loss; a stage that has no use for it may go without
     features: Tensor  # [B, network.feature_size], for a critic
 
 
 class PolicyGradientModule(LightningModule, ABC):
-    """Trains one stage. A task supplies `act` and `rewards`; neither may wait for the host or branch on a tensor."""
-
-    rewards: ClassVar[dict[str, Callable[[Batch, Tensor], Tensor]]]  # batch, outcomes -> [B, A] between 0 and 1
+    """Trains one stage. A task supplies `act`, which must not wait for the host or branch on a tensor."""
 
     @abstractmethod
     def act(self, network: Any, batch: Batch) -> Act: ...
@@ -52,9 +49,7 @@ class PolicyGradientModule(LightningModule, ABC):
         reseed(self.device, session.plan.seed, stage, "method")
         self.method = build_method(self.stage, cast(int, self.network.feature_size))
         self.anchor = copy.deepcopy(self.network).eval() if self.stage.objective.kl else None
-        # A supervised stage has no reward, yet its samples and diagnostics are shown with one.
-        self.reward_settings = self.stage.reward or RewardSettings(weights={session.spec.rewards[0]: 1.0})
-        self.user_reward = UserReward(self.reward_settings.function) if self.reward_settings.function else None
+        self.reward = StageReward(session.task, self.stage)
         self.earlier_steps = 0  # in the stages before this one
         self.series_names: list[str] = []
         self.unread: list[Tensor] = []  # one row of series per step, still on the device
@@ -62,7 +57,9 @@ class PolicyGradientModule(LightningModule, ABC):
     def configure_optimizers(self) -> torch.optim.Optimizer:
         """Lightning calls this once the module is on its device, so everything that a graph reads is made here."""
         device, on_gpu = self.device, self.device.type == "cuda"
-        self.corpus = self.session.corpus("train").to(device)
+        self.corpus = training_corpus(self.session.plan, self.stage, self.session.task, self.session.prepared).to(
+            device
+        )
         self.schedule = Schedule(self.session.plan, self.stage_name, self.corpus, device, self.global_rank)
         trained = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
         self.weights = FlatWeights(
@@ -107,26 +104,6 @@ class PolicyGradientModule(LightningModule, ABC):
         self.weights.gradient.zero_()
         self.totals.zero_()
 
-    def reward(self, batch: Batch, examples: Callable[[], Sequence[Any]]) -> Reward:
-        """The stage's reward for this batch. `examples` is called only if a reward needs them on the host."""
-        settings, task = self.reward_settings, self.session.task
-
-        def from_user(function: UserReward, outcomes: Tensor) -> Tensor:
-            own = examples()
-            texts = [prediction[task.output] for row in task.predictions(own, batch, outcomes) for prediction in row]
-            repeated = [example for example in own for _ in range(outcomes.shape[1])]
-            values = function(texts, [task.references(example) for example in repeated], repeated)
-            return torch.tensor(values, device=outcomes.device).view(outcomes.shape[:2])
-
-        @torch.autocast(self.device.type, enabled=False)
-        def weighted(outcomes: Tensor) -> Tensor:
-            terms = [weight * self.rewards[name](batch, outcomes) for name, weight in settings.weights.items()]
-            if self.user_reward:
-                terms.append(settings.function_weight * from_user(self.user_reward, outcomes))
-            return sum(terms[1:], terms[0])
-
-        return weighted
-
     def training_examples(self, rows: Tensor) -> list[Any]:
         return [self.session.examples("train")[row] for row in rows.tolist()]
 
@@ -158,7 +135,7 @@ class PolicyGradientModule(LightningModule, ABC):
         step = partial(self._add_gradient, work.widths)
         for part in work.parts:
             self.rows.copy_(part)
-            if self.user_reward:
+            if self.reward.function:
                 step()
             else:
                 self.replay(work.widths, step)

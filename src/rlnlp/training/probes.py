@@ -24,7 +24,8 @@ def measure_gradients(module: PolicyGradientModule) -> dict[str, float]:
     settings = module.session.plan.runtime.diagnostics
     if settings is None or module.global_rank:
         return {}
-    numbers, widths = Buckets(module.corpus).shuffled(module.rows.shape[1], np.random.default_rng(0))[0]
+    batches = Buckets(module.corpus).shuffled(module.rows.shape[1], np.random.default_rng(0))
+    numbers, widths = max(batches, key=lambda batch: len(batch.numbers))  # not the epoch's short one
     rows = torch.from_numpy(numbers).to(module.device)
     batch = module.corpus.batch(rows, widths)
     reseed(module.device, module.session.plan.seed, "diagnostics")
@@ -62,12 +63,16 @@ def sample_outputs(module: PolicyGradientModule) -> list[Prediction]:
     reseed(module.device, session.plan.seed, "samples")
     network, reward = module.network.eval(), module.reward(batch, lambda: examples)
     rows: list[dict[str, Any]] = [
-        {"id": example.id, "input": task.prompt(example), "reference": task.references(example)[0]}
+        {"id": example.id, "input": task.prompt(example), "reference": _text(task.references(example)[0])}
         for example in examples
     ]
     drawn = module.act(network, batch).policy.sample(1).outcomes
-    for name, outcomes in {"greedy": task.decode(network, batch), "sample": drawn}.items():
+    for name, outcomes in {"greedy": task.decode(network, batch, examples), "sample": drawn}.items():
         predictions, rewards = task.predictions(examples, batch, outcomes), reward(outcomes)[:, 0].tolist()
         for row, (prediction,), value in zip(rows, predictions, rewards, strict=True):
-            row |= {name: prediction[task.output], f"{name}_reward": value}
+            row |= {name: _text(prediction[task.output]), f"{name}_reward": value}
     return rows
+
+
+def _text(output: str | list[str]) -> str:
+    return output if isinstance(output, str) else " ".join(output)

@@ -1,18 +1,19 @@
 """What a task brings besides its Lightning module: reading, encoding, a network, decoding and scoring."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from torch import Tensor, nn
 
+from rlnlp.core import Reward
 from rlnlp.data.cache import Cache
 from rlnlp.data.corpus import Batch, Corpus
 from rlnlp.data.downloads import Source, download
 from rlnlp.data.files import Reading, Record
 from rlnlp.errors import UserError
-from rlnlp.runs.plan import Download, FileData, ModelSettings
+from rlnlp.runs.plan import DataSettings, Download, FileData, ModelSettings, Stage
 
 Example = TypeVar("Example")
 Model = TypeVar("Model", bound=ModelSettings)
@@ -28,9 +29,12 @@ class Task(ABC, Generic[Example, Model]):
     output: ClassVar[str]  # the key of a prediction that holds its text
     headline: ClassVar[str]  # the score that picks checkpoints; higher is better
     scorer: ClassVar[dict[str, Any]]  # runs are only compared if this agrees
+    # Batch and outcomes -> [B, A] between 0 and 1, with no waiting for the host. The default comes first.
+    rewards: ClassVar[dict[str, Callable[[Batch, Tensor], Tensor]]]
 
-    def __init__(self, settings: Model, folder: Path) -> None:
+    def __init__(self, settings: Model, folder: Path, data: DataSettings | None = None) -> None:
         self.settings = settings
+        self.data = data  # what the model was trained on, which may say how its files are laid out
         self.folder = folder
 
     @abstractmethod
@@ -78,12 +82,20 @@ class Task(ABC, Generic[Example, Model]):
     @abstractmethod
     def encode(self, examples: Sequence[Example]) -> Corpus: ...
 
+    def target_settings(self, stage: Stage) -> dict[str, Any] | None:
+        """The arguments for `targets`, if the stage needs any."""
+        return None
+
+    def targets(self, batch: Batch, reward: Reward, **settings: Any) -> dict[str, Tensor]:
+        """Columns [B, ...] that are found once with the reward, and added to every training batch."""
+        return {}
+
     @abstractmethod
     def network(self) -> nn.Module:
         """A fresh network. Parameters that need no gradient come from the assets, and stay out of checkpoints."""
 
     @abstractmethod
-    def decode(self, network: Any, batch: Batch) -> Tensor:
+    def decode(self, network: Any, batch: Batch, examples: Sequence[Example]) -> Tensor:
         """The outcomes [B, 1, ...] to report."""
 
     @abstractmethod

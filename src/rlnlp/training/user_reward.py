@@ -9,6 +9,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from rlnlp.data.files import fingerprint
 from rlnlp.errors import UserError
 
 
@@ -43,6 +44,11 @@ class UserReward:
             if not math.isfinite(reward):
                 raise UserError(f"The reward {self.name} returned {reward}, {_name(prediction, example)}.")
         return rewards
+
+    def fingerprint(self) -> str:
+        """Of the file that defines the function, though not of what that file imports."""
+        module = sys.modules.get(self._function.__module__)
+        return fingerprint(Path(getattr(module, "__file__", None) or self.name.rpartition(":")[0]).expanduser())
 
     def _first_failure(self, predictions: Sequence[Any], references: Sequence[Any], examples: Sequence[Any]) -> str:
         for prediction, reference, example in zip(predictions, references, examples, strict=True):

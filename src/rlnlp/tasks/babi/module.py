@@ -1,8 +1,5 @@
 """bAbI's Lightning module. An answer is an action."""
 
-from typing import ClassVar
-
-from torch import Tensor
 from torch.nn import functional as F
 
 from rlnlp.core import TablePolicy
@@ -12,13 +9,7 @@ from rlnlp.tasks.babi.vocabulary import UNSEEN_ANSWER
 from rlnlp.training.module import Act, PolicyGradientModule
 
 
-def accuracy(batch: Batch, outcomes: Tensor) -> Tensor:
-    return (outcomes[..., 0] == batch["answer"][:, None]).float()
-
-
 class BabiModule(PolicyGradientModule):
-    rewards: ClassVar = {"accuracy": accuracy}
-
     def act(self, network: Classifier, batch: Batch) -> Act:
         features = network.features(batch)
         logits = network.head(features)

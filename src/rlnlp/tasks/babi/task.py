@@ -27,11 +27,16 @@ from rlnlp.training.prepare import split_by_document
 from rlnlp.training.task import SPLITS, Prediction, Task, fetch
 
 
+def accuracy(batch: Batch, outcomes: Tensor) -> Tensor:
+    return (outcomes[..., 0] == batch["answer"][:, None]).float()
+
+
 class Babi(Task[Question, BabiSettings]):
     example_class = Question
     output = "answer"
     headline = "accuracy"
     scorer: ClassVar = {"name": "babi-accuracy"}
+    rewards: ClassVar = {"accuracy": accuracy}
 
     def read(self, path: Path, labelled: bool) -> Reading[Question]:
         return Reading(read_questions(path, labelled), [])
@@ -89,7 +94,7 @@ class Babi(Task[Question, BabiSettings]):
             return MemoryNetwork(self.settings, words, answers)
         return RecurrentReader(self.settings, words, answers)
 
-    def decode(self, network: Classifier, batch: Batch) -> Tensor:
+    def decode(self, network: Classifier, batch: Batch, examples: Sequence[Question]) -> Tensor:
         return network(batch).argmax(1)[:, None, None]
 
     def predictions(self, examples: Sequence[Question], batch: Batch, outcomes: Tensor) -> list[list[Prediction]]:

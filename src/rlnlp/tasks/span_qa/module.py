@@ -1,16 +1,11 @@
 """Span QA's Lightning module."""
 
-from typing import ClassVar
-
 from rlnlp.data.corpus import Batch
-from rlnlp.tasks.span_qa import rewards
 from rlnlp.tasks.span_qa.dcn import DCN
 from rlnlp.training.module import Act, PolicyGradientModule
 
 
 class SpanQAModule(PolicyGradientModule):
-    rewards: ClassVar = {"f1": rewards.f1, "exact_match": rewards.exact_match}
-
     def act(self, network: DCN, batch: Batch) -> Act:
         trajectory = network(batch)
         # The encoding is zero at padding, so this is the mean over real tokens.

@@ -14,7 +14,7 @@ from rlnlp.data.files import Reading, Record
 from rlnlp.data.vectors import WordVectors, identify_vectors, save_vectors
 from rlnlp.metrics import squad_exact_match, squad_f1
 from rlnlp.nn.pretrained import identify_encoder, save_encoder
-from rlnlp.tasks.span_qa import encoding
+from rlnlp.tasks.span_qa import encoding, rewards
 from rlnlp.tasks.span_qa.contextual import PairEncoding
 from rlnlp.tasks.span_qa.dcn import DCN
 from rlnlp.tasks.span_qa.demo import demo_questions
@@ -28,6 +28,7 @@ class SpanQA(Task[Question, DCNSettings]):
     output = "answer"
     headline = "f1"
     scorer: ClassVar = {"name": "squad-1.1"}
+    rewards: ClassVar = {"f1": rewards.f1, "exact_match": rewards.exact_match}
 
     def read(self, path: Path, labelled: bool) -> Reading[Question]:
         return read_questions(path, labelled)
@@ -61,7 +62,7 @@ class SpanQA(Task[Question, DCNSettings]):
     def network(self) -> DCN:
         return DCN(self.settings, self._vectors.size, self.folder / "encoder" if self.settings.encoder else None)
 
-    def decode(self, network: DCN, batch: Batch) -> Tensor:
+    def decode(self, network: DCN, batch: Batch, examples: Sequence[Question]) -> Tensor:
         return network(batch).best_span()
 
     def predictions(self, examples: Sequence[Question], batch: Batch, outcomes: Tensor) -> list[list[Prediction]]:

@@ -1,0 +1,1 @@
+weights: {rouge: 1.0}

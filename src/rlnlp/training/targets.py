@@ -1,0 +1,62 @@
+"""Training targets that are found with the reward, such as REFRESH's candidate extracts. They are cached."""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from rlnlp.data.buckets import Buckets
+from rlnlp.data.cache import Cache, code_digest
+from rlnlp.data.corpus import Corpus
+from rlnlp.runs.plan import Plan, Stage
+from rlnlp.training.prepare import Prepared
+from rlnlp.training.rewards import StageReward
+from rlnlp.training.task import Task
+
+_ROWS_AT_ONCE = 256
+
+
+def training_corpus(plan: Plan, stage: Stage, task: Task, prepared: Prepared) -> Corpus:
+    corpus, settings = prepared.corpus("train"), task.target_settings(stage)
+    if settings is None:
+        return corpus
+    reward = StageReward(task, stage)
+    key = {
+        "data": prepared.path.name,
+        "settings": settings,
+        "reward": [reward.settings.model_dump(), reward.function and reward.function.fingerprint()],
+        "code": code_digest("rlnlp.core", __name__),
+    }
+
+    def build(folder: Path) -> None:
+        examples = cache(partial(prepared.examples, "train", task))
+        torch.save(find_targets(corpus, examples, reward, settings), folder / "targets.pt")
+
+    entry = Cache(Path(plan.runtime.cache_dir).expanduser()).entry("targets", key, build)
+    return replace(corpus, columns=corpus.columns | torch.load(entry / "targets.pt", weights_only=True))
+
+
+def find_targets(
+    corpus: Corpus, examples: Callable[[], Sequence[Any]], reward: StageReward, settings: dict[str, Any]
+) -> dict[str, Tensor]:
+    def examples_in(rows: Tensor) -> list[Any]:
+        return [examples()[row] for row in rows.tolist()]
+
+    columns: dict[str, Tensor] = {}
+    interval = 0.2 if sys.stderr.isatty() else 30
+    with tqdm(desc="candidates", total=len(corpus), unit="example", leave=False, mininterval=interval) as bar:
+        for numbers, widths in Buckets(corpus).in_order(_ROWS_AT_ONCE):
+            rows = torch.from_numpy(numbers)
+            batch = corpus.batch(rows, widths)
+            found = reward.task.targets(batch, reward(batch, partial(examples_in, rows)), **settings)
+            columns = columns or {name: part.new_empty(len(corpus), *part.shape[1:]) for name, part in found.items()}
+            for name, part in found.items():
+                columns[name][rows] = part
+            bar.update(len(rows))
+    return columns
