@@ -98,8 +98,9 @@ class DynamicCritical(Baseline):
         greedy = trial.policy.greedy()
         greedy_rewards = trial.reward(greedy.outcomes)
         margins = trial.rewards - greedy_rewards
-        log_probs = trial.rollout.log_probs.where(margins[..., None] > 0, greedy.log_probs)
-        return Credit(log_probs, margins.abs(), trial.rewards.minimum(greedy_rewards))
+        # Whole actions are compared, because the two runs need not take the same number of steps.
+        log_probs = trial.rollout.log_probs.sum(-1).where(margins > 0, greedy.log_probs.sum(-1))
+        return Credit(log_probs[..., None], margins.abs(), trial.rewards.minimum(greedy_rewards))
 
 
 class LeaveOneOut(Baseline):
@@ -128,7 +129,9 @@ class Expected(Baseline):
 
     def value(self, trial: Trial) -> Tensor:
         rollout, mass = trial.policy.table().rows()
-        return (mass * trial.reward(rollout.outcomes)).sum(1, keepdim=True)
+        # The masses sum to one only up to rounding. Averaging differences makes a tie exactly zero.
+        origin = trial.rewards[:, :1]
+        return origin + (mass * (trial.reward(rollout.outcomes) - origin)).sum(1, keepdim=True)
 
 
 def _centred(rewards: Tensor) -> Tensor:

@@ -46,6 +46,8 @@ def gradient_moments(
     features: Tensor | None = None,
 ) -> GradientMoments:
     """Mean and variance over fresh samples, by Welford's method, so that only two gradients are held at a time."""
+    if draws < 2:
+        raise ValueError("a variance needs at least two draws")
     mean = gradient(method, policy, reward, parameters, features)
     squares = mean.new_zeros(())
     for seen in range(2, draws + 1):

@@ -77,7 +77,8 @@ class Method(nn.Module):
     def _reinforcement(
         self, draw: Draw, reward: Reward, features: Tensor | None, series: dict[str, Tensor]
     ) -> tuple[Term, list[Tensor]]:
-        rewards = reward(draw.rollout.outcomes).detach()
+        reward = _checked(reward, draw.mass.dtype)
+        rewards = reward(draw.rollout.outcomes)
         credit = self.baseline(Trial(draw.policy, reward, draw.rollout, rewards, features))
         weights = draw.mass * credit.advantages
         series["reward"] = (draw.mass * rewards).sum(1)
@@ -104,3 +105,15 @@ class Method(nn.Module):
             series["loss/kl"] = divergence.value
             losses.append(self.kl * divergence.surrogate)
         return losses
+
+
+def _checked(reward: Reward, dtype: torch.dtype) -> Reward:
+    """The reward as constants of the policy's precision. A wrong shape would broadcast to a wrong gradient."""
+
+    def checked(outcomes: Tensor) -> Tensor:
+        rewards = reward(outcomes)
+        if rewards.shape != outcomes.shape[:2]:
+            raise ValueError(f"the reward must return shape {tuple(outcomes.shape[:2])}, not {tuple(rewards.shape)}")
+        return rewards.detach().to(dtype)
+
+    return checked

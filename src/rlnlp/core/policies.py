@@ -23,6 +23,7 @@ class Choose(Protocol):
         """Take one step: logits [B, A or 1, V], -inf where forbidden -> choices [B, A].
 
         `active` [B, A or 1] is False where the action has already ended; such steps do not count.
+        Even they need one finite logit, or the gradient is NaN.
         """
 
 
@@ -106,7 +107,10 @@ class TablePolicy(Policy):
     """One choice among V rows. Its outcome is the row's number [B, A, 1], or its entry in `outcomes` [B, V, K]."""
 
     def __init__(self, logits: Tensor, mask: Tensor | None = None, outcomes: Tensor | None = None) -> None:
-        self.logits = logits if mask is None else logits.where(mask, -torch.inf)
+        if mask is not None:
+            # An example with no allowed row becomes uniform and has no gradient, instead of being NaN.
+            logits = logits.where(mask, -torch.inf).where(mask.any(-1, keepdim=True), 0)
+        self.logits = logits
         self.outcomes = outcomes
 
     def unroll(self, choose: Choose, count: int) -> Tensor:
@@ -131,7 +135,7 @@ class TablePolicy(Policy):
     def divergence(self, rollout: Rollout, reference: Policy) -> Term:
         probs, log_probs = self._distribution()
         with torch.no_grad():
-            _, reference_log_probs = reference.table()._distribution()
+            reference_log_probs = log_softmax(reference.table().logits).where(~self.logits.isneginf(), 0)
         divergence = (probs * (log_probs - reference_log_probs)).sum(1)
         return Term(divergence, divergence.detach().clamp_min(0))
 

@@ -33,7 +33,7 @@ class SubsetPolicy(Policy):
         self._candidates = candidates
 
     def unroll(self, choose: Choose, count: int) -> Tensor:
-        left = self.mask[:, None].expand(-1, count, -1)
+        left = (self.mask & ~self.logits.isneginf())[:, None].expand(-1, count, -1)
         items = []
         for _ in range(self.size):
             active = left.any(-1)
