@@ -1,0 +1,192 @@
+"""Read articles and their summaries, as sentences, from JSON, Parquet, CSV, stories or plain text."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+from numbers import Integral
+from pathlib import Path
+from typing import NamedTuple
+
+from rlnlp.data.delimited import HEADER_SEARCH_LINES, find_header, read_table
+from rlnlp.data.files import Reading, Record, describe, is_valid_unicode, read_lines, read_records
+from rlnlp.errors import UserError
+from rlnlp.tasks.summarization.sentences import split_sentences, unwrap
+from rlnlp.tasks.summarization.stories import folder_records, story_record
+
+MAX_SENTENCES = 20_000
+MAX_ARTICLE_CHARACTERS = 2_000_000
+MAX_SUMMARY_CHARACTERS = 100_000
+USUAL_COLUMNS = (("article", "highlights"), ("document", "summary"), ("text", "summary"))
+
+_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
+_LIST_AS_TEXT = re.compile(r"""\[\s*(["'].*["']\s*)?\]""", re.DOTALL)
+
+# What is counted while reading, worded for one article and for several.
+_EMPTY_ARTICLE = ("article is empty", "articles are empty")
+_EMPTY_SUMMARY = ("article has an empty summary", "articles have an empty summary")
+_ONE_SENTENCE = ("article is a single sentence", "articles are a single sentence")
+_UNWRAPPED = (
+    "article was wrapped to a fixed width, and its lines were rejoined",
+    "articles were wrapped to a fixed width, and their lines were rejoined",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Article:
+    """`sentences` holds the original text of each, in order. `summary` is empty when the article is unlabelled."""
+
+    id: str
+    sentences: tuple[str, ...]
+    summary: tuple[str, ...]
+
+
+class Columns(NamedTuple):
+    """The user's names for the two columns. None stands for the usual names."""
+
+    article: str | None = None
+    summary: str | None = None
+
+
+_USUAL = Columns()
+
+
+def read_articles(path: Path, labelled: bool, columns: Columns = _USUAL) -> Reading[Article]:
+    """Read a file, or a folder of stories, in order. Summaries are required if `labelled`, and otherwise ignored."""
+    if path.is_dir():
+        return parse_articles(folder_records(path), labelled)
+    expected = {"id", *_article_names(columns), *_summary_names(columns)}
+    kind = _format(path, expected)
+    if kind in ("story", "text"):
+        record = story_record(read_lines(path), str(path), path.stem)
+        if labelled and kind == "text" and not record.fields["highlights"]:
+            raise UserError(
+                f"{path} is plain text without summaries, which only predict can use. "
+                "Training and scoring need JSON lines, Parquet, CSV or .story files."
+            )
+        return parse_articles([record], labelled)
+    reading = parse_articles(read_table(path, expected) if kind == "table" else read_records(path), labelled, columns)
+    if not reading.examples:
+        raise UserError(f"{path} holds no articles.")
+    return reading
+
+
+def parse_articles(records: Iterable[Record], labelled: bool, columns: Columns = _USUAL) -> Reading[Article]:
+    """`read_articles` for records that are already in memory. The first record settles which columns are read."""
+    articles: list[Article] = []
+    places: dict[str, str] = {}
+    events: Counter[tuple[str, str]] = Counter()
+    for record in records:
+        if not articles:
+            article_key, summary_key = _choose_columns(record, labelled, columns)
+        identifier = _identifier(record, position=len(articles) + 1)
+        if identifier in places:
+            raise UserError(f"{record.place}: the id {identifier!r} was already used at {places[identifier]}.")
+        places[identifier] = record.place
+        sentences = _article(record, article_key, events)
+        summary = _sentences(record, _content(record, summary_key, MAX_SUMMARY_CHARACTERS)) if summary_key else ()
+        events[_EMPTY_ARTICLE] += not sentences
+        events[_EMPTY_SUMMARY] += labelled and not summary
+        events[_ONE_SENTENCE] += len(sentences) == 1
+        articles.append(Article(identifier, sentences, summary))
+    return Reading(articles, [f"{count:,} {wording[count > 1]}" for wording, count in events.items() if count])
+
+
+def _format(path: Path, expected: set[str]) -> str:
+    suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
+    if suffixes & {".json", ".jsonl", ".ndjson", ".parquet"}:
+        return "records"
+    if suffixes & {".csv", ".tsv"}:
+        return "table"
+    if ".story" in suffixes:
+        return "story"
+    # Rows saved as .txt, or zipped, must not pass for one long article.
+    top = [line for _, line in islice(read_lines(path), HEADER_SEARCH_LINES)]
+    if _JSON_START.match("\n".join(top)):
+        return "records"
+    return "table" if len(expected.intersection(find_header(top, expected).names)) > 1 else "text"
+
+
+def _article_names(columns: Columns) -> list[str]:
+    return [columns.article.strip().casefold()] if columns.article else [article for article, _ in USUAL_COLUMNS]
+
+
+def _summary_names(columns: Columns) -> list[str]:
+    return [columns.summary.strip().casefold()] if columns.summary else [summary for _, summary in USUAL_COLUMNS]
+
+
+def _choose_columns(record: Record, labelled: bool, columns: Columns) -> tuple[str, str | None]:
+    articles = [name for name in _article_names(columns) if name in record.fields]
+    summaries = [name for name in _summary_names(columns) if name in record.fields]
+    if not articles:
+        raise _unknown_columns(record, "article", _article_names(columns))
+    pairs = [(article, summary) for article in articles for summary in summaries if article != summary]
+    if labelled and not pairs:
+        raise _unknown_columns(record, "summary", _summary_names(columns))
+    article, summary = min(pairs, key=lambda pair: pair not in USUAL_COLUMNS, default=(articles[0], None))
+    return article, summary if labelled else None
+
+
+def _unknown_columns(record: Record, role: str, names: list[str]) -> UserError:
+    return UserError(
+        f"{record.place}: no {role} column ({' or '.join(map(repr, dict.fromkeys(names)))}) among "
+        f"{list(record.fields)!r:.200}. If this is summarization data, name its columns with "
+        "+data.article_column=NAME and +data.summary_column=NAME."
+    )
+
+
+def _is_missing(value: object) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value))  # data frames write gaps as NaN
+
+
+def _identifier(record: Record, position: int) -> str:
+    value = record.fields.get("id")
+    if _is_missing(value):
+        return str(position)
+    if isinstance(value, str) and is_valid_unicode(value):
+        return value.strip() or str(position)
+    if isinstance(value, Integral | float) and not isinstance(value, bool):
+        return str(value).removesuffix(".0")  # data frames turn whole numbers into floats
+    raise UserError(f"{record.place}: the id must be text or a number, but is {describe(value)}.")
+
+
+def _article(record: Record, key: str, events: Counter[tuple[str, str]]) -> tuple[str, ...]:
+    content = _content(record, key, MAX_ARTICLE_CHARACTERS)
+    if isinstance(content, str) and (unwrapped := unwrap(content)) != content:
+        events[_UNWRAPPED] += 1
+        content = unwrapped
+    return _sentences(record, content)
+
+
+def _content(record: Record, key: str, max_characters: int) -> str | list[str]:
+    """A field's text, or its list of sentences."""
+    if key not in record.fields:
+        raise UserError(f"{record.place}: '{key}' is missing, though the first row has it. Use \"\" if it is empty.")
+    value = record.fields[key]
+    if _is_missing(value):
+        return ""
+    is_list = isinstance(value, list | tuple)
+    texts = list(value) if is_list else [value]
+    for text in texts:
+        if not isinstance(text, str):
+            found = f"its list holds {describe(text)}" if is_list else f"is {describe(text)}"
+            raise UserError(f"{record.place}: '{key}' must be text or a list of sentences, but {found}.")
+        if not is_valid_unicode(text):
+            raise UserError(f"{record.place}: '{key}' holds half a character (a lone surrogate, as from a cut emoji).")
+    if (size := sum(map(len, texts))) > max_characters:
+        raise UserError(f"{record.place}: '{key}' has {size:,} characters, over the limit of {max_characters:,}.")
+    if not is_list and _LIST_AS_TEXT.fullmatch(value):
+        raise UserError(
+            f"{record.place}: '{key}' is a list written out as text, {describe(value)}. "
+            "Save lists as JSON lines or Parquet, or put one sentence on each line of the field."
+        )
+    return texts if is_list else value
+
+
+def _sentences(record: Record, content: str | list[str]) -> tuple[str, ...]:
+    sentences = split_sentences(content) if isinstance(content, str) else tuple(filter(None, map(str.strip, content)))
+    if len(sentences) > MAX_SENTENCES:
+        raise UserError(f"{record.place}: {len(sentences):,} sentences are over the limit of {MAX_SENTENCES:,}.")
+    return sentences

@@ -1,0 +1,54 @@
+"""Split text into sentences, each a piece of the original."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import sentencex
+
+MAX_WRAP_WIDTH = 120
+# The splitter's time grows faster than its input on some scripts, so it sees a long paragraph a window at a time.
+_WINDOW_CHARACTERS = 10_000
+_CLOSING_MARKS = tuple(".!?…:\"'”’»)")
+
+
+def split_sentences(text: str) -> tuple[str, ...]:
+    """A line break always ends a sentence. Only the space between sentences is lost."""
+    pieces = (piece.strip() for line in text.splitlines() for piece in _split_paragraph(line))
+    return tuple(filter(None, pieces))
+
+
+def unwrap(text: str) -> str:
+    """Rejoin the lines of a text that was wrapped to a fixed width. Any other text comes back as it is."""
+    lines = text.splitlines()
+    width = max(map(len, lines), default=0)
+    if width > MAX_WRAP_WIDTH or not _breaks_mid_sentence([line.strip() for line in lines]):
+        return text
+    pieces = [line.strip() + (" " if _runs_on(line, after, width) else "\n") for line, after in pairwise([*lines, ""])]
+    return "".join(pieces)
+
+
+def _split_paragraph(text: str) -> Iterator[str]:
+    start = 0
+    while len(text) - start > _WINDOW_CHARACTERS:
+        # English rules know every script's sentence-ending marks; the language only picks the abbreviations.
+        whole = sentencex.segment("en", text[start : start + _WINDOW_CHARACTERS])[:-1]
+        if not whole:
+            break
+        yield from whole
+        start += sum(map(len, whole))
+    yield from sentencex.segment("en", text[start:])
+
+
+def _breaks_mid_sentence(lines: list[str]) -> bool:
+    """Whether a third of the breaks inside paragraphs come between an unfinished line and a lower-case letter."""
+    breaks = [(line, after) for line, after in pairwise(lines) if line and after]
+    unfinished = sum(after[0].islower() and not line.endswith(_CLOSING_MARKS) for line, after in breaks)
+    return unfinished > 0 and 3 * unfinished >= len(breaks)
+
+
+def _runs_on(line: str, after: str, width: int) -> bool:
+    """A heading, or a paragraph's last line, stops although the next word would have fitted with room to spare."""
+    if not line.strip() or not after.strip():
+        return False
+    next_word = after.split()[0]
+    return next_word[0].islower() or len(line) + 1 + len(next_word) > 0.8 * width
