@@ -45,7 +45,7 @@ trainer:
   batch_size: ${model.sizes.${size}.batch_size}
   accumulate: 1
   gradient_clip: 5.0
-  weight_decay: 0.01
+  weight_decay: ${oc.select:model.sizes.${size}.weight_decay,0.01}
   average_decay: 0.999
   validate_every: 1.0
   patience: null
