@@ -1,6 +1,6 @@
 # A bAbI baseline. docs/babi.md explains each setting.
 name: lstm
-embedding: 32
+embedding: 31
 hidden: ${.sizes.${size}.hidden}
 layers: 1
 dropout: 0.0

@@ -1,8 +1,10 @@
-# Sukhbaatar et al. 2015. docs/babi.md explains each setting.
+# Sukhbaatar et al. 2015. docs/babi.md explains each setting, and where the defaults differ from the paper.
 name: memory_network
 hidden: ${.sizes.${size}.hidden}
-hops: 3
+hops: 4
 memories: 50
+learned_positions: true
+nonlinear: true
 
 sizes:
   small:
@@ -11,7 +13,8 @@ sizes:
     learning_rate: 0.01
     epochs: 6
   paper:
-    hidden: 32
+    hidden: 40
     batch_size: 128
-    learning_rate: 0.01
-    epochs: 30
+    learning_rate: 0.008
+    weight_decay: 0.3
+    epochs: 40

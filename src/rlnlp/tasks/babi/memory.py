@@ -1,34 +1,89 @@
-"""The end-to-end memory network (Sukhbaatar et al. 2015)."""
+"""The end-to-end memory network (Sukhbaatar et al. 2015), with adjacent tying and temporal encoding.
+
+B rows, M memories (newest first), J words per sentence, V words in the vocabulary, D features. A memory's vector is
+the sum of its words' vectors, each weighted for its position, plus a vector for its age. Those vectors are never
+built: a hop scores the vocabulary and looks the scores up, which spares it a [B, M, J, D] tensor.
+"""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from rlnlp.data.corpus import Batch
 from rlnlp.tasks.babi.classifier import Classifier
 from rlnlp.tasks.babi.spec import MemorySettings
-from rlnlp.tasks.babi.vocabulary import PADDING
+
+_POSITIONS = 16  # later words share the last position's weights
 
 
 class MemoryNetwork(Classifier):
     def __init__(self, settings: MemorySettings, words: int, answers: int) -> None:
         super().__init__(settings.hidden, answers)
-        self.words = nn.Parameter(0.1 * torch.randn(words, settings.hops + 1, settings.hidden))
-        self.ages = nn.Parameter(0.1 * torch.randn(settings.memories, settings.hops + 1, settings.hidden))
+        size = settings.hidden
+        # One hop's values are the next one's keys, and the first also embeds the question.
+        self.embeddings = nn.ModuleList(SentenceEmbedding(settings, words) for _ in range(settings.hops + 1))
+        self.updates = nn.ModuleList(
+            nn.Sequential(nn.Linear(2 * size, 2 * size), nn.ReLU(), nn.Linear(2 * size, size))
+            for _ in range(settings.hops if settings.nonlinear else 0)
+        )
+        self.memories = settings.memories
 
     def features(self, batch: Batch) -> Tensor:
-        mask = batch["memories_mask"][:, : len(self.ages)]
-        words = batch["sentences"][batch["memory"][:, : len(self.ages)]]
-        memories = (self._sentences(words) + self.ages[: mask.shape[1]]).unbind(2)
-        state = self._sentences(batch["sentences"][batch["question"]])[:, 0]
-        for keys, values in zip(memories, memories[1:], strict=False):  # noqa: RUF007
-            attention = (keys * state[:, None]).sum(2).where(mask, -1e4).softmax(1) * mask
-            state = state + (attention[..., None] * values).sum(1)
+        # A batch's width is rounded up, perhaps past the oldest age.
+        mask = batch["memories_mask"][:, : self.memories]
+        story = batch["sentences"][batch["memory"][:, : self.memories]].mT.contiguous()  # [B, J, M]
+        tables = [embedding(story.shape[1], story.shape[2]) for embedding in self.embeddings]
+        state = tables[0].embed(batch["sentences"][batch["question"]])
+        for hop in range(len(tables) - 1):
+            scores = tables[hop].scores(state, story).where(mask, -torch.inf)
+            # An empty memory that scores zero lets a hop read nothing, and a story be empty.
+            attention = F.pad(scores, (0, 1)).softmax(1)[:, :-1]
+            found = tables[hop + 1].read(attention, story)
+            update = self.updates[hop](torch.cat([state, found], 1)) if self.updates else 0
+            state = state + found + update
         return state
 
-    def _sentences(self, words: Tensor) -> Tensor:
-        real = words != PADDING
-        place = real.cumsum(-1) / real.sum(-1, keepdim=True).clamp_min(1)
-        depth = torch.arange(1, self.feature_size + 1, device=words.device) / self.feature_size
-        weights = ((1 - place)[..., None] - depth * (1 - 2 * place)[..., None]) * real[..., None]
-        vectors = nn.functional.embedding(words, self.words.flatten(1)).unflatten(-1, self.words.shape[1:])
-        return (vectors * weights[..., None, :]).sum(-3)
+
+class Tables(NamedTuple):
+    """One embedding of sentences, cut to a batch's shape."""
+
+    words: Tensor  # [V, D], zero for padding
+    positions: Tensor  # [J, D]
+    ages: Tensor  # [M, D]
+
+    def embed(self, sentence: Tensor) -> Tensor:
+        """[B, J] -> [B, D]"""
+        return (F.embedding(sentence, self.words) * self.positions).sum(1)
+
+    def scores(self, state: Tensor, story: Tensor) -> Tensor:
+        """The dot product [B, M] of the state [B, D] with each memory of the story [B, J, M]."""
+        by_word = (state[:, None] * self.positions) @ self.words.T  # [B, J, V]
+        return by_word.gather(2, story).sum(1) + state @ self.ages.T
+
+    def read(self, attention: Tensor, story: Tensor) -> Tensor:
+        """The sum [B, D] of the memories, weighted by attention [B, M]."""
+        by_word = attention.new_zeros(*story.shape[:2], len(self.words))
+        by_word = by_word.scatter_add(2, story, attention[:, None].expand_as(story))  # [B, J, V]
+        return (by_word @ self.words * self.positions).sum(1) + attention @ self.ages
+
+
+class SentenceEmbedding(nn.Module):
+    def __init__(self, settings: MemorySettings, words: int) -> None:
+        super().__init__()
+        size = settings.hidden
+        self.words = nn.Parameter(0.1 * torch.randn(words - 1, size))  # all but word 0, the padding
+        self.ages = nn.Parameter(0.1 * torch.randn(settings.memories, size))
+        learned = settings.learned_positions
+        self.positions = nn.Parameter(torch.randn(_POSITIONS, size) if learned else fixed_positions(size), learned)
+
+    def forward(self, sentence_length: int, memories: int) -> Tables:
+        places = torch.arange(sentence_length, device=self.words.device).clamp_max(_POSITIONS - 1)
+        return Tables(F.pad(self.words, (0, 0, 1, 0)), self.positions.index_select(0, places), self.ages[:memories])
+
+
+def fixed_positions(size: int) -> Tensor:
+    """The position weights [J, D] of the authors' code, which centres the paper's formula on one."""
+    place, feature = (((torch.arange(count) + 0.5) / count - 0.5) for count in (_POSITIONS, size))
+    return 1 + 4 * place[:, None] * feature

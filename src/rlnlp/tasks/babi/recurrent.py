@@ -16,10 +16,7 @@ class RecurrentReader(Classifier):
         self.dropout = nn.Dropout(settings.dropout)
         sizes = [settings.embedding] + [settings.hidden] * (settings.layers - 1)
         self.layers = nn.ModuleList(
-            MaskedLSTM(size, settings.hidden, bidirectional=False)
-            if settings.name == "lstm"
-            else _Elman(size, settings.hidden)
-            for size in sizes
+            (_lstm if settings.name == "lstm" else _Elman)(size, settings.hidden) for size in sizes
         )
 
     def features(self, batch: Batch) -> Tensor:
@@ -30,12 +27,27 @@ class RecurrentReader(Classifier):
         return states.take_along_dim(last[:, None, None], 1)[:, 0]
 
 
+@torch.no_grad()
+def _lstm(inputs: int, hidden: int) -> MaskedLSTM:
+    """From PyTorch's own starting weights, the question has faded before the story is read, and training stalls."""
+    layer = MaskedLSTM(inputs, hidden, bidirectional=False)
+    from_inputs, from_state, _, bias = layer.parameters()
+    from_inputs.mul_(3)
+    for gate in from_state.chunk(4):
+        nn.init.orthogonal_(gate, gain=1.5)
+    # Chrono initialisation (Tallec and Ollivier 2018): each cell starts out keeping its value for 1 to 20 words.
+    input_gate, forget_gate, _, _ = bias.chunk(4)
+    input_gate.copy_(-forget_gate.uniform_(1, 20).log_())
+    return layer
+
+
 class _Elman(nn.Module):
     """A tanh RNN. Padding follows the words, so it cannot reach their states and the mask goes unused."""
 
     def __init__(self, inputs: int, hidden: int) -> None:
         super().__init__()
         self.rnn = nn.RNN(inputs, hidden, batch_first=True)
+        nn.init.orthogonal_(self.rnn.weight_hh_l0)
 
     def forward(self, inputs: Tensor, mask: Tensor) -> Tensor:
         weights: list[Tensor] = list(self.rnn.parameters())

@@ -58,6 +58,8 @@ class MemorySettings(ModelSettings):
     hidden: PositiveInt
     hops: PositiveInt
     memories: PositiveInt
+    learned_positions: bool
+    nonlinear: bool
 
 
 BabiSettings = RecurrentSettings | BertSettings | MemorySettings
