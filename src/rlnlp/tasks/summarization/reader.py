@@ -13,6 +13,7 @@ from typing import NamedTuple
 from rlnlp.data.delimited import HEADER_SEARCH_LINES, find_header, read_table
 from rlnlp.data.files import Reading, Record, describe, is_valid_unicode, read_lines, read_records
 from rlnlp.errors import UserError
+from rlnlp.metrics.rouge_scores import rouge_words
 from rlnlp.tasks.summarization.sentences import split_sentences, unwrap
 from rlnlp.tasks.summarization.stories import folder_records, story_record
 
@@ -27,6 +28,7 @@ _LIST_AS_TEXT = re.compile(r"""\[\s*(["'].*["']\s*)?\]""", re.DOTALL)
 # What is counted while reading, worded for one article and for several.
 _EMPTY_ARTICLE = ("article is empty", "articles are empty")
 _EMPTY_SUMMARY = ("article has an empty summary", "articles have an empty summary")
+_WORDLESS = ("summary has no word that ROUGE can score", "summaries have no word that ROUGE can score")
 _ONE_SENTENCE = ("article is a single sentence", "articles are a single sentence")
 _UNWRAPPED = (
     "article was wrapped to a fixed width, and its lines were rejoined",
@@ -89,6 +91,7 @@ def parse_articles(records: Iterable[Record], labelled: bool, columns: Columns =
         summary = _sentences(record, _content(record, summary_key, MAX_SUMMARY_CHARACTERS)) if summary_key else ()
         events[_EMPTY_ARTICLE] += not sentences
         events[_EMPTY_SUMMARY] += labelled and not summary
+        events[_WORDLESS] += bool(summary) and not any(map(rouge_words, summary))
         events[_ONE_SENTENCE] += len(sentences) == 1
         articles.append(Article(identifier, sentences, summary))
     return Reading(articles, [f"{count:,} {wording[count > 1]}" for wording, count in events.items() if count])

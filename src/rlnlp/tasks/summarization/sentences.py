@@ -40,10 +40,10 @@ def _split_paragraph(text: str) -> Iterator[str]:
 
 
 def _breaks_mid_sentence(lines: list[str]) -> bool:
-    """Whether a third of the breaks inside paragraphs come between an unfinished line and a lower-case letter."""
+    """Whether half of the breaks inside paragraphs follow an unfinished line, one of them before a small letter."""
     breaks = [(line, after) for line, after in pairwise(lines) if line and after]
-    unfinished = sum(after[0].islower() and not line.endswith(_CLOSING_MARKS) for line, after in breaks)
-    return unfinished > 0 and 3 * unfinished >= len(breaks)
+    continuations = [after for line, after in breaks if not line.endswith(_CLOSING_MARKS)]
+    return 2 * len(continuations) >= len(breaks) and any(after[0].islower() for after in continuations)
 
 
 def _runs_on(line: str, after: str, width: int) -> bool:
