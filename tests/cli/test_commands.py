@@ -109,7 +109,7 @@ def test_the_demo_learns_and_says_what_it_did(tmp_path):
     assert finished.returncode == 0, finished.stderr
     (folder,) = (tmp_path / "outputs").iterdir()
     assert json.loads((folder / "result.json").read_text())["metrics"]["val/f1"] > 50
-    for shown in ("demo data", "val/f1", "Sample answers", folder.name, "predict"):
+    for shown in ("demo data", "f1=", "Sample answers", folder.name, "predict"):
         assert shown in finished.stdout
     assert "baseline=self_critical" in finished.stderr
     assert "warn" not in finished.stderr.lower()

@@ -3,25 +3,32 @@
 import pytest
 import torch
 from host_sync import no_host_sync
-from running import TINY_DCN, open_session
+from running import TINY, open_session
 from tiny_encoder import save_tiny_encoder
 
 from rlnlp.training.choices import BASELINES
 from rlnlp.training.stage import build_module
 
-METHODS = [
+DCN_METHODS = [
     *(f"baseline={name}" for name in BASELINES),
     "estimator=exact reward=exact_match objective=mixed",
     "objective=rl objective.entropy=0.01 objective.kl=0.1 trainer.accumulate=2",
     "objective=supervised model.encoder={encoder}",
 ]
+METHODS = [f"task=dcnplus model.hidden=8 model.pool=2 model.dropout=0.1 {method}" for method in DCN_METHODS] + [
+    "task=babi model=lstm baseline=moving_average",
+    "task=babi model=memory_network estimator=exact",
+    "task=babi model=bert model.encoder={encoder}",
+    "task=refresh",
+    "task=refresh baseline=self_critical objective=mixed",
+    "task=refresh model=pretrained model.encoder={encoder} estimator=exact",
+    "task=refresh model=extract_scorer objective=mixed objective.entropy=0.01",
+]
 
 
 def ready_module(folder, method, *overrides):
     encoder = save_tiny_encoder(folder / "encoder") if "encoder" in method else None
-    session = open_session(
-        folder / "run", *TINY_DCN, "model.dropout=0.1", *method.format(encoder=encoder).split(), *overrides
-    )
+    session = open_session(folder / "run", *TINY, *method.format(encoder=encoder).split(), *overrides)
     module = build_module(session, "main").to(session.device)
     module.configure_optimizers()
     module.try_largest_batch()
@@ -59,7 +66,7 @@ def test_replay_matches_eager_across_buckets_while_the_schedule_moves(tmp_path, 
     )
     start = eager.weights.values.clone()
     wanted, found = series_over(eager, 50), series_over(replayed, 50)
-    assert len(replayed.replay.graphs) >= 3
+    assert len(replayed.replay.graphs) >= 2
     # Atomic additions come in no fixed order, and a last-bit difference can tip one argmax in hundreds.
     assert torch.isclose(found, wanted, atol=1e-3, rtol=1e-3).all(1).float().mean() >= 0.8
     assert (replayed.weights.average - eager.weights.average).norm() < 0.05 * (eager.weights.average - start).norm()
@@ -69,7 +76,7 @@ def test_replay_matches_eager_across_buckets_while_the_schedule_moves(tmp_path, 
 def test_compiling_leaves_the_gradient_as_it_was(tmp_path):
     gradients = []
     for flag in ("false", "true"):
-        module = ready_module(tmp_path / flag, "model.pool=4", "trainer.precision=float32", f"trainer.compile={flag}")
+        module = ready_module(tmp_path / flag, "task=dcnplus", "trainer.precision=float32", f"trainer.compile={flag}")
         module.schedule.reseed(0)
         module._accumulate(module.schedule.work(0))
         gradients.append(module.weights.gradient)

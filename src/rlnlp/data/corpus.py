@@ -1,7 +1,9 @@
 """An encoded split, held as flat tensors so that it can live on the device and a batch is just row numbers."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,11 @@ import torch
 from torch import Tensor
 
 Batch = dict[str, Tensor]
+
+
+def numbering() -> defaultdict[str, int]:
+    """Numbers strings from 1 as they are first looked up. 0 is padding."""
+    return defaultdict(count(1).__next__)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     NonNegativeFloat,
@@ -16,6 +17,7 @@ from pydantic import (
 from rlnlp.errors import UserError
 
 Share = Annotated[float, Field(ge=0, lt=1)]
+Vectors = Annotated[list[str], BeforeValidator(lambda one: [one] if isinstance(one, str) else one), Field(min_length=1)]
 
 
 class Settings(BaseModel):

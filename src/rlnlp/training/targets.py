@@ -19,7 +19,7 @@ from rlnlp.training.prepare import Prepared
 from rlnlp.training.rewards import StageReward
 from rlnlp.training.task import Task
 
-_ROWS_AT_ONCE = 256
+_ROWS_AT_ONCE = 64
 
 
 def training_corpus(plan: Plan, stage: Stage, task: Task, prepared: Prepared) -> Corpus:

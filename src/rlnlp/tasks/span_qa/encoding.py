@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlnlp.data.corpus import Axis, Corpus
+from rlnlp.data.corpus import Axis, Corpus, numbering
 from rlnlp.data.files import Reading
 from rlnlp.data.vectors import WordVectors
 from rlnlp.metrics.squad import normalized_words
 from rlnlp.tasks.span_qa.contextual import PairEncoding
 from rlnlp.tasks.span_qa.reader import Question
-from rlnlp.tasks.span_qa.tokens import CHUNK, Tokenized, numbering
+from rlnlp.tasks.span_qa.tokens import CHUNK, Tokenized
 
 _USUAL_QUESTION_TOKENS = 24
 _USUAL_REFERENCE_WORDS = 48

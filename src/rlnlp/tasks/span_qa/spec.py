@@ -1,21 +1,17 @@
 """The span readers' settings, and what they offer."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
-from pydantic import BeforeValidator, Field, PositiveInt, ValidationInfo, field_validator
+from pydantic import Field, PositiveInt, ValidationInfo, field_validator
 
-from rlnlp.runs.plan import DemoData, FileData, ModelSettings, Share
+from rlnlp.runs.plan import DemoData, FileData, ModelSettings, Share, Vectors
 from rlnlp.training.spec import TaskSpec
-
-
-def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
 
 
 class DCNSettings(ModelSettings):
     encoding_keys: ClassVar[set[str]] = {"vectors", "encoder", "max_answer_tokens", "max_training_words"}
 
-    vectors: Annotated[list[str], BeforeValidator(_as_list), Field(min_length=1)]
+    vectors: Vectors
     encoder: str | None
     word_features: bool
     hidden: PositiveInt

@@ -7,20 +7,15 @@ inside such a *chunk*. Each run of tokens within a chunk is a *fragment*, and it
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import count
 
 import numpy as np
 
+from rlnlp.data.corpus import numbering
 from rlnlp.metrics.squad import normalized_words
 
 CHUNK = re.compile(r"\S+")
 _TOKEN = re.compile(r"[^\W_]+|\S")
 _FIELDS = ("token", "from", "to", "fragment", "before", "after")
-
-
-def numbering() -> defaultdict[str, int]:
-    """Numbers strings from 1 as they are first looked up. 0 is padding."""
-    return defaultdict(count(1).__next__)
 
 
 def _runs(firsts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

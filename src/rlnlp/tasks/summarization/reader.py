@@ -19,7 +19,7 @@ from rlnlp.tasks.summarization.stories import folder_records, story_record
 
 MAX_SENTENCES = 20_000
 MAX_ARTICLE_CHARACTERS = 2_000_000
-MAX_SUMMARY_CHARACTERS = 100_000
+MAX_SUMMARY_CHARACTERS = 20_000
 USUAL_COLUMNS = (("article", "highlights"), ("document", "summary"), ("text", "summary"))
 
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')

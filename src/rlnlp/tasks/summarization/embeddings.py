@@ -1,0 +1,47 @@
+"""Sentences as a frozen Hugging Face encoder sees them: the mean of its last layer. Computed once, with the data."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.nn.utils.rnn import pad_sequence
+from tqdm import tqdm
+
+from rlnlp.nn import pretrained
+from rlnlp.training.devices import autocast, choose_device
+
+_PIECES_AT_ONCE = 16_384
+
+
+class SentenceEmbedder:
+    def __init__(self, folder: Path, max_pieces: int) -> None:
+        self.tokenizer = pretrained.load_tokenizer(folder)
+        self.tokenizer.enable_truncation(min(max_pieces, pretrained.max_pieces(folder)))
+        self.device = choose_device("auto")
+        self.encoder = pretrained.load_encoder(folder).to(self.device)
+        self.size: int = self.encoder.config.hidden_size  # type: ignore[union-attr,assignment]
+
+    @torch.no_grad()
+    def __call__(self, sentences: Sequence[str]) -> np.ndarray:
+        """[sentence, size], in float16."""
+        pieces = [np.array(self.tokenizer.encode(sentence).ids, np.int32) for sentence in sentences]
+        order = np.argsort([-len(row) for row in pieces], kind="stable")
+        vectors = np.zeros((len(sentences), self.size), np.float16)
+        interval = 0.2 if sys.stderr.isatty() else 30
+        with tqdm(
+            desc="encoding", total=len(order), unit="sentence", leave=False, delay=2, mininterval=interval
+        ) as bar:
+            while len(order):
+                numbers, order = np.split(order, [max(1, _PIECES_AT_ONCE // len(pieces[order[0]]))])
+                vectors[numbers] = self._pool([torch.from_numpy(pieces[number]) for number in numbers])
+                bar.update(len(numbers))
+        return vectors
+
+    def _pool(self, rows: list[torch.Tensor]) -> np.ndarray:
+        padded = pad_sequence(rows, batch_first=True, padding_value=-1).long().to(self.device)
+        mask = padded >= 0
+        with autocast(self.device, "auto"):
+            (states,) = pretrained.encode(self.encoder, padded.clamp_min(0), torch.zeros_like(padded), mask)
+        return ((states.float() * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)).cpu().numpy()

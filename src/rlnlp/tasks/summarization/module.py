@@ -1,0 +1,42 @@
+"""Summarization's Lightning module."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from rlnlp.core import Policy, SubsetPolicy
+from rlnlp.data.corpus import Batch
+from rlnlp.tasks.summarization.extract_scorer import ExtractScorer
+from rlnlp.tasks.summarization.refresh import Refresh
+from rlnlp.tasks.summarization.rewards import rouge
+from rlnlp.training.module import Act, PolicyGradientModule
+
+
+class SummarizationModule(PolicyGradientModule):
+    def act(self, network: Refresh | ExtractScorer, batch: Batch) -> Act:
+        policy, document = network(batch)
+        supervised = None
+        if "supervised" in self.method.objective.terms and isinstance(network, ExtractScorer):
+            supervised = _best_row_loss(policy, batch)
+        elif "candidates" in batch and isinstance(network, Refresh):
+            positives = (
+                batch["candidates"][:, 0] if network.settings.labels == "collective" else batch["best_sentences"]
+            )
+            supervised = _label_loss(policy, positives)
+        return Act(policy, supervised, document)
+
+
+def _label_loss(policy: SubsetPolicy, positives: Tensor) -> Tensor:
+    """Cross-entropy of a yes for those sentences and a no for all the others."""
+    return (
+        -SubsetPolicy(policy.logits, policy.size, policy.mask, candidates=positives[:, None])
+        .candidates()
+        .log_probs.sum((1, 2))
+    )
+
+
+def _best_row_loss(policy: Policy, batch: Batch) -> Tensor:
+    table = policy.table()
+    with torch.autocast(table.logits.device.type, enabled=False):
+        rewards = rouge(batch, table.rows()[0].outcomes).where(table.logits.isfinite(), -1)
+    return F.cross_entropy(table.logits, rewards.argmax(1), reduction="none")

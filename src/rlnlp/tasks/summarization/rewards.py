@@ -1,0 +1,100 @@
+"""ROUGE of many extracts at once, on the device, from the counts in overlap.py. S counts reference words (slots).
+
+An extract [B, A, m] holds sentence numbers in any order, filled out with -1. It is scored in document order.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from rlnlp.core import Reward
+from rlnlp.core.subsets import list_subsets, take_items
+from rlnlp.data.corpus import Batch
+
+
+class _Extracts:
+    def __init__(self, batch: Batch, extracts: Tensor) -> None:
+        lengths, firsts, lasts = batch["sentence_words"].unbind(-1)
+        sizes = take_items(lengths, extracts)
+        # A sentence without words is dropped, so that its neighbours join.
+        extracts = extracts.where(sizes > 0, -1).sort(-1).values
+        self.length = sizes.sum(-1)
+        self.real = batch["slot_mask"][:, None]
+        self.reference_length = self.real.sum(-1)
+        self.word, self.next_word, self.repeats, self.bigram_repeats = batch["slots"].int()[:, None].unbind(-1)
+        self.joins = take_items(lasts, extracts[..., :-1]).int(), take_items(firsts, extracts[..., 1:]).int()
+        self.unigrams, self.bigrams, self.on_subsequence = _sum_counts(batch, extracts).unbind(2)
+
+    @property
+    def rouge1(self) -> Tensor:
+        # A reference's second "the" is matched only by an extract that has two.
+        return self._f1(self.unigrams > self.repeats, 0)
+
+    @property
+    def rouge2(self) -> Tensor:
+        counts = self.bigrams
+        for last, first in zip(*(side.unbind(-1) for side in self.joins), strict=True):
+            counts = counts + ((last[..., None] == self.word) & (first[..., None] == self.next_word))
+        return self._f1(counts > self.bigram_repeats, 1)
+
+    @property
+    def rouge_lsum(self) -> Tensor:
+        """The union of the sentences' subsequences, in which a word counts no more often than the extract has it."""
+        hit = self.on_subsequence > 0
+        before = hit.cumsum(-1, dtype=torch.int32) - hit.int()
+        first_of_word = torch.arange(hit.shape[-1], device=hit.device) - self.repeats
+        earlier_hits = before - before.gather(-1, first_of_word.expand_as(hit))
+        return self._f1(hit & (earlier_hits < self.unigrams), 0)
+
+    def _f1(self, hits: Tensor, fewer: int) -> Tensor:
+        """A text has `fewer` n-grams than words."""
+        return 2 * (hits & self.real).sum(-1) / (self.length + self.reference_length - 2 * fewer).clamp_min(1)
+
+
+def _sum_counts(batch: Batch, extracts: Tensor) -> Tensor:
+    """[B, A, 3, S]: each slot's three counts, summed over the extract's sentences."""
+    (rows, sentences), slots = batch["sentence_mask"].shape, batch["slot_mask"].shape[1]
+    # Row 0 of each article stays empty, for -1. Padding among the matches adds its zeros to row 1.
+    sentence, slot = batch["matches"][..., :2].long().unbind(-1)
+    places = ((sentence + 1) * 3 * slots + slot)[..., None] + torch.arange(3, device=slot.device) * slots
+    table = torch.zeros(rows, (sentences + 1) * 3 * slots, dtype=torch.int32, device=slot.device)
+    table = table.scatter_add_(1, places.flatten(1), batch["matches"][..., 2:].flatten(1).int()).view(-1, 3 * slots)
+    chosen = extracts + 1 + torch.arange(rows, device=slot.device)[:, None, None] * (sentences + 1)
+    parts = [table.index_select(0, column.flatten()) for column in chosen.unbind(-1)]
+    return sum(parts[1:], parts[0]).view(*extracts.shape[:2], 3, slots)
+
+
+def rouge(batch: Batch, extracts: Tensor) -> Tensor:
+    scores = _Extracts(batch, extracts)
+    return (scores.rouge1 + scores.rouge2 + scores.rouge_lsum) / 3
+
+
+REWARDS: dict[str, Callable[[Batch, Tensor], Tensor]] = {
+    "rouge": rouge,
+    "rouge1": lambda batch, extracts: _Extracts(batch, extracts).rouge1,
+    "rouge2": lambda batch, extracts: _Extracts(batch, extracts).rouge2,
+    "rougeLsum": lambda batch, extracts: _Extracts(batch, extracts).rouge_lsum,
+}
+
+
+def find_candidates(batch: Batch, reward: Reward, p: int, m: int, k: int) -> dict[str, Tensor]:
+    """`best_sentences` [B, p], each scored alone, and `candidates` [B, k, m]: their best subsets of up to m.
+
+    Ties go to earlier sentences and smaller subsets. An article with fewer than k subsets repeats its best.
+    """
+    mask = batch["sentence_mask"]
+    singles = torch.arange(mask.shape[1], device=mask.device).where(mask, -1)[..., None]
+    best_sentences = _best(singles, reward(singles), mask, p)[..., 0]
+    places, allowed = list_subsets(best_sentences >= 0, range(1, m + 1))
+    subsets = take_items(best_sentences, places, absent=-1)
+    candidates = _best(subsets, reward(subsets), allowed, k)
+    candidates = candidates.where((candidates >= 0).any(-1, keepdim=True), candidates[:, :1])
+    return {"best_sentences": best_sentences, "candidates": candidates}
+
+
+def _best(extracts: Tensor, rewards: Tensor, allowed: Tensor, count: int) -> Tensor:
+    """[B, count, m], the best first, and empty where too few are allowed."""
+    order = rewards.where(allowed, -torch.inf).argsort(dim=1, descending=True, stable=True)[:, :count]
+    best = extracts.where(allowed[..., None], -1).take_along_dim(order[..., None], 1)
+    return torch.nn.functional.pad(best, (0, 0, 0, count - best.shape[1]), value=-1)

@@ -1,0 +1,45 @@
+"""From a policy to the extract that is reported."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import torch
+from torch import Tensor
+
+from rlnlp.core import Policy, SubsetPolicy
+from rlnlp.metrics.rouge_scores import rouge_words
+from rlnlp.tasks.summarization.reader import Article
+
+
+def without_repeated_trigrams(policy: Policy, articles: Sequence[Article], max_sentences: int) -> Tensor:
+    """[B, 1, m]: the best extract in which no two sentences share three words in a row (Liu and Lapata 2019)."""
+    trigrams = [[_trigrams(sentence) for sentence in article.sentences[:max_sentences]] for article in articles]
+    if isinstance(policy, SubsetPolicy):
+        orders = policy.logits.where(policy.mask, -torch.inf).argsort(dim=1, descending=True, stable=True).tolist()
+        extracts = [_take_in_turn(order, own, policy.size) for order, own in zip(orders, trigrams, strict=True)]
+        return torch.tensor(extracts, device=policy.logits.device)[:, None]
+    rows, mass = policy.table().rows()
+    ranked = rows.outcomes.take_along_dim(
+        policy.table().logits.argsort(dim=1, descending=True, stable=True)[..., None], 1
+    )
+    extracts = [
+        next(row for row in table if _is_fresh(row, own)) for table, own in zip(ranked.tolist(), trigrams, strict=True)
+    ]
+    return torch.tensor(extracts, device=mass.device)[:, None]
+
+
+def _take_in_turn(order: list[int], trigrams: list[set], size: int) -> list[int]:
+    taken: list[int] = []
+    for sentence in order[: len(trigrams)]:
+        if len(taken) < size and _is_fresh([*taken, sentence], trigrams):
+            taken.append(sentence)
+    return taken + [-1] * (size - len(taken))
+
+
+def _is_fresh(extract: list[int], trigrams: list[set]) -> bool:
+    return all(a.isdisjoint(b) for a, b in combinations([trigrams[number] for number in extract if number >= 0], 2))
+
+
+def _trigrams(sentence: str) -> set[tuple[str, ...]]:
+    words = rouge_words(sentence)
+    return set(zip(words, words[1:], words[2:], strict=False))

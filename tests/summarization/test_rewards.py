@@ -1,0 +1,96 @@
+"""The fast scores of extracts, against `rouge-score`."""
+
+import random
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from rouge_score.rouge_scorer import RougeScorer
+
+from rlnlp.data.buckets import Buckets
+from rlnlp.metrics import rouge
+from rlnlp.tasks.summarization.demo import demo_articles
+from rlnlp.tasks.summarization.overlap import overlap_corpus
+from rlnlp.tasks.summarization.reader import Article, read_articles
+from rlnlp.tasks.summarization.rewards import REWARDS, find_candidates
+
+TYPES = ["rouge1", "rouge2", "rougeLsum"]
+STOCK_SCORER = RougeScorer(TYPES, use_stemmer=True)
+
+
+def stock(sentences, summary):
+    return {k: v.fmeasure for k, v in STOCK_SCORER.score("\n".join(summary), "\n".join(sentences)).items()}
+
+
+def batch_of(articles):
+    corpus = overlap_corpus(articles, max_sentences=110)
+    numbers, widths = Buckets(corpus).rows(np.arange(len(articles)))
+    return corpus.batch(torch.from_numpy(numbers), widths)
+
+
+def assert_random_extracts_match(articles, count, official=stock):
+    chance = random.Random(0)
+    places = [[*range(len(article.sentences)), -1, -1, -1, -1] for article in articles]
+    extracts = [[chance.sample(own, 4) for _ in range(count)] for own in places]
+    wanted = [
+        [official([article.sentences[n] for n in sorted(extract) if n >= 0], article.summary) for extract in row]
+        for article, row in zip(articles, extracts, strict=True)
+    ]
+    wanted = torch.tensor([[[scores[name] for name in TYPES] for scores in row] for row in wanted], dtype=torch.float32)
+    found = [REWARDS[name](batch_of(articles), torch.tensor(extracts)) for name in [*TYPES, "rouge"]]
+    torch.testing.assert_close(torch.stack(found[:3], -1), wanted, atol=1e-6, rtol=0)
+    torch.testing.assert_close(found[3], wanted.mean(-1), atol=1e-6, rtol=0)
+
+
+def test_a_bigram_counts_across_a_join_in_document_order_only():
+    batch = batch_of([Article("1", ("big red", "...", "fox runs", "so big"), ("red fox", "big big"))])
+    scores = REWARDS["rouge2"](batch, torch.tensor([[[2, 0, 1], [3, 0, -1]]]))
+    assert scores[0].tolist() == pytest.approx([1 / 3, 0])
+
+
+_SENTENCE = st.lists(st.sampled_from(["a", "b", "c", "run", "running", "!", "B"]), max_size=7).map(" ".join)
+_ARTICLE = st.builds(Article, st.just("1"), *(st.lists(_SENTENCE, max_size=n).map(tuple) for n in (6, 3)))
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(st.lists(_ARTICLE, min_size=1, max_size=3))
+def test_any_extract_is_scored_as_rouge_score_does(articles):
+    assert_random_extracts_match(articles, 8)
+
+
+def test_other_scripts_are_scored_as_they_are_reported():
+    articles = [Article("1", ("今天天气很好。", "Москва — столица.", "明天下雨。"), ("天气很好,明天下雨", "столица"))]
+    assert_random_extracts_match(articles, 20, official=rouge)
+
+
+@pytest.mark.real_data
+def test_real_extracts_are_scored_as_rouge_score_does(real_data):
+    articles = read_articles(real_data / "summarization" / "validation.jsonl.xz", labelled=True).examples
+    assert_random_extracts_match([a for a in articles if len(a.sentences) <= 110][:100], 15)
+
+
+def test_candidates_are_the_best_subsets_of_the_best_sentences():
+    articles = demo_articles(6, seed=3)
+    batch = batch_of(articles)
+    found = find_candidates(batch, partial(REWARDS["rouge"], batch), p=5, m=3, k=4)
+    for article, shortlist, candidates in zip(articles, *(column.tolist() for column in found.values()), strict=True):
+
+        def mean(extract, article=article):
+            return np.mean(
+                list(stock([article.sentences[n] for n in sorted(extract) if n >= 0], article.summary).values())
+            )
+
+        singles = sorted((mean([n]) for n in range(len(article.sentences))), reverse=True)
+        assert [mean([n]) for n in shortlist] == pytest.approx(singles[:5])
+        subsets = sorted((mean(s) for size in (1, 2, 3) for s in combinations(shortlist, size)), reverse=True)
+        assert [mean(extract) for extract in candidates] == pytest.approx(subsets[:4])
+
+
+def test_a_short_article_repeats_its_best_candidate():
+    batch = batch_of([Article("1", ("cats sleep", "dogs bark"), ("dogs bark",)), Article("2", (), ("x",))])
+    found = find_candidates(batch, partial(REWARDS["rouge"], batch), p=10, m=3, k=4)["candidates"].tolist()
+    assert found == [[[1, -1, -1], [1, 0, -1], [0, -1, -1], [1, -1, -1]], [[-1, -1, -1]] * 4]
