@@ -7,6 +7,6 @@ name: rnn
 
 sizes:
   small:
-    learning_rate: 0.003
+    learning_rate: 0.002
   paper:
     learning_rate: 0.002

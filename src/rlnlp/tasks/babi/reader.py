@@ -14,7 +14,7 @@ MAX_SENTENCE_CHARACTERS = 2_000
 # Each question holds all the sentences before it, so a story's cost grows with the square of its length.
 MAX_STORY_LINES = 5_000
 
-_NUMBERED = re.compile(r"\s*([0-9]{1,9})[ \t]+(\S.*)")
+_NUMBERED = re.compile(r"\s*([0-9]{1,9})\s+(\S.*)")
 _SUPPORT = re.compile(r"[0-9 ]*")
 _ANSWER_WITHOUT_TAB = re.compile(r"\?.*\w$")
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|[\r\n]+")
