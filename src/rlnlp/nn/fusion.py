@@ -34,9 +34,9 @@ def fusable(*varying: int) -> Callable[[Callable[Arguments, Result]], Callable[A
             if not _fusing.get():
                 return function(*arguments, **options)
             run = compiled()
-            for number in varying:
-                if arguments[number] is not None:
-                    torch._dynamo.maybe_mark_dynamic(arguments[number], 1)
+            for argument in (arguments[number] for number in varying if arguments[number] is not None):
+                for tensor in argument if isinstance(argument, tuple) else [argument]:
+                    torch._dynamo.maybe_mark_dynamic(tensor, 1)
             return run(*arguments, **options)
 
         return call

@@ -107,15 +107,16 @@ class ContextualVectors(nn.Module):
             inputs = [F.pad(values, (0, -width % self.window)).view(-1, self.window) for values in inputs]
         with torch.no_grad():
             layers = pretrained.encode(self.encoder, inputs[0], inputs[1], inputs[2], all_layers=True)
-        mixed = _mix(self.layer_logits, torch.stack(layers[-len(self.layer_logits) :], 2).flatten(0, 1)[None]).view(
-            rows, -1, self.size
-        )
+        mixed = _mix(self.layer_logits, layers[-len(self.layer_logits) :]).view(rows, -1, self.size)
         pieces, room = batch["context_piece"], batch["window_room"][:, None]
         context = pieces // room * self.window + batch["window_lead"][:, None] + pieces % room
         return mixed.take_along_dim(context[..., None], 1), mixed.take_along_dim(batch["question_piece"][..., None], 1)
 
 
 @fusable(1)
-def _mix(logits: Tensor, layers: Tensor) -> Tensor:
-    """[1, positions, layer, size] -> [1, positions, size]. Each layer is standardised, as their scales differ."""
-    return (F.layer_norm(layers, layers.shape[-1:]) * logits.softmax(0)[:, None]).sum(2)
+def _mix(logits: Tensor, layers: Sequence[Tensor]) -> Tensor:
+    """Each layer is standardised, as their scales differ."""
+    mixed = torch.zeros_like(layers[0])
+    for weight, layer in zip(logits.softmax(0), layers, strict=True):
+        mixed = mixed + weight * F.layer_norm(layer, layer.shape[-1:])
+    return mixed

@@ -27,7 +27,7 @@ def pool_sentences(values: Tensor, batch: Batch, reduce: str) -> Tensor:
 
 
 class Convolutions(nn.Module):
-    """Windows of 1 to `widths` words, each max-pooled over its sentence. Windows that leave the sentence are dropped."""
+    """Windows of 1 to `widths` words, each max-pooled over its sentence. None reaches past its sentence."""
 
     def __init__(self, inputs: int, settings: ConvolutionSettings) -> None:
         super().__init__()
