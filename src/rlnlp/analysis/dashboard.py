@@ -9,6 +9,7 @@ import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as views
 
 from rlnlp.analysis import series
+from rlnlp.analysis.account import has_credentials
 from rlnlp.analysis.grouping import names_choice, varying
 from rlnlp.analysis.records import Run, canonical, load_runs
 from rlnlp.errors import UserError
@@ -47,7 +48,7 @@ def save_dashboard(sweep: Path) -> str:
 
 def _log_in() -> None:
     # wandb.Api(), which saving uses, would prompt when it finds no credentials.
-    if not wandb.login(prompt=False, verify=False):
+    if not has_credentials():
         raise UserError(
             "Saving a dashboard needs a W&B account. Run `wandb login` or set WANDB_API_KEY, "
             "and make sure that WANDB_MODE is not offline or disabled."

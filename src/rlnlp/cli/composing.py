@@ -18,6 +18,23 @@ from rlnlp.errors import UserError
 from rlnlp.runs.plan import Plan
 
 CONFIG_MODULE = "rlnlp.conf"
+# Hydra's plugins that have ready settings in conf/hydra/ready, and the extra that installs each.
+_PLUGINS = {
+    "hydra/launcher=joblib": "joblib",
+    "hydra/launcher=submitit_slurm": "slurm",
+    "hydra/launcher=submitit_local": "slurm",
+    "hydra/sweeper=optuna": "optuna",
+}
+
+
+def with_ready_settings(arguments: list[str]) -> list[str]:
+    """A defaults list cannot depend on the choice of plugin, so each choice is followed by its settings here."""
+    extended = []
+    for argument in arguments:
+        extended.append(argument)
+        if argument in _PLUGINS:
+            extended.append(f"+hydra/ready@{argument.replace('/', '.')}")
+    return extended
 
 
 def plan_from(config: DictConfig, overrides: list[str]) -> Plan:
@@ -50,6 +67,8 @@ def _reword(error: Exception) -> str:
     text = str(error).partition("Config search path")[0].partition("    full_key")[0].strip()
     if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
         group, _, choice = error.missing_cfg_file.rpartition("/")
+        if extra := _PLUGINS.get(f"{group}={choice}"):
+            return f"{group}={choice} is not installed. In rlnlp's checkout, run: pip install -e '.[{extra}]'"
         return f"There is no {group}={choice}. Choose from: {', '.join(error.options)}."
     if isinstance(error, OverrideParseException):
         return (
@@ -60,6 +79,8 @@ def _reword(error: Exception) -> str:
         if key[1] in ("data.train", "data.validation", "data.test"):
             return f"{key[1]} does not apply to the demo data. Add data=files."
         return f"{key[1]} is not a setting here. Add --cfg job to the other arguments to list those that are."
+    if size := re.search(r"sizes\.([^.]*)\.", text):
+        return f"There is no size={size[1]}. Choose from: small, paper."
     if text.startswith("Ambiguous value"):
         return f"{text.splitlines()[0]}. To sweep over the values, add -m. For a list, write key=[a,b]."
     return text

@@ -1,38 +1,69 @@
 """Runs one job, and tells the user about it."""
 
-import math
+import gc
+import signal
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
 
 from rlnlp.cli.summary import show_method, show_scores, show_summary
 from rlnlp.cli.terminal import say
-from rlnlp.errors import UserError
-from rlnlp.runs.folder import RunFolder
+from rlnlp.errors import Interrupted, UserError
+from rlnlp.runs.folder import RunFolder, RunIsLiveError
 from rlnlp.runs.plan import Plan
+from rlnlp.runs.sweep import Job
 from rlnlp.tasks import find_task
+from rlnlp.training.spec import TaskSpec
 
 
-def train(plan: Plan, run: RunFolder, brief: bool = False) -> float:
-    """Returns the validation score."""
+def train(plan: Plan, run: RunFolder, brief: bool = False) -> None:
     spec = find_task(plan.task)
     show_method(plan, spec)
+    if _run_under_launcher(plan, spec, run):
+        (show_scores if brief else show_summary)(run)
+
+
+def run_in_sweep(job: Job, plan: Callable[[], Plan]) -> None:
+    """Unless the job has finished. Its failure is shown and recorded, so that the others can go on."""
+    if job.status != "finished":
+        with _recording_failure(job.folder):
+            train(plan(), job.folder, brief=True)
+
+
+def _run_under_launcher(plan: Plan, spec: TaskSpec, run: RunFolder) -> bool:
+    """Once the run has saved its place, a signal goes on to whoever handled it before.
+
+    submitit's handlers either requeue the job and exit, or return, meaning that it should carry on.
+    """
+    while True:
+        try:
+            return _load_trainer()(plan, spec, run)
+        except Interrupted as stop:
+            handler = signal.getsignal(stop.signal)
+            if not callable(handler) or handler is signal.default_int_handler:
+                raise
+            handler(stop.signal, None)
+
+
+@cache
+def _load_trainer() -> Callable[[Plan, TaskSpec, RunFolder], bool]:
     from rlnlp.training.job import run_job
 
-    if not run_job(plan, spec, run):
-        return math.nan
-    (show_scores if brief else show_summary)(run)
-    result = run.result()
-    return result["metrics"][result["selected_by"]]
+    # The collection after each stage then skips the libraries' objects, which are most of its work.
+    gc.freeze()
+    return run_job
 
 
 @contextmanager
-def recording_failure(run: RunFolder) -> Iterator[None]:
-    """Within a sweep, one job's failure is shown and recorded, and the others go on."""
+def _recording_failure(run: RunFolder) -> Iterator[None]:
     try:
         yield
+    except RunIsLiveError as live:
+        say(str(live))
     except Exception as error:
         say(f"Job {run.path.name} failed: {error if isinstance(error, UserError) else traceback.format_exc()}")
         if not run.holds_run():
-            run.path.mkdir(exist_ok=True)
-            run.update_result(status="failed", error=str(error))
+            with suppress(OSError, UserError):  # the failure may be a full disk
+                run.path.mkdir(exist_ok=True)
+                run.update_result(status="failed", error=str(error))

@@ -1,41 +1,40 @@
 """Continues a run, or the unfinished jobs of a sweep, from the folder where its command was typed."""
 
 from contextlib import AbstractContextManager, chdir, nullcontext
+from functools import partial
 from pathlib import Path
 
-from rlnlp.cli.jobs import recording_failure, train
+from rlnlp.cli.composing import plans_for
+from rlnlp.cli.jobs import run_in_sweep, train
 from rlnlp.cli.summary import finish_sweep, show_summary
 from rlnlp.cli.terminal import say
-from rlnlp.runs.folder import RunFolder, RunIsLiveError
+from rlnlp.errors import UserError
+from rlnlp.runs.folder import RunFolder
+from rlnlp.runs.plan import Plan
 from rlnlp.runs.sweep import Job, SweepFolder
 
 
 def resume(path: Path) -> int:
     if (sweep := SweepFolder(path)).holds_sweep():
-        for job in sweep.jobs():
-            if job.status != "finished":
-                _resume_job(job, sweep)
+        with _working_in(sweep.directory()):
+            for job in sweep.jobs():
+                run_in_sweep(job, partial(_plan_of, job))
         return finish_sweep(sweep)
     run = RunFolder.open(path)
     if run.result()["status"] == "finished":
         say("This run had already finished.")
+    elif not run.holds_plan():
+        raise UserError(f"{path} never started, so there is nothing to continue. {run.result().get('error', '')}")
     else:
-        plan = run.plan()
-        with _working_in(plan.runtime.directory):
-            train(plan, run, brief=True)
-    show_summary(run)
+        with _working_in(run.plan().runtime.directory):
+            train(run.plan(), run, brief=True)
+    if run.result()["status"] == "finished":  # on a node that only helped, it may not be yet
+        show_summary(run)
     return 0
 
 
-def _resume_job(job: Job, sweep: SweepFolder) -> None:
-    from rlnlp.cli.composing import plans_for
-
-    with recording_failure(job.folder), _working_in(sweep.directory()):
-        plan = job.folder.plan() if (job.folder.path / "config.json").exists() else plans_for(job.overrides)[0]
-        try:
-            train(plan, job.folder, brief=True)
-        except RunIsLiveError as live:
-            say(str(live))
+def _plan_of(job: Job) -> Plan:
+    return job.folder.plan() if job.folder.holds_plan() else plans_for(job.overrides)[0]
 
 
 def _working_in(directory: str) -> AbstractContextManager:

@@ -29,8 +29,6 @@ def claim(run: RunFolder, plan: Plan) -> Iterator[None]:
     with run.locked():
         with run.locked("worker0"):
             _check_free(run, plan)
-        run.update_result(status="running", error=None, diverged=None)
-        run.write_config(plan.model_dump(mode="json"))
         yield
 
 

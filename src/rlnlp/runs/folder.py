@@ -51,6 +51,9 @@ class RunFolder:
     def holds_run(self) -> bool:
         return (self.path / "result.json").is_file()
 
+    def holds_plan(self) -> bool:
+        return (self.path / "config.json").is_file()
+
     @contextmanager
     def locked(self, holder: str = "job") -> Iterator[None]:
         """Hold the folder for one job. The system releases the lock however the process ends."""
@@ -89,8 +92,11 @@ class RunFolder:
         return _read_lines(self.series_file)
 
     def append_series(self, row: dict[str, Any]) -> None:
-        with self.series_file.open("a", encoding="utf-8") as file:
-            file.write(json.dumps(row) + "\n")
+        try:
+            with self.series_file.open("a", encoding="utf-8") as file:
+                file.write(json.dumps(row) + "\n")
+        except OSError as error:
+            raise UserError(f"Could not write {self.series_file}: {error.strerror}.") from error
 
     def write_series(self, rows: Iterable[dict[str, Any]]) -> None:
         _write_lines(self.series_file, rows)

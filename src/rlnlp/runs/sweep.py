@@ -21,6 +21,14 @@ class Job:
         """`pending` until the job starts, then `running`, `finished` or `failed`."""
         return self.folder.result()["status"] if self.folder.holds_run() else "pending"
 
+    @property
+    def score(self) -> float | None:
+        """The validation score that picks checkpoints, once the job has finished."""
+        if self.status != "finished":
+            return None
+        result = self.folder.result()
+        return result["metrics"][result["selected_by"]]
+
 
 @dataclass(frozen=True)
 class SweepFolder:
@@ -46,10 +54,17 @@ class SweepFolder:
         """Where the command was typed, for its relative paths."""
         return self._record()["directory"]
 
+    def is_search(self) -> bool:
+        """Whether the jobs were picked one by one, by their scores."""
+        return self._record().get("search", False)
+
     def jobs(self) -> list[Job]:
         return [Job(RunFolder(self.path / job["folder"]), job["overrides"]) for job in self._record()["jobs"]]
 
     def create(self, jobs: list[Job]) -> None:
+        """With no jobs, a search. The same sweep, unfinished, is taken up again, as when its script is requeued."""
+        if self.holds_sweep() and self.jobs() == jobs and any(job.status != "finished" for job in jobs):
+            return
         if self.holds_sweep() or RunFolder(self.path).holds_run() or any(job.folder.holds_run() for job in jobs):
             raise UserError(
                 f"{self.path} already holds runs, which `resume` would continue. "
@@ -59,25 +74,26 @@ class SweepFolder:
             self.path.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise UserError(f"Could not make the sweep folder {self.path}: {error.strerror}.") from error
-        self._write(str(Path.cwd()), jobs)
+        self._write({"format": FORMAT, "directory": str(Path.cwd()), "search": not jobs}, jobs)
 
     def add(self, job: Job) -> None:
         """Record a job that was not planned. Parallel jobs may call this at once."""
         with FileLock(self.path / ".sweep.lock"):
             known = self.jobs()
             if all(other.folder != job.folder for other in known):
-                self._write(self.directory(), [*known, job])
+                self._write(self._record(), [*known, job])
 
-    def discard_if_unused(self) -> None:
+    def discard_if_unused(self) -> bool:
         """Free the folder of a sweep that was refused before any job started."""
-        if all(job.status == "pending" for job in self.jobs()):
+        if unused := all(job.status == "pending" for job in self.jobs()):
             (self.path / "sweep.json").unlink()
+        return unused
 
     def _record(self) -> dict[str, Any]:
         record = read_json(self.path / "sweep.json")
         check_format(record.get("format"), self.path / "sweep.json")
         return record
 
-    def _write(self, directory: str, jobs: list[Job]) -> None:
+    def _write(self, record: dict[str, Any], jobs: list[Job]) -> None:
         rows = [{"folder": job.folder.path.name, "overrides": job.overrides} for job in jobs]
-        write_json(self.path / "sweep.json", {"format": FORMAT, "directory": directory, "jobs": rows})
+        write_json(self.path / "sweep.json", record | {"jobs": rows})

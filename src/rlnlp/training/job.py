@@ -1,11 +1,12 @@
 """One run from start to end: claim the folder, prepare the data, train each stage, evaluate."""
 
+import gc
 import sys
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any
 
 import torch
 
@@ -15,13 +16,14 @@ from rlnlp.errors import DivergedError, UserError
 from rlnlp.runs.claim import claim
 from rlnlp.runs.folder import RunFolder
 from rlnlp.runs.plan import Plan
+from rlnlp.runs.signals import handle_stops, restoring_handlers, stop_at_once
 from rlnlp.runs.sweep import SweepFolder
 from rlnlp.runs.text import printable
 from rlnlp.training.checkpoints import load_checkpoint, load_weights
 from rlnlp.training.choices import describe_method
 from rlnlp.training.devices import choose_device
 from rlnlp.training.evaluation import predict
-from rlnlp.training.prepare import Prepared, prepare
+from rlnlp.training.prepare import prepare
 from rlnlp.training.probes import sample_outputs
 from rlnlp.training.progress import saved_position, unfinished_stages
 from rlnlp.training.provenance import hardware, software
@@ -38,37 +40,69 @@ _SPLIT_PREFIXES = {"validation": "val", "test": "test"}
 
 def run_job(plan: Plan, spec: TaskSpec, run: RunFolder) -> bool:
     """Start the run, or continue it if the folder holds it unfinished. False on a node that only helped."""
-    if plan.trainer.num_nodes > 1 and node_rank() > 0:
-        train_in_workers(Session(plan, spec, run, prepare(plan, spec)), list(plan.stages), lambda: None)
-        return False
-    default_threads = torch.get_num_threads()
-    with claim(run, plan), tracking(plan, run) as on_rows:
-        try:
-            _train_and_evaluate(_open_session(plan, spec, run), on_rows)
-        except Exception as error:
-            message = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
-            run.update_result(status="failed", error=message, diverged=isinstance(error, DivergedError) or None)
-            raise
-        finally:
-            torch.set_num_threads(default_threads)
+    with restoring_handlers():
+        handle_stops(stop_at_once(run.path))
+        if plan.trainer.num_nodes > 1 and node_rank() > 0:
+            train_in_workers(Session(plan, spec, run, prepare(plan, spec)), list(plan.stages), lambda: None)
+            return False
+        with claim(run, plan):
+            _check_unchanged(plan, spec, run)
+            with _recording_status(plan, spec, run), tracking(plan, run) as on_rows, _keeping_threads(plan, run):
+                _train_and_evaluate(_open_session(plan, spec, run), on_rows)
     return True
 
 
-def _open_session(plan: Plan, spec: TaskSpec, run: RunFolder) -> Session:
-    started, earlier = time.perf_counter(), run.result()
+def _check_unchanged(plan: Plan, spec: TaskSpec, run: RunFolder) -> None:
+    """Nothing has been written yet, so a refusal leaves the run as it was."""
+    earlier = run.result() if run.holds_run() else {}
+    if "data" not in earlier:
+        return
+    now = prepare(plan, spec).summary()
+    splits = now["data"] | earlier["data"]
+    changed = [f"{split} data" for split in splits if now["data"].get(split) != earlier["data"].get(split)]
+    changed += ["word vectors or encoder"] if now["assets"] != earlier["assets"] else []
+    if changed:
+        raise UserError(
+            f"{run.path} cannot be resumed: its {' and '.join(changed)} changed since it started. "
+            "Put the original back, or start a new run."
+        )
+
+
+@contextmanager
+def _recording_status(plan: Plan, spec: TaskSpec, run: RunFolder) -> Iterator[None]:
     method = "; ".join(f"{name}: {describe_method(stage, spec.exact_label)}" for name, stage in plan.stages.items())
-    run.update_result(task=plan.task, seed=plan.seed, method=method, demo=plan.data["name"] == "demo")
+    identity = {"task": plan.task, "seed": plan.seed, "method": method, "demo": plan.data["name"] == "demo"}
+    run.update_result(status="running", error=None, diverged=None, **identity)
+    run.write_config(plan.model_dump(mode="json"))
+    try:
+        yield
+    except Exception as error:
+        message = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+        with suppress(UserError):  # on a full disk, the first error is the one to show
+            run.update_result(status="failed", error=message, diverged=isinstance(error, DivergedError) or None)
+        raise
+
+
+@contextmanager
+def _keeping_threads(plan: Plan, run: RunFolder) -> Iterator[None]:
+    """Sums depend on the number of threads, so a resumed run keeps the number it had."""
+    default = torch.get_num_threads()
+    torch.set_num_threads(plan.trainer.threads or run.result().get("hardware", {}).get("threads") or default)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(default)
+
+
+def _open_session(plan: Plan, spec: TaskSpec, run: RunFolder) -> Session:
+    started = time.perf_counter()
     device = choose_device(plan.trainer.accelerator, plan.trainer.devices)
-    # Sums depend on the number of threads, so a resumed run keeps the number it had.
-    torch.set_num_threads(plan.trainer.threads or earlier.get("hardware", {}).get("threads") or torch.get_num_threads())
     for stage in plan.stages.values():
         if stage.reward and stage.reward.function:
             UserReward(stage.reward.function)  # a misspelt name should not cost a warm start
     session = Session(plan, spec, run, prepare(plan, spec))
     summary = session.prepared.summary()
-    if run.checkpoint("last").exists():
-        _check_unchanged(earlier, session.prepared, run)
-    else:
+    if not run.checkpoint("last").exists():
         link_tree(session.prepared.assets, run.model)
         run.checkpoint("last").parent.mkdir(exist_ok=True)
     for note in summary["notes"]:
@@ -84,19 +118,6 @@ def _open_session(plan: Plan, spec: TaskSpec, run: RunFolder) -> Session:
         seconds={"prepare": time.perf_counter() - started},
     )
     return session
-
-
-def _check_unchanged(result: dict[str, Any], prepared: Prepared, run: RunFolder) -> None:
-    now = prepared.summary()
-    changed = [
-        f"{split} data" for split in now["data"] | result["data"] if now["data"].get(split) != result["data"].get(split)
-    ]
-    changed += ["word vectors or encoder"] if now["assets"] != result["assets"] else []
-    if changed:
-        raise UserError(
-            f"{run.path} cannot be resumed: its {' and '.join(changed)} changed since it started. "
-            "Put the original back, or start a new run."
-        )
 
 
 def _train_and_evaluate(session: Session, on_rows: Callable[[], None]) -> None:
@@ -129,6 +150,7 @@ def _train(session: Session, on_rows: Callable[[], None]) -> None:
             share_stage(session, stage, sweep.path, train)
         else:
             train()
+        gc.collect()  # a trainer and its module refer to each other, and hold the optimiser's memory
 
 
 def _evaluate(session: Session) -> dict[str, float]:

@@ -11,7 +11,8 @@ import torch
 from pytorch_lightning import Callback
 from tqdm import tqdm
 
-from rlnlp.errors import DivergedError
+from rlnlp.errors import DivergedError, Interrupted
+from rlnlp.runs.signals import handle_stops
 from rlnlp.training.checkpoints import load_checkpoint, save_checkpoint, trained_weights
 from rlnlp.training.evaluation import predict
 from rlnlp.training.module import PolicyGradientModule
@@ -31,7 +32,7 @@ class Monitor(Callback):
         self.run = module.session.run
         self.on_rows = on_rows
         self.position = Position(module.stage_name)
-        self.stop_signal = 0
+        self._own_signal = self._agreed_signal = 0
         self._stalled_rows = 0
         self._last = load_checkpoint(path) if (path := self.run.checkpoint("last")).exists() else None
         if self._last:
@@ -43,8 +44,7 @@ class Monitor(Callback):
         self._clock = self._saved_at = time.perf_counter()
         self._leads = module.global_rank == 0
         # In place of Lightning's handlers, which stop in mid-step or exit with 0.
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, self._ask_to_stop)
+        handle_stops(self._ask_to_stop)
         if self._last:
             module.restore(self._last, same_stage=self._last["position"]["stage"] == position.stage)
             self._last = None
@@ -71,27 +71,32 @@ class Monitor(Callback):
         logging = validating or position.step % plan.runtime.log_every == 0
         if not logging and plan.trainer.processes > 1:
             return  # agreeing on the clock and on signals would make every step wait
-        overdue = time.perf_counter() - self._saved_at > 60 * plan.runtime.checkpoint_minutes
-        overdue, stop_signal = self._agree(overdue, self.stop_signal)
-        if logging or overdue or stop_signal:
+        if logging:
             row = self._read_series()
-            if validating:
-                row |= self._validate() | measure_gradients(self.module)
-            self._log(row)
-        if position.finished or overdue or stop_signal:
+            self._log(row | self._validate() | measure_gradients(self.module) if validating else row)
+        overdue = time.perf_counter() - self._saved_at > 60 * plan.runtime.checkpoint_minutes
+        overdue, self._agreed_signal = self._agree(overdue, self._own_signal)
+        if position.finished or overdue or self._agreed_signal:
+            if not logging:
+                self._log(self._read_series())
             self._save()
-        if position.finished or stop_signal:
-            self.stop_signal = stop_signal
-            trainer.should_stop = True
+        trainer.should_stop = position.finished or bool(self._agreed_signal)
+
+    @property
+    def stop_signal(self) -> int:
+        """Alone, a signal during the last save counts too. Among several processes, only what all have heard of."""
+        return self._own_signal if self.session.plan.trainer.processes == 1 else self._agreed_signal
 
     def close(self) -> None:
         if hasattr(self, "_bar"):
             self._bar.close()
 
     def _ask_to_stop(self, number: int, _: Any) -> None:
-        if self.stop_signal and number == signal.SIGINT and self.session.plan.trainer.processes == 1:
-            raise KeyboardInterrupt
-        self.stop_signal = number
+        if number == self._own_signal == signal.SIGINT and self.session.plan.trainer.processes == 1:
+            raise Interrupted(number, self.run.path)  # a second Ctrl-C does not wait for the save
+        # Slurm may send both, and only SIGUSR2 requeues.
+        if self._own_signal != signal.SIGUSR2:
+            self._own_signal = number
 
     def _agree(self, *flags: int) -> list[int]:
         if self.session.plan.trainer.processes == 1:

@@ -1,10 +1,13 @@
 """Lets the jobs of a sweep train a stage once when everything that feeds it is the same."""
 
 import shutil
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from rlnlp.data.cache import Cache, code_digest
+from filelock import FileLock
+
+from rlnlp.data.cache import code_digest, digest
 from rlnlp.data.files import fingerprint
 from rlnlp.runs.atomic import replacing
 from rlnlp.runs.folder import RunFolder
@@ -14,21 +17,22 @@ from rlnlp.training.session import Session
 
 def share_stage(session: Session, stage: str, sweep: Path, train: Callable[[], None]) -> None:
     """Call `train`, or take up the checkpoint of the job that did. Going on from it is then an ordinary resume."""
-    files = [session.run.series_file, session.run.checkpoint("last")]
-    trained = False
+    store = RunFolder(sweep / ".stages" / digest(_inputs(session, stage)))
+    store.checkpoint("last").parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(store.path / ".lock"):
+        if store.checkpoint("last").exists():
+            print(f"  stage {stage}: shared with an earlier job", file=sys.stderr)
+            _copy_progress(store, session.run)
+        else:
+            train()
+            _copy_progress(session.run, store)
 
-    def build(folder: Path) -> None:
-        nonlocal trained
-        train()
-        trained = True
-        for path in files:
-            shutil.copyfile(path, folder / path.name)
 
-    entry = Cache(sweep).entry(".stages", _inputs(session, stage), build)
-    if not trained:
-        for path in files:
-            with (entry / path.name).open("rb") as source, replacing(path) as target:
-                shutil.copyfileobj(source, target)
+def _copy_progress(source: RunFolder, target: RunFolder) -> None:
+    target.write_series(source.series())
+    for name in ("best", "last"):  # in this order, since `last` says that the rest is there
+        with source.checkpoint(name).open("rb") as original, replacing(target.checkpoint(name)) as copy:
+            shutil.copyfileobj(original, copy)
 
 
 def _inputs(session: Session, stage: str) -> dict:

@@ -1,7 +1,6 @@
 """Trains one stage with Lightning, from wherever the run's last checkpoint left it."""
 
 import logging
-import signal
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.strategies import DDPStrategy
 
 from rlnlp.errors import Interrupted, UserError
+from rlnlp.runs.signals import restoring_handlers
 from rlnlp.training.module import PolicyGradientModule
 from rlnlp.training.monitor import Monitor
 from rlnlp.training.session import Session
@@ -53,6 +53,8 @@ def train_stage(session: Session, stage: str, on_rows: Callable[[], None] = lamb
             enable_progress_bar=False,
             enable_model_summary=False,
         )
+        # The monitor agrees on signals itself. Lightning's way makes every distributed step wait for the host.
+        trainer.fit_loop.epoch_loop._broadcast_sigterm_tensor = lambda: None  # type: ignore[method-assign]
         try:
             # A batch is a function of its step, so step numbers are all the loader gives. The monitor ends it.
             trainer.fit(module, count(monitor.position.step))
@@ -70,15 +72,12 @@ def train_stage(session: Session, stage: str, on_rows: Callable[[], None] = lamb
 @contextmanager
 def _contained() -> Iterator[None]:
     """Keep Lightning's advice off the screen, and its changes to the process from outliving the stage."""
-    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
     for library in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(library).setLevel(logging.ERROR)
     threads = torch.get_num_threads()
     try:
-        with warnings.catch_warnings():
+        with restoring_handlers(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", module=r"pytorch_lightning|lightning_fabric|torch\._inductor")
             yield
     finally:
         torch.set_num_threads(threads)
-        for number, handler in handlers.items():
-            signal.signal(number, handler)

@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from multiprocessing.queues import SimpleQueue
 
 import torch
@@ -11,6 +12,7 @@ from pytorch_lightning.plugins.environments import LightningEnvironment, SLURMEn
 from torch import distributed, multiprocessing
 
 from rlnlp.errors import Interrupted, UserError
+from rlnlp.runs.signals import handle_stops, restoring_handlers, stop_at_once
 from rlnlp.training.progress import unfinished_stages
 from rlnlp.training.session import Session
 from rlnlp.training.stage import train_stage
@@ -23,30 +25,36 @@ def node_rank() -> int:
 def train_in_workers(session: Session, stages: list[str], on_rows: Callable[[], None]) -> None:
     """Start this node's processes and wait for them to train those stages."""
     settings = session.plan.trainer
-    errors = multiprocessing.get_context("spawn").SimpleQueue()
-    fresh = Session(session.plan, session.spec, session.run, session.prepared)
+    # A child takes over its parent's start method, and in a joblib worker that is one it does not know.
+    multiprocessing.set_start_method("spawn", force=True)
+    errors = multiprocessing.SimpleQueue()
     threads = settings.threads or max(1, torch.get_num_threads() // settings.devices)
-    arguments = (fresh, stages, _meeting_place(settings.num_nodes), threads, errors)
+    arguments = (replace(session), stages, _meeting_place(settings.num_nodes), threads, errors)
     workers = multiprocessing.start_processes(_work, arguments, settings.devices, join=False)
+    stops = []
 
     def pass_on(number: int, _: object) -> None:
+        stops.append(number)
         for process in workers.processes:
             if process.is_alive():
                 os.kill(process.pid, number)
 
-    handlers = {number: signal.signal(number, pass_on) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
-        while not workers.join(timeout=2, grace_period=10):
-            on_rows()
-    except multiprocessing.ProcessExitedException as error:
-        if errors.empty() and -error.exit_code in handlers:
-            raise Interrupted(-error.exit_code, session.run.path) from None
-        raise (error if errors.empty() else errors.get()) from None
-    except multiprocessing.ProcessRaisedException as error:
-        raise (error if errors.empty() else errors.get()) from None
+        with restoring_handlers():
+            handle_stops(pass_on)
+            while not workers.join(timeout=2, grace_period=10):
+                on_rows()
+    except (multiprocessing.ProcessExitedException, multiprocessing.ProcessRaisedException):
+        # The first worker to stop knows why. The others only saw it go.
+        if not errors.empty():
+            raise errors.get() from None
+        if not stops:
+            raise
     finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
+        for process in workers.processes:
+            process.kill()
+    if stops:
+        raise Interrupted(stops[0], session.run.path)
 
 
 def _meeting_place(nodes: int) -> dict[str, str]:
@@ -61,6 +69,7 @@ def _meeting_place(nodes: int) -> dict[str, str]:
 def _work(
     local_rank: int, session: Session, stages: list[str], place: dict[str, str], threads: int, errors: SimpleQueue
 ) -> None:
+    handle_stops(stop_at_once(session.run.path))
     os.environ.update(place, LOCAL_RANK=str(local_rank))
     torch.set_num_threads(threads)
     settings = session.plan.trainer
@@ -70,14 +79,21 @@ def _work(
         torch.cuda.set_device(local_rank)
     distributed.init_process_group("nccl" if on_gpu else "gloo", rank=rank, world_size=settings.processes)
     try:
-        # A worker can outlive a killed parent for a moment, so it holds a lock of its own.
-        with session.run.locked(f"worker{rank}"):
-            for stage in stages:
-                distributed.barrier()  # the leader has written what the others are about to read
-                if stage in unfinished_stages(session.plan, session.run):
-                    train_stage(session, stage)
+        folders = [session.run]
+        distributed.broadcast_object_list(folders)  # each node made up a timestamp of its own
+        _train_stages(replace(session, run=folders[0]), stages, rank)
     except (UserError, Interrupted) as error:
+        handle_stops(signal.SIG_IGN)  # type: ignore[arg-type]
         errors.put(error)
         sys.exit(1)
     finally:
         distributed.destroy_process_group()
+
+
+def _train_stages(session: Session, stages: list[str], rank: int) -> None:
+    # A worker can outlive a killed parent for a moment, so it holds a lock of its own.
+    with session.run.locked(f"worker{rank}"):
+        for stage in stages:
+            distributed.barrier()  # the leader has written what the others are about to read
+            if stage in unfinished_stages(session.plan, session.run):
+                train_stage(session, stage)
