@@ -1,0 +1,31 @@
+import pytest
+from interrupting import BABI, TWO_STAGES, assert_same_result
+from running import TINY_DCN, train
+
+from rlnlp.training.choices import BASELINES
+
+DIAGNOSTICS = ["diagnostics=gradient", "diagnostics.draws=3"]
+DCN = [*TINY_DCN, "model.dropout=0.2", "stages.main.steps=4", "trainer.validate_every=0.4", "trainer.accelerator=cpu"]
+
+
+def measured(row, kind):
+    return {name.rpartition("/")[2]: value for name, value in row.items() if name.startswith(f"gradient/{kind}/")}
+
+
+@pytest.mark.parametrize(
+    ("overrides", "enumerable"),
+    [([*TWO_STAGES, "baseline=moving_average"], True), ([*TWO_STAGES, "baseline=learned"], True), (DCN, False)],
+)
+def test_diagnostics_cover_each_applicable_baseline_and_change_nothing(tmp_path, overrides, enumerable):
+    run = train(tmp_path / "measured", *overrides, *DIAGNOSTICS)
+    assert_same_result(run, train(tmp_path / "plain", *overrides))
+    applicable = BASELINES.keys() - (set() if "baseline=learned" in overrides else {"learned"})
+    last = run.series()[-1]
+    assert measured(last, "variance").keys() == applicable
+    assert measured(last, "bias").keys() == measured(last, "noise").keys() == (applicable if enumerable else set())
+
+
+def test_the_measured_bias_tells_a_biased_baseline_from_unbiased_ones(tmp_path):
+    run = train(tmp_path, *BABI, "stages.main.epochs=1", "diagnostics=gradient", "diagnostics.draws=100")
+    bias = measured(run.series()[-1], "bias")
+    assert max(bias["none"], bias["leave_one_out"], bias["expected"]) < 0.25 < bias["group_normalized"]
