@@ -157,7 +157,7 @@ def _evaluate(session: Session) -> dict[str, float]:
     run, task = session.run, session.task
     module = build_module(session, list(session.plan.stages)[-1]).to(session.device)
     load_weights(module.network, load_checkpoint(run.checkpoint("best"))["weights"])
-    metrics = {}
+    metrics: dict[str, float] = {}
     for split, prefix in _SPLIT_PREFIXES.items():
         if split in session.prepared.summary()["examples"]:
             examples = session.examples(split)

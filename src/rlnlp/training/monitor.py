@@ -74,7 +74,7 @@ class Monitor(Callback):
         if logging:
             row = self._read_series()
             self._log(row | self._validate() | measure_gradients(self.module) if validating else row)
-        overdue = time.perf_counter() - self._saved_at > 60 * plan.runtime.checkpoint_minutes
+        overdue: int = time.perf_counter() - self._saved_at > 60 * plan.runtime.checkpoint_minutes
         overdue, self._agreed_signal = self._agree(overdue, self._own_signal)
         if position.finished or overdue or self._agreed_signal:
             if not logging:

@@ -27,7 +27,7 @@ def train_in_workers(session: Session, stages: list[str], on_rows: Callable[[], 
     settings = session.plan.trainer
     # A child takes over its parent's start method, and in a joblib worker that is one it does not know.
     multiprocessing.set_start_method("spawn", force=True)
-    errors = multiprocessing.SimpleQueue()
+    errors: SimpleQueue = multiprocessing.SimpleQueue()
     threads = settings.threads or max(1, torch.get_num_threads() // settings.devices)
     arguments = (replace(session), stages, _meeting_place(settings.num_nodes), threads, errors)
     workers = multiprocessing.start_processes(_work, arguments, settings.devices, join=False)
