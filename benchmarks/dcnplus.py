@@ -1,6 +1,6 @@
 """DCN+ training speed: the package's default path beside a plain PyTorch loop, on one machine in one run.
 
-python benchmarks/dcnplus.py data=squad [any other settings]
+python benchmarks/dcnplus.py data=squad [data.train=FILE data.validation=FILE trainer.batch_size=N]
 """
 
 import argparse
@@ -8,6 +8,7 @@ import statistics
 import tempfile
 import time
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from rlnlp.data.cache import link_tree
 from rlnlp.runs.folder import RunFolder
 from rlnlp.tasks import find_task
 from rlnlp.training.prepare import prepare
+from rlnlp.training.schedule import Schedule
 from rlnlp.training.session import Session
 from rlnlp.training.stage import train_stage
 
@@ -60,7 +62,10 @@ def time_plain(session: Session, items: list[Item], steps: int, switches: bool, 
     torch.set_float32_matmul_precision("high" if switches and device.type == "cuda" else "highest")
     model = PlainDCN(session.task.settings, session.corpus("train").tables["vectors"]).to(device)
     optimizer = torch.optim.AdamW(model.parameters(), 1e-3)
-    stream, seconds = batches(items, batch_size, by_length=switches), []
+    # Sorted by length, it gets the very batches that the package does.
+    schedule = Schedule(session.plan, "main", session.corpus("train"), torch.device("cpu"), rank=0)
+    bucketed = ([items[row] for row in schedule.work(step).parts[0, 0].tolist()] for step in count())
+    stream, seconds = bucketed if switches else batches(items, batch_size), []
     for _ in range(ROUNDS + 1):
         started = time.perf_counter()
         for _ in range(steps):
@@ -78,12 +83,13 @@ def time_plain(session: Session, items: list[Item], steps: int, switches: bool, 
 
 def compare(session: Session, plain_steps: int) -> None:
     on_gpu = session.device.type == "cuda"
+    sorted_steps = plain_steps if on_gpu else session.plan.runtime.log_every
     items = items_of(session.corpus("train"), session.examples("train"))
     contenders = {
         "plain loop": lambda: time_plain(session, items, plain_steps, False, False),
         "rlnlp": lambda: time_package(session),
-        "plain, length-sorted" + ", TF32" * on_gpu: lambda: time_plain(session, items, plain_steps, True, False),
-        "plain, length-sorted, autocast": lambda: time_plain(session, items, plain_steps, True, True),
+        "plain, length-sorted" + ", TF32" * on_gpu: lambda: time_plain(session, items, sorted_steps, True, False),
+        "plain, length-sorted, autocast": lambda: time_plain(session, items, sorted_steps, True, True),
     }
     print(torch.cuda.get_device_name() if on_gpu else f"CPU, {torch.get_num_threads()} threads", torch.__version__)
     print("| Loop | Examples/s | Range | Over plain | Warm-up, s | Peak GPU GiB | Parameters |\n" + "|---" * 7 + "|")
@@ -103,9 +109,11 @@ def compare(session: Session, plain_steps: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("overrides", nargs="*")
-    parser.add_argument("--steps", type=int, default=300 if torch.cuda.is_available() else 6, help="per round")
+    parser.add_argument("--steps", type=int, default=300 if torch.cuda.is_available() else 5, help="per round")
     parser.add_argument("--plain-steps", type=int, default=15 if torch.cuda.is_available() else 2, help="per round")
     options = parser.parse_args()
+    if others := [text for text in options.overrides if not text.startswith(("data", "trainer.", "cache_dir="))]:
+        parser.error(f"the plain loop is the paper's model and method, so {others[0]} would compare unlike things")
     fixed = ["task=dcnplus", "size=paper", "trainer.validate_every=1000", f"stages.main.steps={100 * options.steps}"]
     (plan,) = plans_for([*fixed, f"log_every={options.steps}", "checkpoint_minutes=1000", *options.overrides])
     spec = find_task(plan.task)

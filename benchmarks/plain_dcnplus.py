@@ -42,14 +42,11 @@ def items_of(corpus: Corpus, questions: list[Question]) -> list[Item]:
     return [Item(*row) for row in zip(*columns, rows("context", "from"), rows("context", "to"), questions, strict=True)]
 
 
-def batches(items: list[Item], size: int, by_length: bool) -> Iterator[list[Item]]:
+def batches(items: list[Item], size: int) -> Iterator[list[Item]]:
     shuffler = random.Random(0)
     while True:
         order = shuffler.sample(items, len(items))
-        if by_length:
-            order.sort(key=lambda item: len(item.context))
-        epoch = [order[first : first + size] for first in range(0, len(order), size)]
-        yield from shuffler.sample(epoch, len(epoch))
+        yield from (order[first : first + size] for first in range(0, len(order), size))
 
 
 def read(lstm: nn.LSTM, inputs: Tensor, lengths: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ model:
 objective:
   rl_weight: 0.8
 stages:
-  main: {epochs: 3, learning_rate: 0.003}
+  main: {epochs: 2, learning_rate: 0.003}
 trainer:
   batch_size: 32
   keep: last

@@ -10,7 +10,7 @@ from rlnlp.errors import UserError
 from rlnlp.runs.folder import RunFolder
 from rlnlp.tasks import find_task
 from rlnlp.training.checkpoints import load_checkpoint, load_weights
-from rlnlp.training.devices import choose_device
+from rlnlp.training.devices import choose_device, explaining_lack_of_memory
 from rlnlp.training.evaluation import predict
 from rlnlp.training.task import Prediction
 
@@ -27,10 +27,9 @@ class Model:
         spec = find_task(self.plan.task)
         changeable = spec.model_settings(self.plan.model).decoding_keys
         if fixed := sorted(decoding.keys() - changeable):
-            raise UserError(
-                f"{fixed[0]} cannot be set after training. This model lets you set: {', '.join(sorted(changeable)) or 'nothing'}."
-            )
-        self.task = spec.task(self.plan.model | decoding, folder.model, self.plan.data)
+            choices = ", ".join(sorted(changeable)) or "nothing"
+            raise UserError(f"{fixed[0]} cannot be set after training. This model lets you set: {choices}.")
+        self.task = spec.task(self.plan.model | decoding, folder.model, self.plan.data, accelerator)
         self.network = self.task.network().eval()
         load_weights(self.network, weights)
         self.network.to(choose_device(accelerator))
@@ -51,6 +50,7 @@ class Model:
         rows = [examples] if isinstance(examples, Mapping) else examples
         return self.task.parse((as_record(f"example {n}", row) for n, row in enumerate(rows, 1)), labelled)
 
+    @explaining_lack_of_memory()
     def _predict(self, reading: Reading) -> list[Prediction]:
         if not reading.examples:
             return []

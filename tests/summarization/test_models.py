@@ -172,5 +172,5 @@ def test_candidates_are_cached_by_data_settings_and_reward(tmp_path):
     assert entries_after("estimator.k=2") == 2
     assert entries_after("+reward.weights.rouge2=1") == 3
     for count, sign in [(4, "+"), (5, "-")]:
-        reward.write_text(f"def size(predictions, *_): return [{sign}len(p) for p in predictions]")
+        reward.write_text(f"import functools\nsize = functools.partial(lambda s, p, *_: [s] * len(p), {sign}1)")
         assert entries_after(f"reward.function={reward}:size") == count

@@ -73,11 +73,18 @@ def test_replay_matches_eager_across_buckets_while_the_schedule_moves(tmp_path, 
 
 
 @pytest.mark.gpu
-def test_compiling_leaves_the_gradient_as_it_was(tmp_path):
+@pytest.mark.parametrize("model", ["dcnplus", "dcn"])
+def test_the_default_path_gives_nearly_the_eager_float32_gradient(tmp_path, model):
     gradients = []
-    for flag in ("false", "true"):
-        module = ready_module(tmp_path / flag, "task=dcnplus", "trainer.precision=float32", f"trainer.compile={flag}")
-        module.schedule.reseed(0)
-        module._accumulate(module.schedule.work(0))
+    for number, settings in enumerate(
+        [["trainer.precision=float32", "trainer.compile=false", "trainer.graphs=false"], []]
+    ):
+        module = ready_module(
+            tmp_path / str(number), f"task=dcnplus model={model} objective=supervised model.decoder_steps=1", *settings
+        )
+        for _ in range(3):  # eager, recorded and replayed
+            module.schedule.reseed(0)
+            module._accumulate(module.schedule.work(0))
         gradients.append(module.weights.gradient)
-    assert (gradients[0] - gradients[1]).norm() < 1e-2 * gradients[0].norm()
+    # In bfloat16 some maxout units tie or swap, and their gradient goes elsewhere.
+    assert (gradients[0] - gradients[1]).norm() < 0.2 * gradients[0].norm()

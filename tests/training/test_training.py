@@ -58,6 +58,12 @@ def test_the_evaluated_weights_are_the_running_average(tmp_path):
     torch.testing.assert_close(load_checkpoint(two.checkpoint("best"))["weights"], wanted)
 
 
+def test_the_warm_start_does_not_linger_in_the_reported_weights(tmp_path):
+    warm = [*TINY_DCN, "stages.warm_start.steps=60", "trainer.validate_every=20", "stages.main.warmup=0"]
+    run = train(tmp_path, *warm, "stages.main.steps=1", "stages.main.learning_rate=1e-12")
+    torch.testing.assert_close(load_checkpoint(run.checkpoint("best"))["weights"], final_weights(run))
+
+
 @pytest.mark.parametrize(("keep", "kept_step"), [("best", 12), ("last", 24)])
 def test_early_stopping_and_the_kept_checkpoint(tmp_path, monkeypatch, keep, kept_step):
     scores = iter([10, 30, 20, 25, 0])

@@ -22,7 +22,9 @@ def resolve(config: Config, overrides: list[str]) -> Plan:
         raise UserError(f"{', '.join(sorted(unknown))} is not a setting here.")
     spec = find_task(config["task"])
     runtime = Runtime.checked({"directory": str(Path.cwd())} | {key: config[key] for key in _RUNTIME_KEYS})
-    model = _model(config, spec, overrides)
+    typed = {override.partition("=")[0].lstrip("+") for override in overrides}
+    config = _give_way(config, typed)
+    model = _model(config, spec, typed)
     plan = Plan.checked(
         {key: config[key] for key in ("task", "seed", "init_from", "trainer", "limit")}
         | {"data": _data(config["data"], spec), "model": model.model_dump(mode="json")}
@@ -31,7 +33,31 @@ def resolve(config: Config, overrides: list[str]) -> Plan:
     parts = plan.trainer.processes * plan.trainer.accumulate
     if plan.trainer.batch_size < parts:
         raise UserError(f"trainer.batch_size={plan.trainer.batch_size} cannot be split over {parts} devices and parts.")
+    unused = [key for key in model.supervised_keys if f"model.{key}" in typed]
+    if unused and all(stage.objective.name == "rl" for stage in plan.stages.values()):
+        raise UserError(
+            f"model.{unused[0]} does not apply to objective=rl. It works with objective=supervised or mixed."
+        )
     return plan
+
+
+def _give_way(config: Config, typed: set[str]) -> Config:
+    """Drop the choices of an experiment file that conflict with what was typed."""
+    objective, estimator, baseline = (dict(config[group]) for group in ("objective", "estimator", "baseline"))
+    reward, groups = config["reward"], {key.partition(".")[0] for key in typed}
+    supervised = "objective" in typed and objective["name"] == "supervised"
+    if "objective" in typed and objective["name"] != "mixed" and "objective.rl_weight" not in typed:
+        objective["rl_weight"] = None
+    if "baseline" not in groups and (supervised or ("estimator" in typed and estimator["name"] != "sampled")):
+        baseline = {"name": None}
+    if supervised and "reward" not in groups:
+        reward = reward | {"weights": {}, "function": None}
+    if supervised or (
+        typed & {"estimator", "baseline", "estimator.samples"} and estimator["name"] not in (None, "sampled")
+    ):
+        own = {key.partition(".")[2] or "name" for key in typed if key.startswith("estimator")}
+        estimator = {key: value if key in own else None for key, value in estimator.items()}
+    return config | {"objective": objective, "estimator": estimator, "baseline": baseline, "reward": reward}
 
 
 def _data(values: Config, spec: TaskSpec) -> Config:
@@ -41,14 +67,13 @@ def _data(values: Config, spec: TaskSpec) -> Config:
     return data
 
 
-def _model(config: Config, spec: TaskSpec, overrides: list[str]) -> ModelSettings:
+def _model(config: Config, spec: TaskSpec, typed: set[str]) -> ModelSettings:
     values = {key: value for key, value in config["model"].items() if key != "sizes"}
     if not config["init_from"]:
         return spec.model_settings(values)
     source = RunFolder.open(str(config["init_from"])).plan()
     if source.task != spec.name:
         raise UserError(f"init_from={config['init_from']} was trained for task={source.task}, not task={spec.name}.")
-    typed = {override.partition("=")[0].lstrip("+") for override in overrides}
     if not typed & {"model", "size", "experiment"}:
         # The saved weights bring their architecture with them.
         values = source.model | {key: value for key, value in values.items() if f"model.{key}" in typed}
@@ -72,8 +97,11 @@ def _stages(config: Config, spec: TaskSpec, model: ModelSettings) -> dict[str, S
             stages[name] = stage
     if not stages:
         raise UserError("Every stage has zero length. Set stages.main.epochs or stages.main.steps.")
-    if _rl_choices(config) and not any(stage.reward for stage in stages.values()):
-        raise UserError(f"{_rl_choices(config)[0]} would be ignored: no stage that uses RL has any steps.")
+    choices = _rl_choices(config)
+    if config["objective"]["name"] not in (None, "supervised"):
+        choices.append(f"objective={config['objective']['name']}")
+    if choices and not any(stage.reward for stage in stages.values()):
+        raise UserError(f"{choices[0]} would be ignored: no stage that uses RL has any steps.")
     return stages
 
 
@@ -135,6 +163,10 @@ def _sampling(estimator: Config, baseline: Config, spec: TaskSpec) -> Config:
     samples = estimator.get("samples")
     baseline = baseline | {"name": baseline["name"] or spec.baseline}
     _check_known("baseline", baseline["name"], BASELINES)
+    if "decay" in baseline and baseline["name"] != "moving_average":
+        raise UserError(
+            f"baseline.decay does not apply to baseline={baseline['name']}. It works with baseline=moving_average."
+        )
     facts = BASELINES[baseline["name"]]
     if isinstance(samples, int) and 0 < samples < facts.min_samples:
         possible = ", ".join(name for name, other in BASELINES.items() if other.min_samples <= samples)

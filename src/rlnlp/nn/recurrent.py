@@ -1,5 +1,7 @@
 """An LSTM over padded rows that needs no packing, and so no help from the host."""
 
+import warnings
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -7,6 +9,10 @@ from torch.nn import functional as F
 State = tuple[Tensor, Tensor]
 
 _SHUT = 1e4
+_FIRST_CUDNN_WITH_BFLOAT16 = 91300
+
+# cuDNN copies the weights into its own layout at each call, which costs little, and says so each time.
+warnings.filterwarnings("ignore", "RNN module weights are not part")
 
 
 class MaskedLSTM(nn.Module):
@@ -31,7 +37,7 @@ class MaskedLSTM(nn.Module):
         """Also gives the last state. Padding wipes a state, so that is of use only if the padding comes first."""
         device = inputs.device.type
         dtype = next(self.parameters()).dtype
-        if torch.is_autocast_enabled(device):
+        if torch.is_autocast_enabled(device) and _has_fast_half_precision(device):
             dtype = torch.get_autocast_dtype(device)
         shutter = (~mask[..., None] * _SHUT).to(dtype).expand(-1, -1, self._extra)
         inputs = torch.cat([inputs.to(dtype), shutter], -1)
@@ -54,3 +60,8 @@ class MaskedLSTM(nn.Module):
                 True,
             )
         return outputs, (hidden, cell)
+
+
+def _has_fast_half_precision(device: str) -> bool:
+    """With an older cuDNN, PyTorch would silently run a bfloat16 LSTM step by step."""
+    return device != "cuda" or (torch.backends.cudnn.version() or 0) >= _FIRST_CUDNN_WITH_BFLOAT16

@@ -16,6 +16,8 @@ from pydantic import (
 
 from rlnlp.errors import UserError
 
+SPLITS = ("train", "validation", "test")
+
 Share = Annotated[float, Field(ge=0, lt=1)]
 Vectors = Annotated[list[str], BeforeValidator(lambda one: [one] if isinstance(one, str) else one), Field(min_length=1)]
 
@@ -48,6 +50,8 @@ class ModelSettings(Settings):
     encoding_keys: ClassVar[set[str]] = set()
     # The settings that can be changed on a trained model.
     decoding_keys: ClassVar[set[str]] = set()
+    # The settings that only a supervised loss reads.
+    supervised_keys: ClassVar[set[str]] = set()
     estimators: ClassVar[tuple[str, ...]] = ("sampled", "exact")  # the default first
 
     name: str

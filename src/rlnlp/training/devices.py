@@ -1,6 +1,7 @@
 """Where a model runs, and in what precision."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 import torch
 
@@ -22,3 +23,18 @@ def autocast(device: torch.device, precision: str) -> AbstractContextManager:
     """`auto` is bfloat16 on a GPU that has it, and float32 elsewhere."""
     automatic = precision == "auto" and device.type == "cuda" and torch.cuda.is_bf16_supported(False)
     return torch.autocast(device.type, torch.bfloat16, enabled=automatic or precision == "bfloat16")
+
+
+@contextmanager
+def explaining_lack_of_memory(accumulate: int | None = None) -> Iterator[None]:
+    """`accumulate` is the run's setting, or None for a model that is no longer training."""
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        advice = (
+            f"Try trainer.accumulate={2 * accumulate}, which works through each batch in smaller parts and gives "
+            "the same update, or a smaller trainer.batch_size."
+            if accumulate
+            else "Free some, or use --accelerator cpu."
+        )
+        raise UserError(f"The device ran out of memory. {advice}") from error

@@ -3,7 +3,6 @@
 import gc
 import sys
 import time
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -21,7 +20,7 @@ from rlnlp.runs.sweep import SweepFolder
 from rlnlp.runs.text import printable
 from rlnlp.training.checkpoints import load_checkpoint, load_weights
 from rlnlp.training.choices import describe_method
-from rlnlp.training.devices import choose_device
+from rlnlp.training.devices import choose_device, explaining_lack_of_memory
 from rlnlp.training.evaluation import predict
 from rlnlp.training.prepare import prepare
 from rlnlp.training.probes import sample_outputs
@@ -124,11 +123,9 @@ def _train_and_evaluate(session: Session, on_rows: Callable[[], None]) -> None:
     plan, run = session.plan, session.run
     # Rows logged after the last checkpoint belong to steps that will be taken again.
     run.write_series(run.series()[: saved_position(plan, run).series_rows])
-    with warnings.catch_warnings():
-        # cuDNN copies an LSTM's weights into its own layout at each call, and says so each time.
-        warnings.filterwarnings("ignore", "RNN module weights are not part")
-        _train(session, on_rows)
-        started = time.perf_counter()
+    _train(session, on_rows)
+    started = time.perf_counter()
+    with explaining_lack_of_memory(plan.trainer.accumulate):
         metrics = _evaluate(session)
     seconds = {"train": saved_position(plan, run).seconds, "evaluate": time.perf_counter() - started}
     write_curves(run)

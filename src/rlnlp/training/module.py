@@ -50,7 +50,6 @@ class PolicyGradientModule(LightningModule, ABC):
         self.method = build_method(self.stage, cast(int, self.network.feature_size))
         self.anchor = copy.deepcopy(self.network).eval() if self.stage.objective.kl else None
         self.reward = StageReward(session.task, self.stage)
-        self.earlier_steps = 0  # in the stages before this one
         self.series_names: list[str] = []
         self.unread: list[Tensor] = []  # one row of series per step, still on the device
 
@@ -83,9 +82,8 @@ class PolicyGradientModule(LightningModule, ABC):
     def training_step(self, step: int, *_: Any) -> None:
         self.schedule.reseed(step)
         self.learning_rate.fill_(self.schedule.learning_rate(step))
-        # The average starts with a short memory, so that it forgets the starting weights.
-        seen = self.earlier_steps + step
-        self.average_share.fill_(1 - min(self.settings.average_decay, (1 + seen) / (10 + seen)))
+        # The average starts with a short memory, so that it forgets the weights that the stage began with.
+        self.average_share.fill_(1 - min(self.settings.average_decay, (1 + step) / (10 + step)))
         self._accumulate(self.schedule.work(step))
         if self.settings.processes > 1:
             distributed.all_reduce(self.weights.gradient)
@@ -119,8 +117,8 @@ class PolicyGradientModule(LightningModule, ABC):
         }
 
     def restore(self, snapshot: dict[str, Any], same_stage: bool) -> None:
-        """Go on from a snapshot. From an earlier stage's, only the network's weights and their average are kept."""
-        load_weights(self.network, snapshot["average"])
+        """Go on from a snapshot. From an earlier stage's, only the network's weights are kept."""
+        load_weights(self.network, snapshot["average" if same_stage else "weights"])
         self.weights.average.copy_(self.weights.values)
         load_weights(self.network, snapshot["weights"])
         if self.anchor:

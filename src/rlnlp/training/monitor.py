@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 from pytorch_lightning import Callback
-from tqdm import tqdm
 
+from rlnlp.data.progress_bar import progress_bar
 from rlnlp.errors import DivergedError, Interrupted
 from rlnlp.runs.signals import handle_stops
 from rlnlp.training.checkpoints import load_checkpoint, save_checkpoint, trained_weights
@@ -48,16 +48,8 @@ class Monitor(Callback):
         if self._last:
             module.restore(self._last, same_stage=self._last["position"]["stage"] == position.stage)
             self._last = None
-        module.earlier_steps = position.earlier_steps
-        self._bar = tqdm(
-            desc=position.stage,
-            total=module.schedule.steps,
-            initial=position.step,
-            unit="step",
-            disable=not self._leads,
-            leave=False,
-            dynamic_ncols=True,
-            mininterval=0.2 if sys.stderr.isatty() else 30,
+        self._bar = progress_bar(
+            position.stage, module.schedule.steps, "step", initial=position.step, disable=not self._leads
         )
         self._shown: dict[str, str] = {}
         module.try_largest_batch()

@@ -16,9 +16,9 @@ from rlnlp.data.files import Reading, fingerprint
 from rlnlp.errors import UserError
 from rlnlp.runs.atomic import read_json, write_json
 from rlnlp.runs.folder import RunFolder
-from rlnlp.runs.plan import DataSettings, DemoData, FileData, Plan
+from rlnlp.runs.plan import SPLITS, DataSettings, DemoData, FileData, Plan
 from rlnlp.training.spec import TaskSpec
-from rlnlp.training.task import SPLITS, Task
+from rlnlp.training.task import Task
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def prepare(plan: Plan, spec: TaskSpec) -> Prepared:
     }
 
     def build(folder: Path) -> None:
-        task = spec.task(plan.model, Prepared(folder).assets)
+        task = spec.task(plan.model, Prepared(folder).assets, accelerator=plan.trainer.accelerator)
         splits = _read(task, data, paths, plan.limit.examples)
         task.folder.mkdir()
         if inherited:

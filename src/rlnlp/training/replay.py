@@ -1,5 +1,6 @@
 """Runs a step as a CUDA graph, so that thousands of small kernels cost one launch."""
 
+import gc
 from collections.abc import Callable, Hashable
 
 import torch
@@ -39,7 +40,11 @@ class Replayer:
 
     def _record(self, step: Callable[[], None]) -> torch.cuda.CUDAGraph:
         graph = torch.cuda.CUDAGraph()
-        # Other threads, such as NCCL's watchdog, may go on using the device meanwhile.
-        with torch.cuda.graph(graph, pool=self._pool, stream=self._stream, capture_error_mode="thread_local"):
-            step()
+        gc.disable()  # collecting an earlier stage's graph now would spoil the capture
+        try:
+            # Other threads, such as NCCL's watchdog, may go on using the device meanwhile.
+            with torch.cuda.graph(graph, pool=self._pool, stream=self._stream, capture_error_mode="thread_local"):
+                step()
+        finally:
+            gc.enable()
         return graph

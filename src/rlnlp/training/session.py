@@ -31,7 +31,7 @@ class Session:
 
     @cached_property
     def task(self) -> Task:
-        return self.spec.task(self.plan.model, self.run.model)
+        return self.spec.task(self.plan.model, self.run.model, accelerator=self.plan.trainer.accelerator)
 
     @cached_property
     def device(self) -> torch.device:

@@ -31,8 +31,12 @@ class TaskSpec:
     def data_settings(self, values: dict[str, Any]) -> DataSettings:
         return self._choose("data", self.data, values).checked(values, "data")
 
-    def task(self, model: dict[str, Any], folder: Path, data: dict[str, Any] | None = None) -> "Task":
-        return resolve_name(self.task_class)(self.model_settings(model), folder, data and self.data_settings(data))
+    def task(
+        self, model: dict[str, Any], folder: Path, data: dict[str, Any] | None = None, accelerator: str = "auto"
+    ) -> "Task":
+        return resolve_name(self.task_class)(
+            self.model_settings(model), folder, data and self.data_settings(data), accelerator
+        )
 
     def _choose(self, group: str, options: dict[str, Any], values: dict[str, Any]) -> Any:
         if values.get("name") not in options:

@@ -12,8 +12,9 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.strategies import DDPStrategy
 
-from rlnlp.errors import Interrupted, UserError
+from rlnlp.errors import Interrupted
 from rlnlp.runs.signals import restoring_handlers
+from rlnlp.training.devices import explaining_lack_of_memory
 from rlnlp.training.module import PolicyGradientModule
 from rlnlp.training.monitor import Monitor
 from rlnlp.training.session import Session
@@ -38,7 +39,7 @@ def train_stage(session: Session, stage: str, on_rows: Callable[[], None] = lamb
     monitor = Monitor(module, on_rows)
     settings = session.plan.trainer
     distributed = settings.processes > 1
-    with _contained():
+    with _contained(), explaining_lack_of_memory(settings.accumulate):
         trainer = Trainer(
             accelerator=session.device.type,
             devices=settings.devices,
@@ -58,11 +59,6 @@ def train_stage(session: Session, stage: str, on_rows: Callable[[], None] = lamb
         try:
             # A batch is a function of its step, so step numbers are all the loader gives. The monitor ends it.
             trainer.fit(module, count(monitor.position.step))
-        except torch.OutOfMemoryError as error:
-            raise UserError(
-                f"The device ran out of memory. Try trainer.accumulate={2 * settings.accumulate}, which works through "
-                "each batch in smaller parts and gives the same update, or a smaller trainer.batch_size."
-            ) from error
         finally:
             monitor.close()
     if monitor.stop_signal:

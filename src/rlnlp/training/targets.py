@@ -1,6 +1,5 @@
 """Training targets that are found with the reward, such as REFRESH's candidate extracts. They are cached."""
 
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -9,11 +8,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 from rlnlp.data.buckets import Buckets
 from rlnlp.data.cache import Cache, code_digest
 from rlnlp.data.corpus import Corpus
+from rlnlp.data.progress_bar import progress_bar
 from rlnlp.runs.plan import Plan, Stage
 from rlnlp.training.prepare import Prepared
 from rlnlp.training.rewards import StageReward
@@ -49,8 +48,7 @@ def find_targets(
         return [examples()[row] for row in rows.tolist()]
 
     columns: dict[str, Tensor] = {}
-    interval = 0.2 if sys.stderr.isatty() else 30
-    with tqdm(desc="candidates", total=len(corpus), unit="example", leave=False, mininterval=interval) as bar:
+    with progress_bar("candidates", len(corpus), "example", delay=1) as bar:
         for numbers, widths in Buckets(corpus).in_order(_ROWS_AT_ONCE):
             rows = torch.from_numpy(numbers)
             batch = corpus.batch(rows, widths)

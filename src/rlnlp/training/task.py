@@ -13,13 +13,11 @@ from rlnlp.data.corpus import Batch, Corpus
 from rlnlp.data.downloads import Source, download
 from rlnlp.data.files import Reading, Record
 from rlnlp.errors import UserError
-from rlnlp.runs.plan import DataSettings, Download, FileData, ModelSettings, Stage
+from rlnlp.runs.plan import SPLITS, DataSettings, Download, FileData, ModelSettings, Stage
 
 Example = TypeVar("Example")
 Model = TypeVar("Model", bound=ModelSettings)
 Prediction = dict[str, Any]
-
-SPLITS = ("train", "validation", "test")
 
 
 class Task(ABC, Generic[Example, Model]):
@@ -32,7 +30,10 @@ class Task(ABC, Generic[Example, Model]):
     # Batch and outcomes -> [B, A] between 0 and 1, with no waiting for the host. The default comes first.
     rewards: ClassVar[dict[str, Callable[[Batch, Tensor], Tensor]]]
 
-    def __init__(self, settings: Model, folder: Path, data: DataSettings | None = None) -> None:
+    def __init__(
+        self, settings: Model, folder: Path, data: DataSettings | None = None, accelerator: str = "auto"
+    ) -> None:
+        self.accelerator = accelerator  # for encoding, if that runs a network
         self.settings = settings
         self.data = data  # what the model was trained on, which may say how its files are laid out
         self.folder = folder

@@ -1,5 +1,6 @@
 """A reward that the user wrote: `function(predictions, references, examples)`, one number for each prediction."""
 
+import inspect
 import math
 import runpy
 import sys
@@ -46,9 +47,11 @@ class UserReward:
         return rewards
 
     def fingerprint(self) -> str:
-        """Of the file that defines the function, though not of what that file imports."""
-        module = sys.modules.get(self._function.__module__)
-        return fingerprint(Path(getattr(module, "__file__", None) or self.name.rpartition(":")[0]).expanduser())
+        """Of the file that was named, though not of what that file imports."""
+        source = self.name.rpartition(":" if ":" in self.name else ".")[0]
+        return fingerprint(
+            Path(source if source.endswith(".py") else inspect.getfile(resolve_name(source))).expanduser()
+        )
 
     def _first_failure(self, predictions: Sequence[Any], references: Sequence[Any], examples: Sequence[Any]) -> str:
         for prediction, reference, example in zip(predictions, references, examples, strict=True):

@@ -47,7 +47,7 @@ class _Elman(nn.Module):
     def __init__(self, inputs: int, hidden: int) -> None:
         super().__init__()
         self.rnn = nn.RNN(inputs, hidden, batch_first=True)
-        nn.init.orthogonal_(self.rnn.weight_hh_l0)
+        nn.init.orthogonal_(self.rnn.get_parameter("weight_hh_l0"))
 
     def forward(self, inputs: Tensor, mask: Tensor) -> Tensor:
         weights: list[Tensor] = list(self.rnn.parameters())

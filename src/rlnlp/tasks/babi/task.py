@@ -13,7 +13,7 @@ from rlnlp.data.cache import Cache
 from rlnlp.data.corpus import Batch, Corpus
 from rlnlp.data.files import Reading, Record
 from rlnlp.nn.pretrained import identify_encoder, save_encoder
-from rlnlp.runs.plan import FileData
+from rlnlp.runs.plan import SPLITS, FileData
 from rlnlp.tasks.babi import encoding, release
 from rlnlp.tasks.babi.bert import BertReader
 from rlnlp.tasks.babi.classifier import Classifier
@@ -24,7 +24,7 @@ from rlnlp.tasks.babi.recurrent import RecurrentReader
 from rlnlp.tasks.babi.spec import BabiData, BabiSettings, BertSettings, MemorySettings
 from rlnlp.tasks.babi.vocabulary import Vocabulary
 from rlnlp.training.prepare import split_by_document
-from rlnlp.training.task import SPLITS, Prediction, Task, fetch
+from rlnlp.training.task import Prediction, Task, fetch
 
 
 def accuracy(batch: Batch, outcomes: Tensor) -> Tensor:

@@ -38,14 +38,15 @@ class HighwayMaxout(nn.Module):
     def _score(self, token_units: Tensor, token_gate: Tensor | None, state: Tensor) -> Tensor:
         summary = self.summary(state).tanh()
         state_units = self.first_state(summary).unflatten(-1, (self.pool, -1))  # [B, A, P, H]
+        # Not amax, whose backward pass seeks the maximum by equality, and compiled in bfloat16 may not find it.
         if token_gate is None:
-            first = (token_units[:, None] + state_units[:, :, None]).amax(-2)
+            first = (token_units[:, None] + state_units[:, :, None]).max(-2).values
         else:
             gate = _top_two(token_gate[:, None] + self.gate_state(summary)[:, :, None]).to(token_units.dtype)
             from_tokens = (gate[..., None] * token_units[:, None]).sum(-2, dtype=token_units.dtype)
             first = from_tokens + gate @ state_units  # [B, A, M, H]
-        second = self.second(first).unflatten(-1, (self.pool, -1)).amax(-2)
-        return self.third(torch.cat([first, second], -1)).amax(-1)
+        second = self.second(first).unflatten(-1, (self.pool, -1)).max(-2).values
+        return self.third(torch.cat([first, second], -1)).max(-1).values
 
 
 def _top_two(logits: Tensor) -> Tensor:

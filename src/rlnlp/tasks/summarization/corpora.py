@@ -7,11 +7,9 @@ from typing import Literal
 
 from rlnlp.data.files import Reading, read_lines
 from rlnlp.errors import UserError
-from rlnlp.runs.plan import Download, FileData
+from rlnlp.runs.plan import SPLITS, Download, FileData
 from rlnlp.tasks.summarization.reader import Article, Columns, parse_articles, read_articles
 from rlnlp.tasks.summarization.stories import archive_records, story_files
-
-_SPLITS = ("train", "validation", "test")
 
 
 class ArticleFiles(FileData):
@@ -41,7 +39,7 @@ def locate(data: FileData, fetch: Callable[[Download], Path]) -> dict[str, Path]
         if "train" not in local:
             raise UserError(f"data={data.name} needs data.train=FILE.")
         return paths
-    if url_lists := [f"{split}_urls" for split in _SPLITS if split not in local]:
+    if url_lists := [f"{split}_urls" for split in SPLITS if split not in local]:
         paths |= {name: fetch(data.downloads[name]) for name in (*url_lists, *data.archives)}
     return paths
 
@@ -53,13 +51,13 @@ def read_splits(data: FileData, paths: dict[str, Path]) -> dict[str, Reading[Art
     if isinstance(data, CnnDailyMail):
         for reading in splits.values():
             reading.notes.append("local data is read whole: data.source only selects among the downloads")
-        if url_lists := {split: paths[f"{split}_urls"] for split in _SPLITS if split not in splits}:
+        if url_lists := {split: paths[f"{split}_urls"] for split in SPLITS if split not in splits}:
             splits |= _read_release([paths[name] for name in data.archives], url_lists)
-    return {split: splits[split] for split in _SPLITS if split in splits}
+    return {split: splits[split] for split in SPLITS if split in splits}
 
 
 def _local_paths(data: FileData) -> dict[str, Path]:
-    return {split: Path(local).expanduser() for split in _SPLITS if (local := getattr(data, split))}
+    return {split: Path(local).expanduser() for split in SPLITS if (local := getattr(data, split))}
 
 
 def _read_release(archives: list[Path], url_lists: dict[str, Path]) -> dict[str, Reading[Article]]:

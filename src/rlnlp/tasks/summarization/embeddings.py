@@ -1,25 +1,24 @@
 """Sentences as a frozen Hugging Face encoder sees them: the mean of its last layer. Computed once, with the data."""
 
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
-from tqdm import tqdm
 
+from rlnlp.data.progress_bar import progress_bar
 from rlnlp.nn import pretrained
-from rlnlp.training.devices import autocast, choose_device
+from rlnlp.training.devices import choose_device
 
 _PIECES_AT_ONCE = 16_384
 
 
 class SentenceEmbedder:
-    def __init__(self, folder: Path, max_pieces: int) -> None:
+    def __init__(self, folder: Path, max_pieces: int, accelerator: str) -> None:
         self.tokenizer = pretrained.load_tokenizer(folder)
         self.tokenizer.enable_truncation(min(max_pieces, pretrained.max_pieces(folder)))
-        self.device = choose_device("auto")
+        self.device = choose_device(accelerator)
         self.encoder = pretrained.load_encoder(folder).to(self.device)
         self.size: int = self.encoder.config.hidden_size  # type: ignore[union-attr,assignment]
 
@@ -29,10 +28,7 @@ class SentenceEmbedder:
         pieces = [np.array(self.tokenizer.encode(sentence).ids, np.int32) for sentence in sentences]
         order = np.argsort([-len(row) for row in pieces], kind="stable")
         vectors = np.zeros((len(sentences), self.size), np.float16)
-        interval = 0.2 if sys.stderr.isatty() else 30
-        with tqdm(
-            desc="encoding", total=len(order), unit="sentence", leave=False, delay=2, mininterval=interval
-        ) as bar:
+        with progress_bar("encoding", len(order), "sentence", delay=1) as bar:
             while len(order):
                 numbers, order = np.split(order, [max(1, _PIECES_AT_ONCE // len(pieces[order[0]]))])
                 vectors[numbers] = self._pool([torch.from_numpy(pieces[number]) for number in numbers])
@@ -42,6 +38,6 @@ class SentenceEmbedder:
     def _pool(self, rows: list[torch.Tensor]) -> np.ndarray:
         padded = pad_sequence(rows, batch_first=True, padding_value=-1).long().to(self.device)
         mask = padded >= 0
-        with autocast(self.device, "auto"):
-            (states,) = pretrained.encode(self.encoder, padded.clamp_min(0), torch.zeros_like(padded), mask)
-        return ((states.float() * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)).cpu().numpy()
+        # Always in float32, so that cached vectors do not depend on where they were made.
+        (states,) = pretrained.encode(self.encoder, padded.clamp_min(0), torch.zeros_like(padded), mask)
+        return ((states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)).cpu().numpy()

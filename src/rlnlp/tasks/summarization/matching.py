@@ -9,7 +9,7 @@ from numba import njit
 _MOST = np.iinfo(np.int16).max
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def describe_slots(reference: np.ndarray) -> np.ndarray:
     """[slot, 4]: its word, the next word or -1, and how often that word and that bigram came earlier."""
     slots = np.zeros((len(reference), 4), np.int32)
@@ -24,7 +24,7 @@ def describe_slots(reference: np.ndarray) -> np.ndarray:
     return slots
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def match_sentences(
     words: np.ndarray, ends: np.ndarray, reference: np.ndarray, reference_ends: np.ndarray
 ) -> np.ndarray:
@@ -54,7 +54,7 @@ def match_sentences(
     return np.array(rows, np.int16)[1:]
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _mark_subsequence(reference: np.ndarray, sentence: np.ndarray, marks: np.ndarray) -> None:
     """Of several longest subsequences it must pick the one that `rouge-score` picks, as their unions differ."""
     lengths = np.zeros((len(reference) + 1, len(sentence) + 1), np.int16)

@@ -1,14 +1,18 @@
 """Articles as the counts that their rewards are computed from."""
 
 from collections.abc import Sequence
-from itertools import chain
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
 
 import numpy as np
+import torch
 
 from rlnlp.data.corpus import Axis, Corpus
+from rlnlp.data.progress_bar import progress_bar
 from rlnlp.metrics.rouge_scores import rouge_words, stem
 from rlnlp.tasks.summarization.reader import Article
 
+_ARTICLES_AT_ONCE = 256
 _USUAL_SLOTS = 80
 _USUAL_MATCHES = 1024
 
@@ -32,8 +36,17 @@ class _StemNumbers(dict[str, int]):
 
 def overlap_corpus(articles: Sequence[Article], max_sentences: int) -> Corpus:
     numbers = _StemNumbers()
-    per_article = [_overlap(article.sentences[:max_sentences], article.summary, numbers) for article in articles]
-    sentences, slots, matches = zip(*per_article, strict=True)
+    texts = ((*numbers.of(article.sentences[:max_sentences]), *numbers.of(article.summary)) for article in articles)
+    # This thread numbers the words while the others match them, which Numba does without Python's lock.
+    shares: list[Future] = []
+    with (
+        ThreadPoolExecutor(torch.get_num_threads()) as pool,
+        progress_bar("matching", len(articles), "article", delay=1) as bar,
+    ):
+        while share := list(islice(texts, _ARTICLES_AT_ONCE)):
+            shares.append(pool.submit(lambda share: [_overlap(*text) for text in share], share))
+            bar.update(len(share))
+    sentences, slots, matches = zip(*chain.from_iterable(future.result() for future in shares), strict=True)
 
     def axis(name: str, parts: Sequence[np.ndarray], usual: int | None) -> Axis:
         return Axis.of([len(part) for part in parts], usual, **{name: np.concatenate(parts)})
@@ -47,16 +60,16 @@ def overlap_corpus(articles: Sequence[Article], max_sentences: int) -> Corpus:
     )
 
 
-def _overlap(sentences: Sequence[str], summary: Sequence[str], numbers: _StemNumbers) -> tuple[np.ndarray, ...]:
+def _overlap(
+    words: np.ndarray, ends: np.ndarray, reference: np.ndarray, reference_ends: np.ndarray
+) -> tuple[np.ndarray, ...]:
     """Per sentence its length, first word and last word; the slots; the matches."""
-    words, ends = numbers.of(sentences)
     lengths, spare = np.diff(ends, prepend=0), np.append(words, 0)
     edges = np.stack([lengths, spare[ends - lengths], spare[ends - 1]], 1).astype(np.int32)
-    if not summary:
+    if not len(reference):
         return edges, np.zeros((0, 4), np.int32), np.zeros((0, 5), np.int16)
     from rlnlp.tasks.summarization import matching  # Numba is slow to import, and predicting has no need of it
 
-    reference, reference_ends = numbers.of(summary)
     matches = matching.match_sentences(words, ends, reference, reference_ends)
     # With the slots of each word side by side, a running sum counts within the word.
     by_word = reference.argsort(kind="stable")

@@ -12,6 +12,8 @@ from rlnlp.core import Reward
 from rlnlp.core.subsets import list_subsets, take_items
 from rlnlp.data.corpus import Batch
 
+SHORTLIST = 10  # the p of the supervised labels and of the oracle
+
 
 class _Extracts:
     def __init__(self, batch: Batch, extracts: Tensor) -> None:

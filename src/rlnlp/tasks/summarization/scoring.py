@@ -15,7 +15,6 @@ from rlnlp.tasks.summarization import rewards
 from rlnlp.tasks.summarization.overlap import overlap_corpus
 from rlnlp.tasks.summarization.reader import Article
 
-_ORACLE_SHORTLIST = 10
 _POSITION_BINS = {1: "1", 2: "2", 3: "3", 4: "4-5", 6: "6-10", 11: "11-20", 21: "21+"}  # by first position
 
 
@@ -41,7 +40,7 @@ class Scorer:
         corpus = overlap_corpus(articles, self.max_sentences)
         for numbers, widths in Buckets(corpus).in_order(64):
             batch = corpus.batch(torch.from_numpy(numbers), widths)
-            found = rewards.find_candidates(batch, partial(rewards.rouge, batch), _ORACLE_SHORTLIST, self.sentences, 1)
+            found = rewards.find_candidates(batch, partial(rewards.rouge, batch), rewards.SHORTLIST, self.sentences, 1)
             for number, (best,) in zip(numbers, found["candidates"].tolist(), strict=True):
                 article = articles[number]
                 lead = range(min(self.sentences, len(article.sentences)))

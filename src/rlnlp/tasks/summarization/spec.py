@@ -25,6 +25,7 @@ class RankerSettings(SummarizerSettings):
     """Models that score each sentence."""
 
     estimators: ClassVar[tuple[str, ...]] = ("candidates", "sampled", "exact")
+    supervised_keys: ClassVar[set[str]] = {"labels"}
 
     labels: Literal["collective", "individual"]
 

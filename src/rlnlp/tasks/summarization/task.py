@@ -21,14 +21,12 @@ from rlnlp.tasks.summarization.extract_scorer import ExtractScorer
 from rlnlp.tasks.summarization.overlap import overlap_corpus
 from rlnlp.tasks.summarization.reader import Article, Columns, parse_articles, read_articles
 from rlnlp.tasks.summarization.refresh import FrozenEncoder, Refresh, WordEncoder
-from rlnlp.tasks.summarization.rewards import REWARDS, find_candidates
+from rlnlp.tasks.summarization.rewards import REWARDS, SHORTLIST, find_candidates
 from rlnlp.tasks.summarization.scoring import Scorer, in_order
 from rlnlp.tasks.summarization.selection import without_repeated_trigrams
 from rlnlp.tasks.summarization.spec import ExtractScorerSettings, PretrainedSettings, RefreshSettings
 from rlnlp.tasks.summarization.words import word_corpus
 from rlnlp.training.task import Prediction, Task, fetch
-
-_LABEL_SHORTLIST = 10
 
 
 class Summarization(Task[Article, RefreshSettings | PretrainedSettings | ExtractScorerSettings]):
@@ -91,7 +89,7 @@ class Summarization(Task[Article, RefreshSettings | PretrainedSettings | Extract
         if stage.estimator and stage.estimator.name == "candidates":
             return {"p": stage.estimator.p, "m": self.settings.sentences, "k": stage.estimator.k}
         needs_labels = stage.objective.name != "rl" and not isinstance(self.settings, ExtractScorerSettings)
-        return {"p": _LABEL_SHORTLIST, "m": self.settings.sentences, "k": 1} if needs_labels else None
+        return {"p": SHORTLIST, "m": self.settings.sentences, "k": 1} if needs_labels else None
 
     def targets(self, batch: Batch, reward: Reward, **settings: Any) -> dict[str, Tensor]:
         return find_candidates(batch, reward, **settings)
@@ -142,4 +140,4 @@ class Summarization(Task[Article, RefreshSettings | PretrainedSettings | Extract
     @cached_property
     def _embedder(self) -> SentenceEmbedder:
         # A word is about one and a half pieces.
-        return SentenceEmbedder(self.folder / "encoder", 2 * self.settings.max_words)
+        return SentenceEmbedder(self.folder / "encoder", 2 * self.settings.max_words, self.accelerator)
