@@ -173,7 +173,7 @@ def _label(settings: Sequence[Setting], swept: Sequence[str]) -> None:
         for setting in namesakes:
             parts = [f"{key}={setting.choices.get(key, '(default)')}" for key in swept]
             parts += [f"{key}={setting_text(setting.resolved.get(key, '(unset)'))}" for key in extra]
-            typed = " ".join(f"{key}={value}" for key, value in setting.choices.items())
+            typed = " ".join(f"{key}={value}" for key, value in setting.choices.items() if "." not in key)
             setting.label = " ".join(parts) or typed or "defaults"
             shown[setting] = extra
     known = [setting for setting in settings if setting.runs[0].settings]
