@@ -4,7 +4,6 @@ import math
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -185,25 +184,25 @@ def _gradients(colours: Mapping[Setting, str], rows: Mapping[Run, series.Rows], 
         for index, (setting, colour) in enumerate(colours.items()):
             offset = 0.6 * ((index + 0.5) / len(colours) - 0.5)
             points = [
-                (fmean(values), row + offset)
+                (np.median(values), row + offset)
                 for row, baseline in enumerate(baselines)
                 for run in setting.runs
                 if len(values := series.curve(rows[run], prefix + baseline).y)
             ]
             axes.plot([x for x, _ in points], [y for _, y in points], "o", color=colour, markersize=2.5, alpha=0.8)
-        _log_scale_if_wide(axes)
+        if prefix != "gradient/bias/":  # a bias of zero is the result to look for
+            _log_scale_if_wide(axes)
     caption = (
-        "Each baseline's gradient on a fixed batch: one dot per run, averaged over its measurements and coloured by"
+        "Each baseline's gradient on a fixed batch: one dot per run, the median of its measurements, coloured by"
         " the setting that trained the model. Noise is the variance over the exact gradient's squared norm, and bias"
-        " is relative to that gradient's norm."
+        " is relative to that gradient's norm. A logarithmic axis leaves out exact zeros."
     )
     return Plot("gradients", to_svg(figure), caption)
 
 
 def _log_scale_if_wide(axes: Axes) -> None:
-    low, high = axes.dataLim.intervalx
-    if low > 0 and high > 100 * low:
-        axes.set_xscale("log")
+    if axes.dataLim.x1 > 100 * axes.dataLim.minposx:
+        axes.set_xscale("log", nonpositive="mask")
         axes.locator_params(axis="x", numticks=4)
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         axes.xaxis.set_minor_locator(NullLocator())
