@@ -1,7 +1,7 @@
 """REFRESH's candidate sets from raw text on one core, beside scoring each subset with a ROUGE library.
 
-    pip install -e '.[peers]'
-    python benchmarks/candidates.py ARTICLES.jsonl
+pip install -e '.[peers]'
+python benchmarks/candidates.py ARTICLES.jsonl
 """
 
 import argparse

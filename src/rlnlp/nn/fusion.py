@@ -11,6 +11,8 @@ import torch
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
+# Reducing over a pool of 16 is faster written out, where each thread reads memory beside its neighbour's.
+_OPTIONS: dict[str, Any] = {"unroll_reductions_threshold": 17}
 _fusing = ContextVar("fusing", default=False)
 
 
@@ -27,7 +29,7 @@ def fusable(*varying: int) -> Callable[[Callable[Arguments, Result]], Callable[A
     """Compile the function while `fusing` is on. `varying` numbers the arguments whose axis 1 is a bucket's width."""
 
     def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-        compiled = functools.cache(lambda: torch.compile(function))
+        compiled = functools.cache(lambda: torch.compile(function, options=_OPTIONS))
 
         @functools.wraps(function)
         def call(*arguments: Any, **options: Any) -> Result:
