@@ -4,8 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import torch
+
 from rlnlp.cli import main
 from rlnlp.cli.composing import plans_for
+from rlnlp.data.buckets import Buckets
 from rlnlp.data.cache import link_tree
 from rlnlp.runs.folder import RunFolder
 from rlnlp.tasks import find_task
@@ -41,3 +45,8 @@ def open_session(folder, *overrides):
     link_tree(prepared.assets, run.model)
     run.checkpoint("last").parent.mkdir()
     return Session(plan, spec, run, prepared)
+
+
+def first_rows(corpus, count, padding=0):
+    numbers, widths = Buckets(corpus).rows(np.arange(count))
+    return corpus.batch(torch.from_numpy(numbers), [width + padding for width in widths])

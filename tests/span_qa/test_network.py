@@ -1,18 +1,11 @@
-import numpy as np
 import pytest
 import torch
 from plain_dcnplus import PlainDCN, items_of
-from running import TINY_DCN, open_session
+from running import TINY_DCN, first_rows, open_session
 from tiny_encoder import save_tiny_encoder
 
-from rlnlp.data.buckets import Buckets
 from rlnlp.nn import pretrained
 from rlnlp.tasks.span_qa.reader import Question
-
-
-def first_rows(corpus, count, padding=0):
-    numbers, widths = Buckets(corpus).rows(np.arange(count))
-    return corpus.batch(torch.from_numpy(numbers), [width + padding for width in widths])
 
 
 def copy_weights(network, plain):

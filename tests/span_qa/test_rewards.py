@@ -7,9 +7,9 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from running import first_rows
 
 from rlnlp import core
-from rlnlp.data.buckets import Buckets
 from rlnlp.metrics import squad_exact_match, squad_f1
 from rlnlp.tasks.span_qa import encoding, rewards
 from rlnlp.tasks.span_qa.reader import Question, read_questions
@@ -28,8 +28,7 @@ def question(context, *references, start=-1, end=-1):
 
 def batch_of(questions, longest=30):
     corpus = encoding.encode(questions, NoVectors(), None, longest)
-    numbers, widths = Buckets(corpus).rows(np.arange(len(questions)))
-    return corpus.batch(torch.from_numpy(numbers), widths)
+    return first_rows(corpus, len(questions))
 
 
 def assert_every_span_is_scored_officially(questions, longest):

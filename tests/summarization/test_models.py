@@ -1,9 +1,8 @@
 import json
 
-import numpy as np
 import pytest
 import torch
-from running import TINY, open_session, train
+from running import TINY, first_rows, open_session, train
 from scipy import stats
 from tiny_encoder import save_tiny_encoder
 from torch.nn import functional as F
@@ -11,7 +10,6 @@ from torch.nn import functional as F
 import rlnlp
 from rlnlp import core
 from rlnlp.cli import main
-from rlnlp.data.buckets import Buckets
 from rlnlp.errors import UserError
 from rlnlp.tasks.summarization.demo import demo_articles
 from rlnlp.tasks.summarization.reader import Article
@@ -25,11 +23,6 @@ MODELS = ["model=refresh", "model=extract_scorer", "model=pretrained model.encod
 
 def model_overrides(model, folder):
     return model.format(save_tiny_encoder(folder / "encoder") if "{}" in model else None).split()
-
-
-def first_rows(corpus, count, padding=0):
-    numbers, widths = Buckets(corpus).rows(np.arange(count))
-    return corpus.batch(torch.from_numpy(numbers), [width + padding for width in widths])
 
 
 def test_the_papers_loss_on_a_worked_case():

@@ -10,8 +10,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
+from running import first_rows
 
-from rlnlp.data.buckets import Buckets
 from rlnlp.metrics import rouge
 from rlnlp.tasks.summarization.demo import demo_articles
 from rlnlp.tasks.summarization.overlap import overlap_corpus
@@ -28,8 +28,7 @@ def stock(sentences, summary):
 
 def batch_of(articles):
     corpus = overlap_corpus(articles, max_sentences=110)
-    numbers, widths = Buckets(corpus).rows(np.arange(len(articles)))
-    return corpus.batch(torch.from_numpy(numbers), widths)
+    return first_rows(corpus, len(articles))
 
 
 def assert_random_extracts_match(articles, count, official=stock):

@@ -18,14 +18,12 @@ def without_repeated_trigrams(policy: Policy, articles: Sequence[Article], max_s
         orders = policy.logits.where(policy.mask, -torch.inf).argsort(dim=1, descending=True, stable=True).tolist()
         extracts = [_take_in_turn(order, own, policy.size) for order, own in zip(orders, trigrams, strict=True)]
         return torch.tensor(extracts, device=policy.logits.device)[:, None]
-    rows, mass = policy.table().rows()
-    ranked = rows.outcomes.take_along_dim(
-        policy.table().logits.argsort(dim=1, descending=True, stable=True)[..., None], 1
-    )
+    table = policy.table()
+    ranked = table.score(table.logits.argsort(dim=1, descending=True, stable=True)[..., None]).outcomes
     extracts = [
-        next(row for row in table if _is_fresh(row, own)) for table, own in zip(ranked.tolist(), trigrams, strict=True)
+        next(row for row in rows if _is_fresh(row, own)) for rows, own in zip(ranked.tolist(), trigrams, strict=True)
     ]
-    return torch.tensor(extracts, device=mass.device)[:, None]
+    return torch.tensor(extracts, device=ranked.device)[:, None]
 
 
 def _take_in_turn(order: list[int], trigrams: list[set], size: int) -> list[int]:
