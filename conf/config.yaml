@@ -7,6 +7,7 @@ defaults:
   - estimator: null
   - baseline: null
   - reward: null
+  - stages: warm_start_and_main
   - logger: local
   - diagnostics: null
   - task: ???
@@ -20,26 +21,10 @@ seed: 0
 init_from: null
 size: ${data.size}
 
-objective: {name: null, rl_weight: null, entropy: 0.0, kl: 0.0}
-estimator: {name: null, samples: null, p: null, k: null}
+objective: {name: null, rl_weight: null, handover: null, entropy: 0.0, kl: null}
+estimator: {name: null, samples: null, p: null, k: null, updates: null, clip: null}
 baseline: {name: null}
 reward: {weights: {}, function: null, function_weight: 1.0, function_best: 1.0}
-
-stages:
-  warm_start:
-    objective: supervised
-    epochs: 0
-    steps: null
-    learning_rate: ${model.sizes.${size}.learning_rate}
-    warmup: 0.03
-    schedule: constant
-  main:
-    objective: null
-    epochs: ${model.sizes.${size}.epochs}
-    steps: null
-    learning_rate: ${model.sizes.${size}.learning_rate}
-    warmup: 0.03
-    schedule: linear
 
 trainer:
   batch_size: ${model.sizes.${size}.batch_size}

@@ -1,10 +1,13 @@
 """A trained model, from its run folder alone. Opening one runs none of its author's code."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+from rlnlp.data.cache import publish
+from rlnlp.data.corpus import Corpus
 from rlnlp.data.files import Reading, as_record
 from rlnlp.errors import UserError
 from rlnlp.runs.folder import RunFolder
@@ -36,13 +39,34 @@ class Model:
 
     def predict(self, examples: Examples) -> list[Prediction]:
         """One row per example, in order. No references are needed."""
-        return self._predict(self._read(examples, labelled=False))
+        return list(self.stream(examples))
+
+    def stream(self, examples: Examples) -> Iterator[Prediction]:
+        reading = self._read(examples, labelled=False)
+        if reading.examples:
+            with explaining_lack_of_memory():
+                yield from predict(self.task, self.network, self._encode(reading), reading.examples, self.plan.trainer)
 
     def evaluate(self, examples: Examples) -> dict[str, float]:
         reading = self._read(examples, labelled=True)
         if not reading.examples:
             raise UserError("There are no examples to evaluate on.")
-        return self.task.score(self._predict(reading), reading.examples)
+        with explaining_lack_of_memory():
+            return self.task.evaluate(self.network, self._encode(reading), reading.examples, self.plan.trainer).scores
+
+    def export(self, folder: str | Path) -> None:
+        """Write the model in Hugging Face format, to a folder that is new or empty."""
+        target = Path(folder).expanduser().absolute()
+        try:
+            if target.exists() and any(target.iterdir()):
+                raise UserError(f"{folder} is not empty. Export to a new folder.")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as scratch:
+                (written := Path(scratch, "model")).mkdir()
+                self.task.export(self.network, written)
+                publish(written, target)
+        except OSError as error:
+            raise UserError(f"Could not export to {folder}: {error}") from error
 
     def _read(self, examples: Examples, labelled: bool) -> Reading:
         if isinstance(examples, str | Path):
@@ -50,11 +74,8 @@ class Model:
         rows = [examples] if isinstance(examples, Mapping) else examples
         return self.task.parse((as_record(f"example {n}", row) for n, row in enumerate(rows, 1)), labelled)
 
-    @explaining_lack_of_memory()
-    def _predict(self, reading: Reading) -> list[Prediction]:
-        if not reading.examples:
-            return []
+    def _encode(self, reading: Reading) -> Corpus:
         corpus = self.task.encode(reading.examples)
         for note in reading.notes + corpus.notes:
             _log.warning("Note: %s", note)
-        return predict(self.task, self.network, corpus, reading.examples, self.plan.trainer)
+        return corpus

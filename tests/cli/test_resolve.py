@@ -99,7 +99,7 @@ def test_a_choice_that_cannot_apply_is_refused(typed, message):
 
 
 def test_every_baseline_and_objective_has_a_config_and_a_class():
-    rl_objectives = ",".join(name for name in OBJECTIVES if name != "supervised")
+    rl_objectives = ",".join(name for name, facts in OBJECTIVES.items() if facts.everywhere and name != "supervised")
     plans = plans_for(["task=dcnplus", f"baseline={','.join(BASELINES)}", f"objective={rl_objectives}"])
     methods = [build_method(plan.stages["main"], feature_size=4) for plan in plans]
     assert len({(type(method.baseline), type(method.objective)) for method in methods}) == 8 * 3

@@ -21,22 +21,26 @@ USAGE = """Policy-gradient training for NLP.
   {program} resume RUN_OR_SWEEP              continue whatever is unfinished
   {program} report SWEEP...                  write report.html, report.md and results.csv
   {program} dashboard SWEEP                  save a Weights & Biases workspace
+  {program} chat RUN                         talk with a dialogue model
+  {program} export RUN FOLDER                write a pretrained reader in Hugging Face format
 
-  task       dcnplus, babi, refresh
-  model      dcnplus, dcn; for babi: rnn, lstm, bert, memory_network;
-             for refresh: refresh, pretrained, extract_scorer
-  data       demo, squad, babi, cnn_dailymail, files (data.train=FILE data.validation=FILE data.test=FILE)
-  objective  supervised, rl, mixed, uncertainty
-  estimator  sampled (estimator.samples=N), exact, candidates
+  task       dcnplus, mnemonic_reader, transformer_qa, refresh, dialogue, babi
+  model      for dcnplus: dcnplus, dcn; for refresh: refresh, pretrained, extract_scorer;
+             for dialogue: seq2seq, pretrained; for babi: rnn, lstm, bert, memory_network
+  data       demo, squad, squad_v2, cnn_dailymail, dailydialog, cornell, opensubtitles, babi,
+             files (data.train=FILE data.validation=FILE data.test=FILE)
+  objective  supervised, rl, mixed, uncertainty, mixer
+  estimator  sampled (estimator.samples=N), exact, candidates, clipped, top_k
   baseline   none, moving_average, learned, self_critical, dynamic_critical,
              leave_one_out, group_normalized, expected
-  reward     f1, exact_match, accuracy, rouge, or reward.function=file.py:function
+  reward     f1, exact_match, accuracy, rouge, mutual_information, dialogue,
+             or reward.function=file.py:function
   others     seed=N  init_from=RUN  logger=wandb  diagnostics=gradient  debug=smoke  hydra.run.dir=FOLDER"""
 
 
 def predict(arguments: list[str]) -> int:
     options = _run_and_file("predict", arguments)
-    for row in rlnlp.load(options.run, options.accelerator, **dict(options.settings)).predict(options.file):
+    for row in rlnlp.load(options.run, options.accelerator, **dict(options.settings)).stream(options.file):
         print(json.dumps(row))
     return 0
 
@@ -44,6 +48,24 @@ def predict(arguments: list[str]) -> int:
 def evaluate(arguments: list[str]) -> int:
     options = _run_and_file("evaluate", arguments)
     print(json.dumps(rlnlp.load(options.run, options.accelerator, **dict(options.settings)).evaluate(options.file)))
+    return 0
+
+
+def chat(arguments: list[str]) -> int:
+    options = _run_and_file("chat", arguments, file=False)
+    from rlnlp.cli.chat import converse
+
+    converse(rlnlp.load(options.run, options.accelerator, **dict(options.settings)))
+    return 0
+
+
+def export(arguments: list[str]) -> int:
+    parser = _parser("export")
+    parser.add_argument("run", help="a run folder")
+    parser.add_argument("folder", type=Path, help="a new or empty folder")
+    options = parser.parse_args(arguments)
+    rlnlp.load(options.run, "cpu").export(options.folder)
+    show(f"Exported to {typed(options.folder.expanduser().absolute())}")
     return 0
 
 
@@ -112,15 +134,16 @@ def _setting(text: str) -> tuple[str, str]:
     return key.removeprefix("model."), value
 
 
-def _run_and_file(command: str, arguments: list[str]) -> argparse.Namespace:
+def _run_and_file(command: str, arguments: list[str], file: bool = True) -> argparse.Namespace:
     parser = _parser(command)
     parser.add_argument("run", help="a run folder")
-    parser.add_argument("file", help="examples, in any format that the run's task reads")
+    if file:
+        parser.add_argument("file", help="examples, in any format that the run's task reads")
     parser.add_argument("settings", nargs="*", type=_setting, help="for example model.trigram_blocking=true")
     parser.add_argument("--accelerator", choices=("auto", "cpu", "cuda"), default="auto")
     return parser.parse_args(arguments)
 
 
 COMMANDS: dict[str, Callable[[list[str]], int]] = {
-    command.__name__: command for command in (predict, evaluate, prepare, resume, report, dashboard)
+    command.__name__: command for command in (predict, evaluate, chat, export, prepare, resume, report, dashboard)
 }

@@ -15,27 +15,31 @@ from rlnlp.core.baselines import (
     SelfCritical,
     Trial,
 )
-from rlnlp.core.estimators import Candidates, Estimator, Exact, Sampled
+from rlnlp.core.estimators import Candidates, Clipped, Estimator, Exact, Sampled, TopK
 from rlnlp.core.loss import Term, policy_gradient_loss
-from rlnlp.core.method import Loss, Method
-from rlnlp.core.objectives import Mixed, Objective, Reinforcement, Supervised, Uncertainty
+from rlnlp.core.method import Experience, Loss, Method
+from rlnlp.core.objectives import Mixed, Mixer, Objective, Reinforcement, Supervised, Uncertainty
 from rlnlp.core.policies import Choose, Policy, Reward, Rollout, TablePolicy
+from rlnlp.core.rewards import WeightedSum
 from rlnlp.core.subsets import SubsetPolicy
 
 __all__ = [
     "Baseline",
     "Candidates",
     "Choose",
+    "Clipped",
     "DynamicCritical",
     "Estimator",
     "Exact",
     "Expected",
+    "Experience",
     "GroupNormalized",
     "Learned",
     "LeaveOneOut",
     "Loss",
     "Method",
     "Mixed",
+    "Mixer",
     "MovingAverage",
     "NoBaseline",
     "Objective",
@@ -49,7 +53,9 @@ __all__ = [
     "Supervised",
     "TablePolicy",
     "Term",
+    "TopK",
     "Trial",
     "Uncertainty",
+    "WeightedSum",
     "policy_gradient_loss",
 ]

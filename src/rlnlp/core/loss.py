@@ -18,3 +18,8 @@ def policy_gradient_loss(weights: Tensor, log_probs: Tensor) -> Tensor:
     Steps are summed, not averaged: dividing by an action's length would be a different, biased estimator.
     """
     return -(weights.detach() * log_probs).sum((1, 2))
+
+
+def to_go(values: Tensor) -> Tensor:
+    """Along the last axis, the sum of each value and those after it."""
+    return values.flip(-1).cumsum(-1).flip(-1)

@@ -5,16 +5,30 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from rlnlp.core.baselines import Baseline, NoBaseline, Trial
-from rlnlp.core.estimators import Candidates, Draw, Estimator, Exact, Sampled
+from rlnlp.core.baselines import Baseline, Credit, DynamicCritical, NoBaseline, Trial
+from rlnlp.core.estimators import Candidates, Clipped, Draw, Estimator, Exact, Sampled, equal_masses
 from rlnlp.core.loss import Term, policy_gradient_loss
 from rlnlp.core.objectives import Objective, Reinforcement
 from rlnlp.core.policies import Policy, Reward
+from rlnlp.core.rewards import WeightedSum
+from rlnlp.core.turns import by_turn, split, turn_masses
 
 
 class Loss(NamedTuple):
     per_example: Tensor  # [B]; minimise its mean
     series: dict[str, Tensor]  # [B] each, detached, causes before their effects
+
+
+class Experience(NamedTuple):
+    """What `Method.collect` drew and found."""
+
+    tensors: dict[str, Tensor]
+    series: dict[str, Tensor]
+
+    def copy_(self, other: "Experience") -> None:
+        for own, given in zip(self, other, strict=True):
+            for name, tensor in own.items():
+                tensor.copy_(given[name])
 
 
 class Method(nn.Module):
@@ -36,6 +50,8 @@ class Method(nn.Module):
         self.baseline = baseline or NoBaseline()
         if isinstance(self.estimator, Exact | Candidates) and not isinstance(self.baseline, NoBaseline):
             raise ValueError(f"the {type(self.estimator).__name__.lower()} estimator takes no baseline")
+        if isinstance(self.estimator, Clipped) and isinstance(self.baseline, DynamicCritical):
+            raise ValueError("the clipped estimator has no ratio for the greedy action that this baseline reinforces")
         self.entropy = entropy
         self.kl = kl
         self.best_reward = best_reward
@@ -48,6 +64,7 @@ class Method(nn.Module):
         supervised: Tensor | None = None,
         features: Tensor | None = None,
         reference: Policy | None = None,
+        experience: Experience | None = None,
     ) -> Loss:
         """`supervised` is the task's own loss [B], `features` feed a critic, and `reference` anchors the KL term."""
         terms: dict[str, Term] = {}
@@ -59,10 +76,13 @@ class Method(nn.Module):
             terms["supervised"] = Term(supervised, supervised.detach())
             series["loss/supervised"] = supervised.detach()
         if "rl" in self.objective.terms or self.entropy or self.kl:
-            draw = self.estimator(policy)
+            if experience is None:
+                draw = self.estimator(policy)
+            else:
+                draw = equal_masses(policy, policy.score(experience.tensors["choices"]))
             extras += self._regularisers(draw, reference, series)
             if "rl" in self.objective.terms:
-                terms["rl"], critic_losses = self._reinforcement(draw, reward, features, series)
+                terms["rl"], critic_losses = self._reinforcement(draw, reward, features, experience, series)
                 extras += critic_losses
         loss = sum(extras, self.objective(**terms))
         series |= {name: value.expand_as(loss) for name, value in self.objective.series().items()}
@@ -74,24 +94,70 @@ class Method(nn.Module):
         if mean_reward is not None:
             self.baseline.observe(mean_reward)
 
-    def _reinforcement(
-        self, draw: Draw, reward: Reward, features: Tensor | None, series: dict[str, Tensor]
-    ) -> tuple[Term, list[Tensor]]:
-        reward = _checked(reward, draw.mass.dtype)
-        rewards = reward(draw.rollout.outcomes)
-        credit = self.baseline(Trial(draw.policy, reward, draw.rollout, rewards, features))
-        weights = draw.mass * credit.advantages
-        series["reward"] = (draw.mass * rewards).sum(1)
-        series["baseline"] = (draw.mass * credit.baseline).sum(1)
-        series["advantage"] = weights.sum(1)
-        series["zero_advantage"] = (weights == 0).all(1).to(weights.dtype)
+    @torch.no_grad()
+    def collect(self, policy: Policy, reward: Reward, features: Tensor | None = None) -> Experience:
+        """Draw and judge actions once, for `forward` to learn from several times under the clipped estimator."""
+        draw = self.estimator(policy)
+        rewards, credit, series = self._judge(draw, reward, features)
+        kept = {"choices": draw.rollout.choices, "log_probs": credit.log_probs, "advantages": credit.advantages}
+        return Experience(kept | {"rewards": rewards}, series)
+
+    def _judge(self, draw: Draw, reward: Reward, features: Tensor | None) -> tuple[Tensor, Credit, dict[str, Tensor]]:
+        """The rewards, each turn's credit, and their series. With several turns, these show the mean per turn."""
+        outcomes, turns = draw.rollout.outcomes, draw.policy.turns
+        rewards, parts = reward.itemised(outcomes) if isinstance(reward, WeightedSum) else (reward(outcomes), {})
+        rewards = _checked(rewards, outcomes, draw)
+        credit = self._credit(draw, reward, rewards, features)
+
+        def mean(values: Tensor) -> Tensor:
+            return (draw.mass * values.reshape(*values.shape[:2], -1).to(draw.mass.dtype).mean(2)).sum(1)
+
+        series = {f"reward/{name}": mean(part) for name, part in parts.items() if len(parts) > 1}
+        series["reward"] = mean(rewards)
+        series["baseline"] = mean(credit.baseline[::turns])
+        series["advantage"] = mean(credit.advantages[::turns])
+        weights = turn_masses(draw.mass, turns) * credit.advantages
+        series["zero_advantage"] = (weights == 0).reshape(len(rewards), -1).all(1).to(weights.dtype)
         # The shortfall does not depend on the baseline, so neither do weights that are learned from it.
         series["loss/rl"] = (self.best_reward - series["reward"]).clamp_min(0)
-        term = Term(policy_gradient_loss(weights[..., None], credit.log_probs), series["loss/rl"])
-        if credit.loss is None:
+        return rewards, credit, series
+
+    def _credit(self, draw: Draw, reward: Reward, rewards: Tensor, features: Tensor | None) -> Credit:
+        def checked(outcomes: Tensor) -> Tensor:
+            return _checked(reward(outcomes), outcomes, draw)
+
+        return self.baseline(by_turn(Trial(draw.policy, checked, draw.rollout, rewards, features)))
+
+    def _reinforcement(
+        self,
+        draw: Draw,
+        reward: Reward,
+        features: Tensor | None,
+        experience: Experience | None,
+        series: dict[str, Tensor],
+    ) -> tuple[Term, list[Tensor]]:
+        turns = draw.policy.turns
+        if experience is None:
+            _, (log_probs, advantages, _, critic_loss), judged = self._judge(draw, reward, features)
+            weights = advantages[..., None]
+        else:
+            if not isinstance(self.estimator, Clipped):
+                raise ValueError("only the clipped estimator can learn from earlier draws")
+            kept, log_probs = experience.tensors, split(draw.rollout.log_probs, turns)
+            log_ratios = log_probs.detach() - kept["log_probs"]
+            weights, binds = self.estimator.weights(kept["advantages"][..., None], log_ratios)
+            steps = (kept["log_probs"] != 0).reshape(len(draw.mass), -1).sum(1).clamp_min(1)
+            judged = experience.series | {"clipped": binds.reshape(len(draw.mass), -1).sum(1) / steps}
+            learns = any(True for _ in self.baseline.parameters())
+            critic_loss = self._credit(draw, reward, kept["rewards"], features).loss if learns else None
+        series |= judged
+        surrogate = policy_gradient_loss(turn_masses(draw.mass, turns)[..., None] * weights, log_probs)
+        term = Term(surrogate.view(-1, turns).sum(1), series["loss/rl"])
+        if critic_loss is None:
             return term, []
-        series["loss/critic"] = credit.loss.detach()
-        return term, [credit.loss]
+        critic_loss = critic_loss.view(-1, turns).mean(1)
+        series["loss/critic"] = critic_loss.detach()
+        return term, [critic_loss]
 
     def _regularisers(self, draw: Draw, reference: Policy | None, series: dict[str, Tensor]) -> list[Tensor]:
         own = draw.rollout if draw.on_policy else draw.policy.sample(1)
@@ -107,13 +173,9 @@ class Method(nn.Module):
         return losses
 
 
-def _checked(reward: Reward, dtype: torch.dtype) -> Reward:
-    """The reward as constants of the policy's precision. A wrong shape would broadcast to a wrong gradient."""
-
-    def checked(outcomes: Tensor) -> Tensor:
-        rewards = reward(outcomes)
-        if rewards.shape != outcomes.shape[:2]:
-            raise ValueError(f"the reward must return shape {tuple(outcomes.shape[:2])}, not {tuple(rewards.shape)}")
-        return rewards.detach().to(dtype)
-
-    return checked
+def _checked(rewards: Tensor, outcomes: Tensor, draw: Draw) -> Tensor:
+    """The rewards as constants of the policy's precision. A wrong shape would broadcast to a wrong gradient."""
+    wanted = (*outcomes.shape[:2], *([draw.policy.turns] if draw.policy.turns > 1 else []))
+    if rewards.shape != wanted:
+        raise ValueError(f"the reward must return shape {wanted}, not {tuple(rewards.shape)}")
+    return rewards.detach().to(draw.mass.dtype)

@@ -15,6 +15,9 @@ class Objective(nn.Module):
         """Scalars of its own to log."""
         return {}
 
+    def anneal(self, done: float) -> None:
+        """Called before each update with the share of the stage that is over. Change buffers in place."""
+
     def constrain(self) -> None:
         """Called after each update, to keep parameters in range."""
 
@@ -42,6 +45,29 @@ class Mixed(Objective):
 
     def forward(self, supervised: Term, rl: Term) -> Tensor:
         return (1 - self.rl_weight) * supervised.surrogate + self.rl_weight * rl.surrogate
+
+
+class Mixer(Objective):
+    """Cross-entropy on the reference's first `prefix` steps, and RL on the rest (Ranzato et al. 2016).
+
+    The task reads `prefix` to build both terms. It falls from `handover` to zero, in equal shares of the stage.
+    """
+
+    prefix: Tensor
+
+    def __init__(self, handover: int = 8) -> None:
+        super().__init__()
+        self.handover = handover
+        self.register_buffer("prefix", torch.tensor(handover))
+
+    def forward(self, supervised: Term, rl: Term) -> Tensor:
+        return supervised.surrogate + rl.surrogate
+
+    def series(self) -> dict[str, Tensor]:
+        return {"prefix": self.prefix.float()}
+
+    def anneal(self, done: float) -> None:
+        self.prefix.fill_(max(0, self.handover - int(done * (self.handover + 1))))
 
 
 class Uncertainty(Objective):

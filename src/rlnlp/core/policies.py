@@ -1,15 +1,14 @@
 """Distributions over actions. Each draws and scores from the same logits, so the two cannot disagree."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
-from rlnlp.core.loss import Term, policy_gradient_loss
+from rlnlp.core.loss import Term, policy_gradient_loss, to_go
 
-Reward = Callable[[Tensor], Tensor]  # outcomes [B, A, ...] -> rewards [B, A]
+Reward = Callable[[Tensor], Tensor]  # outcomes [B, A, ...] -> rewards [B, A], or [B, A, turns] for several turns
 
 
 class Rollout(NamedTuple):
@@ -32,12 +31,18 @@ def log_softmax(logits: Tensor) -> Tensor:
     return logits.log_softmax(-1, dtype=torch.promote_types(logits.dtype, torch.float32))
 
 
-class Policy(ABC):
-    """An action made of steps, each of which may depend on those before it. A subclass writes only `unroll`."""
+class Policy:
+    """An action made of steps, each of which may depend on those before it.
 
-    @abstractmethod
+    A subclass writes only `unroll`. One with too many options to keep every step's logits writes `sample`, `greedy`
+    and `score` instead.
+    """
+
+    turns = 1  # the steps fall into this many runs of equal length, each with a reward of its own
+
     def unroll(self, choose: Choose, count: int) -> Tensor:
         """Build `count` actions per example, calling `choose` once per step, and return their outcomes."""
+        raise NotImplementedError
 
     def sample(self, count: int) -> Rollout:
         def draw(log_probs: Tensor, step: int) -> Tensor:
@@ -99,8 +104,10 @@ def _surrogate_of_sum(per_step: Tensor, rollout: Rollout) -> Tensor:
 
     Differentiating the sampled log-probabilities themselves would have zero expected gradient.
     """
-    to_go = per_step.flip(-1).cumsum(-1).flip(-1)
-    return -policy_gradient_loss(to_go / per_step.shape[1], rollout.log_probs)
+    weights, samples = to_go(per_step), per_step.shape[1]
+    if samples > 1:
+        weights = weights - (weights.sum(1, keepdim=True) - weights) / (samples - 1)  # the others are a baseline
+    return -policy_gradient_loss(weights / samples, rollout.log_probs)
 
 
 class TablePolicy(Policy):

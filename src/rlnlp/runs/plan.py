@@ -91,6 +91,7 @@ class FileData(DataSettings):
 class ObjectiveSettings(Settings):
     name: str
     rl_weight: float | None = Field(None, ge=0, le=1)
+    handover: NonNegativeInt | None = None
     entropy: NonNegativeFloat = 0.0
     kl: NonNegativeFloat = 0.0
 
@@ -100,6 +101,8 @@ class EstimatorSettings(Settings):
     samples: PositiveInt | None = None
     p: int | None = Field(None, ge=1, le=16)  # candidates are the k best subsets of the p best items
     k: PositiveInt | None = None
+    updates: PositiveInt | None = None
+    clip: PositiveFloat | None = None
 
 
 class BaselineSettings(Settings):
@@ -115,7 +118,7 @@ class RewardSettings(Settings):
 
     @property
     def best(self) -> float:
-        """The highest possible reward. The task's own rewards lie between 0 and 1."""
+        """The highest possible reward. Each of the task's own rewards counts as 1."""
         own = sum(max(weight, 0) for weight in self.weights.values())
         return own + (max(self.function_weight * self.function_best, 0) if self.function else 0)
 
@@ -127,6 +130,7 @@ class Stage(Settings):
     reward: RewardSettings | None = None
     epochs: NonNegativeFloat
     steps: NonNegativeInt | None = None
+    batch_size: PositiveInt | None = None  # if not the trainer's
     learning_rate: PositiveFloat
     warmup: Share
     schedule: Literal["constant", "linear", "cosine"]

@@ -7,6 +7,9 @@ from rlnlp.training.spec import TaskSpec
 
 TASKS = {
     "dcnplus": "rlnlp.tasks.span_qa.spec:DCNPLUS",
+    "mnemonic_reader": "rlnlp.tasks.span_qa.spec:MNEMONIC_READER",
+    "transformer_qa": "rlnlp.tasks.span_qa.spec:TRANSFORMER_QA",
+    "dialogue": "rlnlp.tasks.dialogue.spec:DIALOGUE",
     "babi": "rlnlp.tasks.babi.spec:BABI",
     "refresh": "rlnlp.tasks.summarization.spec:REFRESH",
 }

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import distributed, nn
@@ -11,7 +11,9 @@ from rlnlp.data.buckets import Buckets
 from rlnlp.data.corpus import Corpus
 from rlnlp.runs.plan import TrainerSettings
 from rlnlp.training.devices import autocast
-from rlnlp.training.task import Prediction, Task
+
+if TYPE_CHECKING:
+    from rlnlp.training.task import Prediction, Task
 
 # Without gradients, this many times the rows of a training pass fit in memory.
 _ROOM_WITHOUT_GRADIENTS = 4
@@ -19,13 +21,13 @@ _ROOM_WITHOUT_GRADIENTS = 4
 
 @torch.no_grad()
 def predict(
-    task: Task,
+    task: "Task",
     network: nn.Module,
     corpus: Corpus,
     examples: Sequence[Any],
     trainer: TrainerSettings,
     sharded: bool = False,
-) -> list[Prediction]:
+) -> list["Prediction"]:
     """One row per example, in order. With `sharded`, every process calls this and takes a share of the same batches."""
     device = next(network.parameters()).device
     corpus = corpus.to(device)
@@ -40,9 +42,8 @@ def predict(
         batch = corpus.batch(torch.from_numpy(numbers).to(device), widths)
         own = [examples[number] for number in numbers]
         with autocast(device, trainer.precision):
-            outcomes = task.decode(network, batch, own)
-        predictions = task.predictions(own, batch, outcomes)
-        for number, (prediction,) in zip(numbers.tolist(), predictions, strict=True):
+            predictions = task.answer(network, batch, own)
+        for number, prediction in zip(numbers.tolist(), predictions, strict=True):
             found[number] = {"id": examples[number].id} | prediction
     network.train(was_training)
     if sharded:

@@ -21,7 +21,6 @@ from rlnlp.runs.text import printable
 from rlnlp.training.checkpoints import load_checkpoint, load_weights
 from rlnlp.training.choices import describe_method
 from rlnlp.training.devices import choose_device, explaining_lack_of_memory
-from rlnlp.training.evaluation import predict
 from rlnlp.training.prepare import prepare
 from rlnlp.training.probes import sample_outputs
 from rlnlp.training.progress import saved_position, unfinished_stages
@@ -157,9 +156,9 @@ def _evaluate(session: Session) -> dict[str, float]:
     metrics: dict[str, float] = {}
     for split, prefix in _SPLIT_PREFIXES.items():
         if split in session.prepared.summary()["examples"]:
-            examples = session.examples(split)
-            predictions = predict(task, module.network, session.corpus(split), examples, session.plan.trainer)
+            corpus, examples = session.corpus(split), session.examples(split)
+            predictions, scores = task.evaluate(module.network, corpus, examples, session.plan.trainer)
             run.write_predictions(split, predictions)
-            metrics |= {f"{prefix}/{name}": value for name, value in task.score(predictions, examples).items()}
+            metrics |= {f"{prefix}/{name}": value for name, value in scores.items()}
     run.write_samples(sample_outputs(module))
     return metrics

@@ -1,18 +1,15 @@
 """Builds the core's objects from a stage's settings."""
 
 from rlnlp import core
-from rlnlp.runs.plan import BaselineSettings, Settings, Stage
+from rlnlp.runs.plan import BaselineSettings, EstimatorSettings, Settings, Stage
 from rlnlp.training.choices import BASELINES, ESTIMATORS, OBJECTIVES
 
 
 def build_method(stage: Stage, feature_size: int) -> core.Method:
-    objective = getattr(core, OBJECTIVES[stage.objective.name])(**_options(stage.objective, "entropy", "kl"))
-    estimator = stage.estimator and getattr(core, ESTIMATORS[stage.estimator.name])(
-        **_options(stage.estimator, "p", "k")
-    )
+    objective = getattr(core, OBJECTIVES[stage.objective.name].core_class)
     return core.Method(
-        objective,
-        estimator or None,
+        objective(**_options(stage.objective, "entropy", "kl")),
+        _build_estimator(stage.estimator) if stage.estimator else None,
         build_baseline(stage.baseline, feature_size) if stage.baseline else None,
         entropy=stage.objective.entropy,
         kl=stage.objective.kl,
@@ -23,6 +20,12 @@ def build_method(stage: Stage, feature_size: int) -> core.Method:
 def build_baseline(settings: BaselineSettings, feature_size: int) -> core.Baseline:
     baseline = getattr(core, BASELINES[settings.name].core_class)
     return baseline(feature_size) if baseline is core.Learned else baseline(**_options(settings))
+
+
+def _build_estimator(settings: EstimatorSettings) -> core.Estimator:
+    estimator = getattr(core, ESTIMATORS[settings.name].core_class)
+    # The task reads the candidates' options, when it finds them.
+    return estimator() if estimator is core.Candidates else estimator(**_options(settings))
 
 
 def _options(settings: Settings, *others: str) -> dict:

@@ -2,17 +2,19 @@
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any, NamedTuple, cast
 
 import torch
 from pytorch_lightning import LightningModule
-from torch import Tensor, distributed
+from torch import Tensor, distributed, nn
 
-from rlnlp.core import Policy
+from rlnlp.core import Clipped, Experience, Policy
 from rlnlp.data.buckets import Widths
 from rlnlp.data.corpus import Batch
 from rlnlp.nn.fusion import fusing
+from rlnlp.nn.shapes import fixed_shapes
 from rlnlp.training.checkpoints import load_weights, trained_weights
 from rlnlp.training.devices import autocast
 from rlnlp.training.methods import build_method
@@ -38,6 +40,28 @@ class PolicyGradientModule(LightningModule, ABC):
     @abstractmethod
     def act(self, network: Any, batch: Batch) -> Act: ...
 
+    def trained_part(self) -> nn.Module:
+        return self.network
+
+    def make_anchor(self) -> nn.Module | None:
+        """A network to keep for the KL term."""
+        return copy.deepcopy(self.network).eval()
+
+    def reference(self, batch: Batch) -> Policy:
+        """What the KL term keeps the policy near."""
+        return self.act(self.anchor, batch).policy
+
+    def advance(self, done: float) -> Hashable:
+        """Prepare for a step, with this share of the stage over. Return whatever then changes the step's shapes."""
+        return None
+
+    def validate(self) -> tuple[dict[str, float], float]:
+        """The validation scores, and the number that picks checkpoints. Higher is better."""
+        session = self.session
+        corpus, examples = session.corpus("validation"), session.examples("validation")
+        scores = session.task.evaluate(self.network, corpus, examples, self.settings, self.settings.processes > 1)[1]
+        return scores, scores[session.task.headline]
+
     def __init__(self, session: Session, stage: str) -> None:
         super().__init__()
         self.automatic_optimization = False
@@ -45,11 +69,16 @@ class PolicyGradientModule(LightningModule, ABC):
         self.stage_name = stage
         self.stage = session.plan.stages[stage]
         self.settings = session.plan.trainer
-        self.network = session.network.train()
+        self.network = session.network
         reseed(self.device, session.plan.seed, stage, "method")
         self.method = build_method(self.stage, cast(int, self.network.feature_size))
-        self.anchor = copy.deepcopy(self.network).eval() if self.stage.objective.kl else None
-        self.reward = StageReward(session.task, self.stage)
+        self.clipped = self.method.estimator if isinstance(self.method.estimator, Clipped) else None
+        # With dropout, a ratio of probabilities would differ from 1 before any update.
+        self.network.train(not self.clipped)
+        self.anchor = self.make_anchor() if self.stage.objective.kl else None
+        self.reward = StageReward(session.task, self.stage, self.network)
+        self._experience: dict[Hashable, Experience] = {}
+        self._phase: Hashable = None
         self.series_names: list[str] = []
         self.unread: list[Tensor] = []  # one row of series per step, still on the device
 
@@ -60,7 +89,7 @@ class PolicyGradientModule(LightningModule, ABC):
             device
         )
         self.schedule = Schedule(self.session.plan, self.stage_name, self.corpus, device, self.global_rank)
-        trained = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
+        trained = [parameter for parameter in self.trained_part().parameters() if parameter.requires_grad]
         self.weights = FlatWeights(
             [parameter for parameter in trained if parameter.ndim > 1],
             [parameter for parameter in trained if parameter.ndim <= 1] + list(self.method.parameters()),
@@ -76,6 +105,7 @@ class PolicyGradientModule(LightningModule, ABC):
             fused=True,
             capturable=on_gpu,
         )
+        self.fixed_shapes = on_gpu
         self.replay = Replayer(on_gpu and self.settings.graphs)
         return self.optimizer
 
@@ -84,21 +114,25 @@ class PolicyGradientModule(LightningModule, ABC):
         self.learning_rate.fill_(self.schedule.learning_rate(step))
         # The average starts with a short memory, so that it forgets the weights that the stage began with.
         self.average_share.fill_(1 - min(self.settings.average_decay, (1 + step) / (10 + step)))
-        self._accumulate(self.schedule.work(step))
-        if self.settings.processes > 1:
-            distributed.all_reduce(self.weights.gradient)
-            distributed.all_reduce(self.totals)
-        self.replay("update", self._update)
+        work = self.schedule.work(step)
+        self._begin(work, step / self.schedule.steps)
+        for _update in range(self.clipped.updates if self.clipped else 1):
+            self._accumulate(work)
+            if self.settings.processes > 1:
+                distributed.all_reduce(self.weights.gradient)
+                distributed.all_reduce(self.totals)
+            self.replay("update", self._update)
         self.unread.append(self.latest.clone())
 
     def try_largest_batch(self) -> None:
         """Meet a lack of memory now and not an hour in. It also shows which series this method logs."""
         work = self.schedule.largest()
+        self._begin(work, 1.0)
         self._accumulate(work)
         if self.replay.enabled:
             # Record its graph, then pass once more as each new shape will: eagerly, beside the graphs' memory.
             self._accumulate(work)
-            self._add_gradient(work.widths)
+            self._add_gradient(work.widths, self._key(work.widths, 0))
         self.weights.gradient.zero_()
         self.totals.zero_()
 
@@ -129,27 +163,54 @@ class PolicyGradientModule(LightningModule, ABC):
             for group in self.optimizer.param_groups:
                 group["lr"] = self.learning_rate  # loading replaced it with a copy
 
-    def _accumulate(self, work: Work) -> None:
-        step = partial(self._add_gradient, work.widths)
-        for part in work.parts:
-            self.rows.copy_(part)
-            if self.reward.function:
-                step()
-            else:
-                self.replay(work.widths, step)
+    def _begin(self, work: Work, done: float) -> None:
+        self.method.objective.anneal(done)
+        self._phase = self.advance(done)
+        if self.clipped:
+            self._for_each_part(work, self._collect)
 
-    def _add_gradient(self, widths: Widths) -> None:
+    def _accumulate(self, work: Work) -> None:
+        self._for_each_part(work, self._add_gradient)
+
+    def _for_each_part(self, work: Work, function: Callable[[Widths, Hashable], None]) -> None:
+        for number, part in enumerate(work.parts):
+            self.rows.copy_(part)
+            key = self._key(work.widths, number)
+            if self.reward.function:
+                function(work.widths, key)
+            else:
+                self.replay((function.__name__, key), partial(function, work.widths, key))
+
+    def _key(self, widths: Widths, part: int) -> Hashable:
+        """Parts can share a graph, unless each has its own experience to read."""
+        return widths, self._phase, self.clipped and part
+
+    @torch.no_grad()
+    def _collect(self, widths: Widths, key: Hashable) -> None:
+        batch = self.corpus.batch(self.rows[0], widths)
+        with autocast(self.device, self.settings.precision), fixed_shapes(self.fixed_shapes):
+            act = self.act(self.network, batch)
+            reward = self.reward(batch, partial(self.training_examples, self.rows[0]))
+            found = self.method.collect(act.policy, reward, act.features)
+        # The first pass is never recorded, so its tensors can carry values from one graph to another.
+        self._experience.setdefault(key, found).copy_(found)
+
+    def _add_gradient(self, widths: Widths, key: Hashable) -> None:
         rows, real = self.rows
         batch = self.corpus.batch(rows, widths)
         compiling = self.settings.compile and self.device.type == "cuda"
-        with autocast(self.device, self.settings.precision):
+        with autocast(self.device, self.settings.precision), fixed_shapes(self.fixed_shapes):
             with torch.no_grad():
-                reference = self.act(self.anchor, batch).policy if self.anchor else None
+                reference = self.reference(batch) if self.stage.objective.kl else None
             with fusing(compiling):
                 act = self.act(self.network, batch)
-                reward = self.reward(batch, partial(self.training_examples, rows))
                 loss = self.method(
-                    act.policy, reward, supervised=act.supervised, features=act.features, reference=reference
+                    act.policy,
+                    self.reward(batch, partial(self.training_examples, rows)),
+                    supervised=act.supervised,
+                    features=act.features,
+                    reference=reference,
+                    experience=self._experience.get(key),
                 )
         self.weights.add_gradient_of((loss.per_example * real).sum())
         totals = (torch.stack([torch.ones_like(loss.per_example), *loss.series.values()]).detach() * real).sum(1)

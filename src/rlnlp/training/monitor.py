@@ -14,7 +14,6 @@ from rlnlp.data.progress_bar import progress_bar
 from rlnlp.errors import DivergedError, Interrupted
 from rlnlp.runs.signals import handle_stops
 from rlnlp.training.checkpoints import load_checkpoint, save_checkpoint, trained_weights
-from rlnlp.training.evaluation import predict
 from rlnlp.training.module import PolicyGradientModule
 from rlnlp.training.probes import measure_gradients
 from rlnlp.training.progress import Position
@@ -120,13 +119,8 @@ class Monitor(Callback):
         module, position, session, settings = self.module, self.position, self.session, self.session.plan.trainer
         if not module.weights.average.isfinite().all():
             raise DivergedError(f"The weights became non-finite at step {position.step} of stage {position.stage}.")
-        examples = session.examples("validation")
         with module.weights.averaged():
-            predictions = predict(
-                session.task, module.network, session.corpus("validation"), examples, settings, settings.processes > 1
-            )
-            scores = session.task.score(predictions, examples)
-            score = scores[session.task.headline]
+            scores, score = module.validate()
             best = score if position.best_score is None else max(score, position.best_score)
             if self._leads and (score == best or settings.keep == "last"):
                 contents = {"weights": trained_weights(module.network), "stage": position.stage, "step": position.step}
@@ -134,7 +128,8 @@ class Monitor(Callback):
         position.stale_validations = position.stale_validations + 1 if best == position.best_score else 0
         position.best_score = best
         position.finished = position.step == module.schedule.steps or position.stale_validations == settings.patience
-        self._shown[f"val/{session.task.headline}"] = f"{score:.1f}"
+        shown = session.task.headline if session.task.headline in scores else next(iter(scores))
+        self._shown[f"val/{shown}"] = f"{scores[shown]:.1f}"
         return {f"val/{name}": value for name, value in scores.items()}
 
     def _log(self, row: dict[str, float]) -> None:

@@ -10,7 +10,7 @@ from rlnlp.core import Exact, Method, MovingAverage, Sampled, TablePolicy
 from rlnlp.core.diagnostics import gradient, gradient_moments
 from rlnlp.data.buckets import Buckets
 from rlnlp.runs.plan import BaselineSettings
-from rlnlp.training.choices import BASELINES
+from rlnlp.training.choices import BASELINES, baselines_of
 from rlnlp.training.methods import build_baseline
 from rlnlp.training.module import PolicyGradientModule
 from rlnlp.training.schedule import reseed
@@ -29,26 +29,27 @@ def measure_gradients(module: PolicyGradientModule) -> dict[str, float]:
     rows = torch.from_numpy(numbers).to(module.device)
     batch = module.corpus.batch(rows, widths)
     reseed(module.device, module.session.plan.seed, "diagnostics")
+    was_training = module.network.training
     module.network.eval()
     policy, _, features = module.act(module.network, batch)
     reward = module.reward(batch, partial(module.training_examples, rows))
-    parameters = [parameter for parameter in module.network.parameters() if parameter.requires_grad]
+    parameters = [parameter for parameter in module.trained_part().parameters() if parameter.requires_grad]
     # Only a policy that is itself a table has a true gradient to compare with.
     exact = gradient(Method(estimator=Exact()), policy, reward, parameters) if type(policy) is TablePolicy else None
     series = {}
-    for name, facts in BASELINES.items():
+    for name in baselines_of("sampled", module.session.task.settings):
         own = module.stage.baseline is not None and module.stage.baseline.name == name
-        if settings.samples < facts.min_samples or (name == "learned" and not own):
+        if settings.samples < BASELINES[name].min_samples or (name == "learned" and not own):
             continue  # a critic exists only in the run that trains it
         baseline = module.method.baseline if own else build_baseline(BaselineSettings(name=name), 0).to(module.device)
         if isinstance(baseline, MovingAverage) and not own:
-            baseline.observe(reward(policy.sample(settings.samples).outcomes).mean())
+            baseline.observe(reward(policy.sample(settings.samples).outcomes).float().mean())
         method = Method(estimator=Sampled(settings.samples), baseline=baseline)
         moments = gradient_moments(method, policy, reward, parameters, settings.draws, features)
         series[f"gradient/variance/{name}"] = moments.variance
         if exact is not None and exact.square().sum() > 0:
             series |= {f"gradient/noise/{name}": moments.noise(exact), f"gradient/bias/{name}": moments.bias(exact)}
-    module.network.train()
+    module.network.train(was_training)
     return series
 
 

@@ -44,11 +44,12 @@ class Schedule:
         self._identity = (plan.seed, stage)
         self._stage = plan.stages[stage]
         self._trainer = plan.trainer
+        self._batch_size = self._stage.batch_size or plan.trainer.batch_size
         self._buckets = Buckets(corpus, few_shapes=device.type == "cuda")
         self._device = device
         self._rank = rank
         self._epoch: tuple[int, list[Work]] = (-1, [])
-        self.steps_per_epoch = math.ceil(len(corpus) / plan.trainer.batch_size)
+        self.steps_per_epoch = math.ceil(len(corpus) / self._batch_size)
         steps = self._stage.steps or math.ceil(self._stage.epochs * self.steps_per_epoch)
         self.steps = min(steps, plan.limit.steps or steps)
 
@@ -56,11 +57,11 @@ class Schedule:
         epoch, index = divmod(step, self.steps_per_epoch)
         if self._epoch[0] != epoch:
             generator = np.random.default_rng(derive_seed(*self._identity, "order", epoch))
-            self._epoch = (epoch, self._shares(self._buckets.shuffled(self._trainer.batch_size, generator)))
+            self._epoch = (epoch, self._shares(self._buckets.shuffled(self._batch_size, generator)))
         return self._epoch[1][index]
 
     def largest(self) -> Work:
-        return self._shares([self._buckets.largest(self._trainer.batch_size)])[0]
+        return self._shares([self._buckets.largest(self._batch_size)])[0]
 
     def reseed(self, step: int) -> None:
         reseed(self._device, *self._identity, self._rank, step)
@@ -75,7 +76,7 @@ class Schedule:
 
     def _shares(self, batches: list[Rows]) -> list[Work]:
         processes, accumulate = self._trainer.processes, self._trainer.accumulate
-        rows = math.ceil(min(self._trainer.batch_size, len(self._buckets)) / (processes * accumulate))
+        rows = math.ceil(min(self._batch_size, len(self._buckets)) / (processes * accumulate))
         table = np.zeros((len(batches), 2, processes * accumulate * rows), np.int64)
         for entry, (numbers, _) in zip(table, batches, strict=True):
             entry[0] = np.resize(numbers, entry.shape[1])

@@ -1,15 +1,25 @@
 """What a task offers, known without importing torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rlnlp.errors import UserError
 from rlnlp.runs.plan import DataSettings, ModelSettings
 
 if TYPE_CHECKING:
     from rlnlp.training.task import Task
+
+
+class Defaults(NamedTuple):
+    """What a stage does unless the user chooses otherwise."""
+
+    objective: str
+    baseline: str
+    reward: dict[str, float]
+    samples: int | None = None  # if None, the baseline's own default
+    kl: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -24,6 +34,12 @@ class TaskSpec:
     baseline: str  # the default whenever actions are sampled
     exact_label: str = "unbiased"  # how `estimator=exact` is described
     learns_from_reward_alone: bool = False  # if not, RL from random weights gets a warning
+    # For a task that knows its stages by name: each one's defaults, or None if it is always supervised.
+    stages: dict[str, Defaults | None] = field(default_factory=dict)
+    other_objectives: tuple[str, ...] = ()  # beyond those that every task has
+
+    def defaults(self, stage: str) -> Defaults:
+        return self.stages.get(stage) or Defaults(self.objective, self.baseline, {self.rewards[0]: 1.0})
 
     def model_settings(self, values: dict[str, Any]) -> ModelSettings:
         return self._choose("model", self.models, values).checked(values, "model")

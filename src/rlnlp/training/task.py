@@ -3,8 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
+import torch
 from torch import Tensor, nn
 
 from rlnlp.core import Reward
@@ -13,11 +14,17 @@ from rlnlp.data.corpus import Batch, Corpus
 from rlnlp.data.downloads import Source, download
 from rlnlp.data.files import Reading, Record
 from rlnlp.errors import UserError
-from rlnlp.runs.plan import SPLITS, DataSettings, Download, FileData, ModelSettings, Stage
+from rlnlp.runs.plan import SPLITS, DataSettings, Download, FileData, ModelSettings, Stage, TrainerSettings
+from rlnlp.training.evaluation import predict
 
 Example = TypeVar("Example")
 Model = TypeVar("Model", bound=ModelSettings)
 Prediction = dict[str, Any]
+
+
+class Evaluation(NamedTuple):
+    predictions: list[Prediction]
+    scores: dict[str, float]
 
 
 class Task(ABC, Generic[Example, Model]):
@@ -103,6 +110,20 @@ class Task(ABC, Generic[Example, Model]):
     def predictions(self, examples: Sequence[Example], batch: Batch, outcomes: Tensor) -> list[list[Prediction]]:
         """What each of the outcomes [B, A, ...] says."""
 
+    def answer(self, network: Any, batch: Batch, examples: Sequence[Example]) -> list[Prediction]:
+        """The row to report for each example."""
+        return [row for (row,) in self.predictions(examples, batch, self.decode(network, batch, examples))]
+
+    def reward(self, name: str, network: Any, batch: Batch, outcomes: Tensor) -> Tensor:
+        """One of the task's own rewards. `network` is for those that ask a frozen part of it."""
+        with torch.autocast(outcomes.device.type, enabled=False):
+            return self.rewards[name](batch, outcomes)
+
+    def for_user_reward(self, examples: Sequence[Example], batch: Batch, outcomes: Tensor) -> list[tuple[Any, Example]]:
+        """Each output that earns a reward, in the order of the outcomes, with the example that it answers."""
+        rows = zip(examples, self.predictions(examples, batch, outcomes), strict=True)
+        return [(prediction[self.output], example) for example, row in rows for prediction in row]
+
     @abstractmethod
     def references(self, example: Example) -> list[Any]: ...
 
@@ -112,6 +133,16 @@ class Task(ABC, Generic[Example, Model]):
 
     @abstractmethod
     def score(self, predictions: Sequence[Prediction], examples: Sequence[Example]) -> dict[str, float]: ...
+
+    def evaluate(
+        self, network: Any, corpus: Corpus, examples: Sequence[Example], trainer: TrainerSettings, sharded: bool = False
+    ) -> Evaluation:
+        predictions = predict(self, network, corpus, examples, trainer, sharded)
+        return Evaluation(predictions, self.score(predictions, examples))
+
+    def export(self, network: Any, folder: Path) -> None:
+        """Fill the empty `folder` with the trained model in another library's format."""
+        raise UserError(f"model={self.settings.name} has no other format. export works with task=transformer_qa.")
 
 
 def fetch(wanted: Download, cache: Cache) -> Path:

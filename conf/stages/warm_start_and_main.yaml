@@ -1,0 +1,14 @@
+warm_start:
+  objective: supervised
+  epochs: 0
+  steps: null
+  learning_rate: ${model.sizes.${size}.learning_rate}
+  warmup: 0.03
+  schedule: constant
+main:
+  objective: null
+  epochs: ${model.sizes.${size}.epochs}
+  steps: null
+  learning_rate: ${model.sizes.${size}.learning_rate}
+  warmup: 0.03
+  schedule: linear

@@ -1,0 +1,55 @@
+"""Rewards that arrive turn by turn. A turn is credited with its own reward and the later ones, never the earlier.
+
+Each turn is shown to the baseline as an example of its own, whose reward is the mean from that turn on. So every
+baseline serves unchanged, and one running average or critic suits all turns.
+"""
+
+import torch
+from torch import Tensor
+
+from rlnlp.core.baselines import Trial
+from rlnlp.core.loss import to_go
+from rlnlp.core.policies import Policy, Rollout
+
+
+def by_turn(trial: Trial) -> Trial:
+    """The trial with B x turns examples. Outcomes stay whole, since a reward needs the turns before it."""
+    turns = trial.policy.turns
+    if turns == 1:
+        return trial
+    return Trial(
+        _TurnPolicy(trial.policy),
+        lambda outcomes: _mean_to_go(trial.reward(outcomes)),
+        _split_rollout(trial.rollout, turns),
+        _mean_to_go(trial.rewards),
+        None if trial.features is None else trial.features.repeat_interleave(turns, 0),
+    )
+
+
+def split(steps: Tensor, turns: int) -> Tensor:
+    """[B, A, turns x T] -> [B x turns, A, T]"""
+    return steps.unflatten(2, (turns, -1)).transpose(1, 2).flatten(0, 1)
+
+
+def turn_masses(mass: Tensor, turns: int) -> Tensor:
+    """[B, A] -> [B x turns, A], times the number of turns left, which makes a mean to go a sum again."""
+    return split(mass[..., None] * torch.arange(turns, 0, -1, device=mass.device), turns)[..., 0]
+
+
+def _mean_to_go(rewards: Tensor) -> Tensor:
+    return split(to_go(rewards) / to_go(torch.ones_like(rewards)), rewards.shape[2])[..., 0]
+
+
+def _split_rollout(rollout: Rollout, turns: int) -> Rollout:
+    return Rollout(split(rollout.choices, turns), split(rollout.log_probs, turns), rollout.outcomes)
+
+
+class _TurnPolicy(Policy):
+    def __init__(self, whole: Policy) -> None:
+        self._whole = whole
+
+    def sample(self, count: int) -> Rollout:
+        return _split_rollout(self._whole.sample(count), self._whole.turns)
+
+    def greedy(self) -> Rollout:
+        return _split_rollout(self._whole.greedy(), self._whole.turns)

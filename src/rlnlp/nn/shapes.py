@@ -1,0 +1,30 @@
+"""Lets a network skip its padding, except in a step whose shapes must not depend on its data."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import torch
+from torch import Tensor
+
+_fixed = ContextVar("fixed_shapes", default=False)
+
+
+@contextmanager
+def fixed_shapes(enabled: bool) -> Iterator[None]:
+    """The training step turns this on for a GPU, where finding the padding would cost more than computing it."""
+    token = _fixed.set(enabled)
+    try:
+        yield
+    finally:
+        _fixed.reset(token)
+
+
+def needed_rows(needed: Tensor) -> Tensor:
+    """The numbers of rows [N] that include all the needed ones."""
+    return torch.arange(len(needed), device=needed.device) if _fixed.get() else needed.nonzero()[:, 0]
+
+
+def needed_width(mask: Tensor) -> int:
+    """A width that holds the real positions of each row [N, W]."""
+    return mask.shape[-1] if _fixed.get() else max(1, int(mask.sum(-1).max()))
