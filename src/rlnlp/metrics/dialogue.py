@@ -1,0 +1,73 @@
+"""Diversity and repetition of replies, and the rules that end a simulated conversation (Li et al. 2016)."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+from rlnlp.metrics.rouge_scores import _UNSPACED_SCRIPTS
+
+MAX_OVERLAP = 0.8
+
+_ASCII_WORD = re.compile(r"[a-z0-9]+(?:'[a-z0-9]+)*")
+_PLAIN_APOSTROPHES = str.maketrans("’‘ʼ", "'''")
+
+
+def words(text: str) -> list[str]:
+    """Lower-cased, without punctuation, with contractions whole. In unspaced scripts each character is a word."""
+    text = text.lower()
+    if text.isascii():
+        return _ASCII_WORD.findall(text)
+    return _word_in_any_script().findall(unicodedata.normalize("NFC", text).translate(_PLAIN_APOSTROPHES))
+
+
+def distinct(replies: Iterable[str], n: int) -> float:
+    """Different n-grams over all replies, divided by the number of words, whatever `n` is."""
+    ngrams: set[tuple[str, ...]] = set()
+    total = 0
+    for reply in map(words, replies):
+        ngrams.update(tuple(reply[start : start + n]) for start in range(len(reply) - n + 1))
+        total += len(reply)
+    return len(ngrams) / max(total, 1)
+
+
+def repetition(replies: Iterable[str]) -> float:
+    """The share of all bigrams that had occurred earlier in their own reply."""
+    repeated = total = 0
+    for reply in replies:
+        bigrams = list(pairwise(words(reply)))
+        repeated += len(bigrams) - len(set(bigrams))
+        total += len(bigrams)
+    return repeated / max(total, 1)
+
+
+def overlap(a: str, b: str) -> float:
+    """The words that two turns share, counted with repeats, as a share of the longer turn."""
+    first, second = Counter(words(a)), Counter(words(b))
+    return (first & second).total() / max(first.total(), second.total(), 1)
+
+
+def stop_reason(turns: Sequence[str], dull: Collection[tuple[str, ...]]) -> str | None:
+    """Why the last turn ends the conversation, if it does. `dull` holds the `words` of each dull phrase."""
+    said = tuple(words(turns[-1]))
+    if not said:
+        return "empty"
+    if said in dull:
+        return "dull"
+    if len(turns) > 2 and overlap(turns[-1], turns[-3]) > MAX_OVERLAP:
+        return "repeated"
+    return None
+
+
+@cache
+def _word_in_any_script() -> Any:
+    """Unlike ROUGE's, these words keep their accents and apostrophes."""
+    import regex  # the standard library knows neither scripts nor marks
+
+    scripts = "".join(rf"\p{{Script={name}}}" for name in _UNSPACED_SCRIPTS) + "ー"
+    unspaced = rf"[[\p{{L}}\p{{N}}]&&[{scripts}]]\p{{M}}*"
+    spaced = rf"(?:[[\p{{L}}\p{{N}}]--[{scripts}]]\p{{M}}*)+"
+    return regex.compile(rf"{unspaced}|{spaced}(?:'{spaced})*", regex.VERSION1)

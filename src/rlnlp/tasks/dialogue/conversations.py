@@ -1,0 +1,24 @@
+"""What every format is read into before it is cut into exchanges."""
+
+from typing import NamedTuple
+
+from rlnlp.errors import UserError
+
+MAX_TURN_CHARACTERS = 100_000
+
+
+class Conversation(NamedTuple):
+    """An empty turn keeps its place as "", so that its neighbours are not taken for a message and its reply."""
+
+    id: str
+    source: str  # the film, or else the conversation itself
+    turns: list[str]
+
+
+def turn_too_long(place: str, text: str) -> UserError:
+    return UserError(f"{place}: a turn has {len(text):,} characters, over the limit of {MAX_TURN_CHARACTERS:,}.")
+
+
+def counted(count: int, one: str, several: str) -> list[str]:
+    """A note on how often something happened, or none if it never did."""
+    return [f"{count:,} {one if count == 1 else several}"] if count else []

@@ -1,0 +1,75 @@
+"""Keep the conversations that are scored apart from those that are trained on."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from rlnlp.data.files import Reading
+from rlnlp.errors import UserError
+from rlnlp.tasks.dialogue.conversations import Conversation
+
+MAX_BLOCK_TURNS = 5000  # a few films' worth
+MIN_BLOCK_TURNS = 10
+BLOCKS = 50
+
+_NOT_WORDS = re.compile(r"\W+")
+
+
+def hold_out(reading: Reading[Conversation], shares: dict[str, float], name: str) -> dict[str, Reading[Conversation]]:
+    """Split by source, in the order of the sources' hashes, so that neither the seed nor the file's order matters."""
+    conversations, notes = reading
+    if len(_sizes(conversations)) <= len(shares):
+        conversations = _blocks(conversations)
+        notes = [*notes, "blocks of turns were held out, as there are too few films or conversations"]
+    sizes = _sizes(conversations)
+    if len(sizes) <= len(shares):
+        raise UserError(
+            f"{name} is too short to hold any of it out. Give more data, or data.{next(iter(shares))}=FILE."
+        )
+    total = sizes.total()
+    waiting = sorted(sizes, key=lambda source: hashlib.sha256(source.encode()).digest(), reverse=True)
+    waiting.remove(max(waiting, key=sizes.__getitem__))  # the largest could be nearly all of the data
+    side: dict[str, str] = {}
+    for done, (split, share) in enumerate(shares.items(), start=1):
+        count = 0
+        while count < share * total and len(waiting) > len(shares) - done:
+            side[source := waiting.pop()] = split
+            count += sizes[source]
+    splits = {"train": Reading[Conversation]([], notes)} | {split: Reading([], []) for split in shares}
+    for conversation in conversations:
+        splits[side.get(conversation.source, "train")].examples.append(conversation)
+    return splits
+
+
+def without_copies(train: list[Conversation], held_out: Iterable[Conversation]) -> list[Conversation]:
+    """Copies may differ in case, spacing and punctuation."""
+    held_out = list(held_out)
+    lengths = {len(conversation.turns) for conversation in held_out}
+    wordings = set(map(_wording, held_out))
+    return [kept for kept in train if len(kept.turns) not in lengths or _wording(kept) not in wordings]
+
+
+def _wording(conversation: Conversation) -> tuple[str, ...]:
+    return tuple(_NOT_WORDS.sub("", turn).casefold() or turn for turn in conversation.turns)
+
+
+def _sizes(conversations: list[Conversation]) -> Counter[str]:
+    """The number of replies in each source that has any."""
+    sizes: Counter[str] = Counter()
+    for _, source, turns in conversations:
+        sizes[source] += sum(1 for message, reply in zip(turns, turns[1:], strict=False) if message and reply)
+    return +sizes
+
+
+def _blocks(conversations: list[Conversation]) -> list[Conversation]:
+    """Make each stretch of turns a source of its own. Only conversations longer than a block are cut."""
+    total = sum(len(conversation.turns) for conversation in conversations)
+    size = min(MAX_BLOCK_TURNS, max(MIN_BLOCK_TURNS, total // BLOCKS))
+    pieces, position = [], 0
+    for identifier, _, turns in conversations:
+        for part, start in enumerate(range(0, len(turns), size), start=1):
+            piece = turns[start : start + size]
+            pieces.append(Conversation(f"{identifier}/{part}", f"block {position // size + 1}", piece))
+            position += len(piece)
+    return pieces

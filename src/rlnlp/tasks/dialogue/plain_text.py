@@ -1,0 +1,73 @@
+"""Conversations from text: one to a line with `__eou__` after each turn, or one turn to a line."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+from rlnlp.data.files import Reading
+from rlnlp.errors import UserError
+from rlnlp.tasks.dialogue.cleaning import collapse, rejoin, spoken
+from rlnlp.tasks.dialogue.conversations import MAX_TURN_CHARACTERS, Conversation, turn_too_long
+
+END_OF_TURN = re.compile("__eou__", re.IGNORECASE)
+
+Lines = Iterable[tuple[int, str]]
+
+
+def marked_conversations(lines: Lines, name: str) -> Reading[Conversation]:
+    conversations: list[Conversation] = []
+    for number, line in lines:
+        if not line.strip():
+            continue
+        turns = END_OF_TURN.split(line)
+        if len(turns) == 1:
+            raise UserError(
+                f"{name}, line {number}: no __eou__ here, though other lines have it. "
+                "Each line must be a whole conversation, with __eou__ after each turn."
+            )
+        if len(longest := max(turns, key=len)) > MAX_TURN_CHARACTERS:
+            raise turn_too_long(f"{name}, line {number}", longest)
+        if not turns[-1].strip():
+            turns.pop()
+        identifier = str(len(conversations) + 1)
+        conversations.append(Conversation(identifier, identifier, [rejoin(turn) for turn in turns]))
+    return Reading(conversations, [])
+
+
+def line_messages(lines: Lines, name: str) -> Reading[Conversation]:
+    """Each line as a conversation of its own."""
+    messages: list[Conversation] = []
+    for number, line in lines:
+        if len(line) > MAX_TURN_CHARACTERS:
+            raise turn_too_long(f"{name}, line {number}", line)
+        if text := collapse(line):
+            identifier = str(len(messages) + 1)
+            messages.append(Conversation(identifier, identifier, [text]))
+    return Reading(messages, [])
+
+
+def line_conversations(lines: Lines, name: str, max_lines: int | None = None) -> Reading[Conversation]:
+    """Each line as a turn. Blank lines end a conversation, unless there are as many between all the lines."""
+    clean = lru_cache(maxsize=2**16)(spoken)  # also makes common lines share one string
+    turns: list[str] = []
+    gaps: list[tuple[int, int]] = []  # how many turns precede each run of blank lines, and its length
+    previous = 0
+    for number, line in lines:
+        if not line or line.isspace():
+            continue
+        if len(line) > MAX_TURN_CHARACTERS:
+            raise turn_too_long(f"{name}, line {number}", line)
+        if number > previous + 1 and turns:
+            gaps.append((len(turns), number - previous - 1))
+        previous = number
+        turns.append(clean(line))
+        if len(turns) == max_lines:
+            break
+    spacing = min(length for _, length in gaps) if gaps and len(gaps) == len(turns) - 1 else 0
+    starts = [0, *(start for start, length in gaps if length > spacing)]
+    conversations = [
+        Conversation(identifier := str(number), identifier, turns[start:end])
+        for number, (start, end) in enumerate(zip(starts, [*starts[1:], len(turns)], strict=True), start=1)
+    ]
+    notes = ["the file is double-spaced, so only wider gaps were taken to end a conversation"] if spacing else []
+    return Reading(conversations, notes)

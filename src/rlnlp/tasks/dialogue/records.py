@@ -1,0 +1,125 @@
+"""Conversations from JSON objects or Parquet rows: lists of turns, or chat-style messages."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
+
+from rlnlp.data.files import Reading, Record, as_record, describe, is_valid_unicode
+from rlnlp.errors import UserError
+from rlnlp.tasks.dialogue.cleaning import collapse, rejoin, without_tags
+from rlnlp.tasks.dialogue.conversations import MAX_TURN_CHARACTERS, Conversation, counted, turn_too_long
+
+_DAILYDIALOG_FIELDS = ("dialogue", "dialog")  # ParlAI's and Hugging Face's copies, both tokenised
+_TURN_FIELDS = ("turns", "messages", *_DAILYDIALOG_FIELDS)
+_UNSPOKEN_ROLES = ("system", "developer", "tool", "function")
+_OTHER_TASKS = {
+    "question answering": {"data", "paragraphs", "question"},
+    "summarization": {"article", "highlights", "summary"},
+}
+
+
+def record_conversations(records: Iterable[Record]) -> Reading[Conversation]:
+    conversations: list[Conversation] = []
+    places: dict[str, str] = {}
+    joined = 0
+    for record in records:
+        key = _turn_field(record)
+        identifier = _name(record, "id") or str(len(conversations) + 1)
+        if identifier in places:
+            raise UserError(f"{record.place}: the id {identifier!r} was already used at {places[identifier]}.")
+        places[identifier] = record.place
+        messages = _messages(record, key)
+        turns = _turns(messages)
+        joined += len(messages) - len(turns)
+        if len(longest := max(turns, key=len, default="")) > MAX_TURN_CHARACTERS:
+            raise turn_too_long(record.place, longest)
+        film = _name(record, "movie") or _name(record, "film")
+        if film:  # scripts mark stress with <u> and <i>
+            turns = [without_tags(turn) for turn in turns]
+        clean = rejoin if key in _DAILYDIALOG_FIELDS else collapse
+        conversations.append(Conversation(identifier, film or identifier, [clean(turn) for turn in turns]))
+    ending = "joined to the one before, from the same role"
+    return Reading(conversations, counted(joined, f"message was {ending}", f"messages were {ending}"))
+
+
+def _is_missing(value: object) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value))  # data frames write gaps as NaN
+
+
+def _turn_field(record: Record) -> str:
+    present = [key for key in _TURN_FIELDS if not _is_missing(record.fields.get(key))]
+    # `turns` may also be a count, beside the messages.
+    if lists := [key for key in present if isinstance(record.fields[key], list | tuple)]:
+        return lists[0]
+    if key := next((key for key in (*present, *_TURN_FIELDS) if key in record.fields), None):
+        raise UserError(f"{record.place}: '{key}' must be a list of turns, but is {describe(record.fields[key])}.")
+    task = next((task for task, names in _OTHER_TASKS.items() if names & record.fields.keys()), None)
+    raise UserError(
+        f"{record.place}: no 'turns' or 'messages' among {list(record.fields)!r:.200}. "
+        + (f"This looks like {task} data. " if task else "")
+        + 'A conversation is written {"turns": ["Hello.", "Hi!"]}.'
+    )
+
+
+def _name(record: Record, key: str) -> str:
+    value = record.fields.get(key)
+    if _is_missing(value):
+        return ""
+    if isinstance(value, str) and is_valid_unicode(value):
+        return value.strip()
+    if isinstance(value, Integral | float) and not isinstance(value, bool):
+        return str(value).removesuffix(".0")  # data frames turn whole numbers into floats
+    raise UserError(f"{record.place}: '{key}' must be text or a number, but is {describe(value)}.")
+
+
+def _messages(record: Record, key: str) -> list[tuple[str, str]]:
+    """The role, if there is one, and the text of everything that one speaker says to the other."""
+    messages = []
+    for number, item in enumerate(record.fields[key], start=1):
+        place = f"{record.place}, turn {number}"
+        if not isinstance(item, Mapping):
+            messages.append(("", _text(place, item)))
+            continue
+        message = as_record(place, item)
+        role = _name(message, "role").casefold()
+        if role in _UNSPOKEN_ROLES or (message.fields.get("tool_calls") and not message.fields.get("content")):
+            continue
+        messages.append((role, _content(message)))
+    return messages
+
+
+def _content(message: Record) -> str:
+    if not {"content", "text"} & message.fields.keys():
+        raise UserError(f"{message.place}: no 'content' or 'text' among {list(message.fields)!r:.200}.")
+    content = message.fields.get("content")
+    if _is_missing(content):
+        content = message.fields.get("text")
+    if not isinstance(content, list | tuple):
+        return _text(message.place, content)
+    # Parts without text are pictures or sound.
+    parts = (
+        as_record(message.place, part).fields.get("text") if isinstance(part, Mapping) else part for part in content
+    )
+    return " ".join(_text(message.place, part) for part in parts)
+
+
+def _text(place: str, value: object) -> str:
+    if _is_missing(value):
+        return ""
+    if not isinstance(value, str):
+        raise UserError(f"{place}: expected text, but found {describe(value)}.")
+    if not is_valid_unicode(value):
+        raise UserError(f"{place}: the text holds half a character (a lone surrogate, as from a cut emoji).")
+    return value
+
+
+def _turns(messages: Sequence[tuple[str, str]]) -> list[str]:
+    """Messages in a row from one role are one turn: the second is no reply to the first."""
+    turns: list[list[str]] = []
+    previous = ""
+    for role, text in messages:
+        if not role or role != previous:
+            turns.append([])
+        turns[-1].append(text)
+        previous = role
+    return [" ".join(texts) for texts in turns]
