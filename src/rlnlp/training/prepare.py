@@ -1,17 +1,14 @@
 """From a plan's data settings to encoded splits in the cache."""
 
 import hashlib
-import json
 from collections import Counter
-from dataclasses import dataclass, fields
-from operator import attrgetter
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from rlnlp.data.cache import Cache, code_digest, digest, link_tree
 from rlnlp.data.corpus import Corpus
+from rlnlp.data.examples import load_examples, paused_collector, save_examples
 from rlnlp.data.files import Reading, fingerprint
 from rlnlp.errors import UserError
 from rlnlp.runs.atomic import read_json, write_json
@@ -37,7 +34,7 @@ class Prepared:
         return Corpus.load(self.path / f"{split}.pt")
 
     def examples(self, split: str, task: Task) -> list[Any]:
-        return [task.example_class(*row) for row in torch.load(self.path / f"{split}.examples.pt", weights_only=True)]
+        return load_examples(self.path / f"{split}.examples", task.example_class)
 
 
 def prepare(plan: Plan, spec: TaskSpec) -> Prepared:
@@ -58,6 +55,7 @@ def prepare(plan: Plan, spec: TaskSpec) -> Prepared:
         ),
     }
 
+    @paused_collector()
     def build(folder: Path) -> None:
         task = spec.task(plan.model, Prepared(folder).assets, accelerator=plan.trainer.accelerator)
         splits = _read(task, data, paths, plan.limit.examples)
@@ -110,15 +108,12 @@ def _read(task: Task, data: DataSettings, paths: dict[str, Path], limit: int | N
 
 
 def _write(task: Task, splits: dict[str, Reading], folder: Path, assets: str) -> None:
-    as_row = attrgetter(*(field.name for field in fields(task.example_class)))
     summary: dict[str, Any] = {"examples": {}, "data": {}, "assets": assets, "notes": []}
     for split, (examples, notes) in splits.items():
         corpus = task.encode(examples)
         corpus.save(folder / f"{split}.pt")
-        rows = [as_row(example) for example in examples]
-        torch.save(rows, folder / f"{split}.examples.pt")
         summary["examples"][split] = len(examples)
-        summary["data"][split] = hashlib.sha256(json.dumps(rows).encode()).hexdigest()
+        summary["data"][split] = save_examples(folder / f"{split}.examples", task.example_class, examples)
         summary["notes"] += [f"{split}: {note}" for note in notes + corpus.notes]
     write_json(folder / "summary.json", summary)
 
