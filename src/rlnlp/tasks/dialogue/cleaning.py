@@ -2,6 +2,8 @@
 
 import re
 
+_CURLY_CONTRACTION = re.compile(r"’(?<=[A-Za-z]’)(?=[A-Za-z])")
+
 _PLAIN_QUOTES = str.maketrans("“”", '""')
 _APOSTROPHE = re.compile("[’‘′´`]")
 _SPACED_CONTRACTION = re.compile(r"(?<=\w)(?: ' ?|' )(s|t|m|d|ll|ve|re)\b(?!')", re.IGNORECASE)
@@ -17,7 +19,7 @@ _MISSING_SPACE = re.compile(
     r"(?:(?<=\w\w[.?!])|(?<=\bI[.?!]))(?<!www\.)(?<!Ph\.)(?!(?:com|net|org|edu|gov|cn)\b)(?=[A-Za-z])"
 )
 
-_NOT_PLAIN_SPEECH = re.compile(r"""^\W|[<\[\]{()":#*♪♫’´`]| '|' |\.\.\.[ .]\.|, 000|\. m\.""")
+_MARKUP = re.compile(r'[<\[\]{()":#*♪♫’´`]')
 _TAG = re.compile(r"</? ?(?:[ibus]|br|p|a|font|center)(?: [^<>]*)?/?>", re.IGNORECASE)
 _DESCRIPTION = re.compile(r"\[[^\[\]]*\]|\{[^{}]*\}|^\W?\W?\[[^\[\]]*$|^[^\[\]]*\]$|(?<=[.?!] )\([^()]*\)$")
 _LEAD_IN = re.compile(r"(?:[ ♪♫]|[-‐–—](?!\d)|[#*]+ |\([^()]*\):?|[A-Z][A-Z0-9 .]{0,20}: |: )*")
@@ -32,6 +34,11 @@ def collapse(text: str) -> str:
     return " ".join(text.split())
 
 
+def tidy(text: str) -> str:
+    """For text as people type it, where "I’m" and "I'm" should be one word."""
+    return collapse(_CURLY_CONTRACTION.sub("'", text))
+
+
 def rejoin(text: str) -> str:
     """Undo DailyDialog's tokenisation: "Say , Jim . I ’ m fine.Thanks" becomes "Say, Jim. I'm fine. Thanks"."""
     text = _rejoin_quotes(_rejoin_contractions(_APOSTROPHE.sub("'", collapse(text)).translate(_PLAIN_QUOTES)))
@@ -42,7 +49,7 @@ def rejoin(text: str) -> str:
 def spoken(line: str) -> str:
     """What is said in a line of subtitles, without tags, sound descriptions, a leading dash or a speaker's name."""
     line = collapse(line)
-    if not _NOT_PLAIN_SPEECH.search(line):
+    if line[:1].isalnum() and not _MARKUP.search(line) and not _is_oddly_spaced(line):  # most lines
         return line
     text = collapse(_DESCRIPTION.sub(" ", without_tags(line)))
     if lead_in := _LEAD_IN.match(text):
@@ -59,6 +66,10 @@ def spoken(line: str) -> str:
 
 def without_tags(text: str) -> str:
     return collapse(_TAG.sub("", text)) if "<" in text else text
+
+
+def _is_oddly_spaced(line: str) -> bool:
+    return " '" in line or "' " in line or "....." in line or "... ." in line or ", 000" in line or ". m." in line
 
 
 def _rejoin_contractions(text: str) -> str:

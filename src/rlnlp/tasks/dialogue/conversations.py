@@ -19,6 +19,10 @@ def turn_too_long(place: str, text: str) -> UserError:
     return UserError(f"{place}: a turn has {len(text):,} characters, over the limit of {MAX_TURN_CHARACTERS:,}.")
 
 
+def no_replies(name: str) -> UserError:
+    return UserError(f"{name} holds no conversation with two turns in a row, so there is no reply to learn or score.")
+
+
 def counted(count: int, one: str, several: str) -> list[str]:
     """A note on how often something happened, or none if it never did."""
     return [f"{count:,} {one if count == 1 else several}"] if count else []

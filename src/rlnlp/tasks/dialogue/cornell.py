@@ -9,13 +9,15 @@ from pathlib import Path, PurePath
 
 from rlnlp.data.files import unpacked_limit
 from rlnlp.errors import UserError
-from rlnlp.tasks.dialogue.cleaning import collapse, without_tags
+from rlnlp.tasks.dialogue.cleaning import tidy, without_tags
 from rlnlp.tasks.dialogue.conversations import MAX_TURN_CHARACTERS, Conversation, turn_too_long
 
 FILE_NAMES = ("movie_lines.txt", "movie_conversations.txt")
 SEPARATOR = "+++$+++"
 MAX_FILE_BYTES = 2**30
 
+# Text whose every byte past ASCII is part of a UTF-8 sequence, and which would silently read as other letters.
+_UTF8_ONLY = re.compile(rb"(?:\xef\xbb\xbf)?+[\x00-\x7f]*+(?:[\xc2-\xf4][\x80-\xbf]{1,3}[\x00-\x7f]*+)++")
 _LINE_ID = re.compile(r"[^\s\[\],'\"]+")
 
 
@@ -39,7 +41,7 @@ def read_cornell(files: list[Path]) -> list[Conversation]:
             raise UserError(f"{place}: the id {line_id!r:.40} was already used.")
         if len(text) > MAX_TURN_CHARACTERS:
             raise turn_too_long(place, text)
-        texts[line_id] = collapse(without_tags(text))
+        texts[line_id] = tidy(without_tags(text))
     conversations: list[Conversation] = []
     for place, (_, _, film, listed) in _rows(index, index_name, 4):
         try:
@@ -89,6 +91,8 @@ def _check_size(name: str, size: int, limit: int) -> None:
 
 
 def _rows(content: bytes, name: str, width: int) -> Iterator[tuple[str, list[str]]]:
+    if _UTF8_ONLY.fullmatch(content):
+        raise UserError(f"{name} was saved again as UTF-8, but this layout is Latin-1. Use the original file.")
     # The Windows superset of Latin-1, in which the corpus's byte 0x97 is a dash.
     text = io.TextIOWrapper(io.BytesIO(content.removeprefix(b"\xef\xbb\xbf")), encoding="cp1252", errors="replace")
     for number, line in enumerate(text, start=1):

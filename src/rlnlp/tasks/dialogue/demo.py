@@ -1,8 +1,6 @@
 """Generated small talk in which the likeliest single reply is dull, though most replies are not."""
 
 import random
-from itertools import count as count_from
-from itertools import islice
 
 from rlnlp.data.files import Reading
 from rlnlp.tasks.dialogue.conversations import Conversation
@@ -88,8 +86,8 @@ _REPLIES = {
 
 def demo_exchanges(count: int, seed: int) -> list[Exchange]:
     rng = random.Random(seed)
-    names = (f"{seed}-{number}" for number in count_from(1))
-    conversations = [Conversation(name, name, _small_talk(rng)) for name in islice(names, max(count, 1))]
+    names = (f"{seed}-{number}" for number in range(1, max(count, 1) + 1))  # each gives at least one exchange
+    conversations = [Conversation(name, name, _small_talk(rng)) for name in names]
     return with_replies(Reading(conversations, []), "The demo").examples[:count]
 
 
@@ -99,7 +97,7 @@ def _small_talk(rng: random.Random) -> list[str]:
     turns = [template.format(topic)]
     while len(turns) < MAX_TURNS:
         if rng.random() < DULL_SHARE:
-            # A dull turn leaves nothing to answer, so it ends the talk or draws another: what ease of answering measures.
+            # A dull turn ends the talk or draws another, which is what the ease-of-answering reward looks for.
             return turns + rng.choices(list(DULL_REPLIES), list(DULL_REPLIES.values()), k=rng.choice((1, 1, 2)))
         template, question = rng.choice(list(_REPLIES[question].items()))
         turns.append(template.format(topic))

@@ -7,7 +7,7 @@ from pathlib import Path
 from rlnlp.data.files import Reading, read_lines, read_records
 from rlnlp.errors import UserError
 from rlnlp.tasks.dialogue import cornell, plain_text, subtitles
-from rlnlp.tasks.dialogue.conversations import Conversation
+from rlnlp.tasks.dialogue.conversations import MAX_TURN_CHARACTERS, Conversation
 from rlnlp.tasks.dialogue.records import record_conversations
 
 _LINES_TO_JUDGE_BY = 200
@@ -22,11 +22,11 @@ def files_behind(path: Path) -> list[Path]:
 
 
 def read_conversations(path: Path, labelled: bool, max_lines: int | None = None) -> Reading[Conversation]:
-    """`labelled` and `max_lines` only bear on text with one turn to a line."""
+    """Unless `labelled`, text and subtitles give each turn alone. `max_lines` limits text with one turn to a line."""
     if files := cornell.cornell_files(path):
         return Reading(cornell.read_cornell(files), [])
     if path.is_dir() or subtitles.is_subtitle_file(path):
-        return Reading([subtitles.read_film(film) for film in files_behind(path)], [])
+        return _read_subtitles(files_behind(path), labelled)
     suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
     if suffixes & {".json", ".jsonl", ".ndjson", ".parquet"}:
         return record_conversations(read_records(path))
@@ -36,16 +36,31 @@ def read_conversations(path: Path, labelled: bool, max_lines: int | None = None)
         raise UserError(f"{path} holds subtitles in a format other than .srt. Convert it: pysubs2 --to srt FILE")
     # Almost anything would pass for one turn to a line, so the other formats are ruled out by their content.
     top = _top_lines(path)
+    if number := next((number for number, line in top.items() if "\0" in line), None):
+        raise UserError(f"{path}, line {number}: this is not UTF-8 text, as it holds a zero byte. Save it as UTF-8.")
     if _JSON_START.match("\n".join(top.values())):
         return record_conversations(read_records(path))
     if any(map(plain_text.END_OF_TURN.search, top.values())):
         return plain_text.marked_conversations(read_lines(path), str(path))
     if any(map(subtitles.TIMING.match, islice(top.values(), 5))):
-        return Reading([subtitles.read_film(path)], [])
+        return _read_subtitles([path], labelled)
     _refuse_other_text(path, top)
     if labelled:
         return plain_text.line_conversations(read_lines(path), str(path), max_lines)
     return plain_text.line_messages(read_lines(path), str(path))
+
+
+def _read_subtitles(films: list[Path], labelled: bool) -> Reading[Conversation]:
+    scenes = [scene for film in films for scene in subtitles.read_scenes(film)]
+    if labelled:
+        return Reading(scenes, [])
+    messages = [
+        Conversation(f"{identifier}:{number}", source, [turn])
+        for identifier, source, turns in scenes
+        for number, turn in enumerate(turns, start=1)
+        if turn
+    ]
+    return Reading(messages, [])
 
 
 def _films(folder: Path) -> list[Path]:
@@ -60,13 +75,15 @@ def _films(folder: Path) -> list[Path]:
 
 def _top_lines(path: Path) -> dict[int, str]:
     """The start of each of the first lines with text, by line number."""
-    lines = ((number, line[:10_000].strip()) for number, line in read_lines(path) if line.strip())
+    lines = ((number, line[: 2 * MAX_TURN_CHARACTERS].strip()) for number, line in read_lines(path) if line.strip())
     return dict(islice(lines, _LINES_TO_JUDGE_BY))
 
 
 def _refuse_other_text(path: Path, top: dict[int, str]) -> None:
     for number, line in top.items():
         place = f"{path}, line {number}"
+        if _JSON_START.match(line):
+            raise UserError(f"{place}: this line is JSON, but the lines above it are not. Remove them.")
         if _BABI_QUESTION.match(line):
             raise UserError(f"{place}: this is a bAbI question, not dialogue.")
         if line.lower() == "@highlight":

@@ -4,10 +4,11 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterable
+from itertools import pairwise
 
 from rlnlp.data.files import Reading
 from rlnlp.errors import UserError
-from rlnlp.tasks.dialogue.conversations import Conversation
+from rlnlp.tasks.dialogue.conversations import Conversation, no_replies
 
 MAX_BLOCK_TURNS = 5000  # a few films' worth
 MIN_BLOCK_TURNS = 10
@@ -19,24 +20,27 @@ _NOT_WORDS = re.compile(r"\W+")
 def hold_out(reading: Reading[Conversation], shares: dict[str, float], name: str) -> dict[str, Reading[Conversation]]:
     """Split by source, in the order of the sources' hashes, so that neither the seed nor the file's order matters."""
     conversations, notes = reading
-    if len(_sizes(conversations)) <= len(shares):
+    if not (sizes := _sizes(conversations)):
+        raise no_replies(name)
+    if len(sizes) <= len(shares) or 1 - max(sizes.values()) / sizes.total() < sum(shares.values()):
         conversations = _blocks(conversations)
         notes = [*notes, "blocks of turns were held out, as there are too few films or conversations"]
-    sizes = _sizes(conversations)
+        sizes = _sizes(conversations)
     if len(sizes) <= len(shares):
         raise UserError(
             f"{name} is too short to hold any of it out. Give more data, or data.{next(iter(shares))}=FILE."
         )
     total = sizes.total()
     waiting = sorted(sizes, key=lambda source: hashlib.sha256(source.encode()).digest(), reverse=True)
-    waiting.remove(max(waiting, key=sizes.__getitem__))  # the largest could be nearly all of the data
+    waiting.remove(max(waiting, key=sizes.__getitem__))  # the largest could be most of the data
     side: dict[str, str] = {}
     for done, (split, share) in enumerate(shares.items(), start=1):
         count = 0
         while count < share * total and len(waiting) > len(shares) - done:
             side[source := waiting.pop()] = split
             count += sizes[source]
-    splits = {"train": Reading[Conversation]([], notes)} | {split: Reading([], []) for split in shares}
+    splits: dict[str, Reading[Conversation]] = {"train": Reading([], notes)}
+    splits |= {split: Reading([], []) for split in shares}
     for conversation in conversations:
         splits[side.get(conversation.source, "train")].examples.append(conversation)
     return splits
@@ -58,7 +62,7 @@ def _sizes(conversations: list[Conversation]) -> Counter[str]:
     """The number of replies in each source that has any."""
     sizes: Counter[str] = Counter()
     for _, source, turns in conversations:
-        sizes[source] += sum(1 for message, reply in zip(turns, turns[1:], strict=False) if message and reply)
+        sizes[source] += sum(1 for message, reply in pairwise(turns) if message and reply)
     return +sizes
 
 

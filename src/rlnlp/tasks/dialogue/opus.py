@@ -4,6 +4,7 @@ import gzip
 from http.client import HTTPException
 from itertools import islice
 from pathlib import Path
+from typing import IO, cast
 from urllib.request import urlopen
 
 from rlnlp.data.cache import Cache
@@ -23,9 +24,9 @@ def download_lines(url: str, count: int, cache: Cache) -> Path:
             response = urlopen(url, timeout=TIMEOUT_SECONDS)
         except (OSError, ValueError, HTTPException) as error:
             raise _failure(url, error) from error
-        with response, (folder / "lines.txt").open("w", encoding="utf-8") as file:
+        with response, gzip.open(response) as unpacked, (folder / "lines.txt").open("w", encoding="utf-8") as file:
             # These files mark no films, so a stray blank line must not pass for the end of one.
-            lines = (line for _, line in stream_lines(gzip.open(response), url) if line.strip())
+            lines = (line for _, line in stream_lines(cast(IO[bytes], unpacked), url) if line.strip())
             try:
                 for line in tqdm(islice(lines, count), "Downloading subtitles", count, leave=False, unit=" lines"):
                     file.write(f"{line}\n")

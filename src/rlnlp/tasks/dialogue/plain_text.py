@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from rlnlp.data.files import Reading
 from rlnlp.errors import UserError
-from rlnlp.tasks.dialogue.cleaning import collapse, rejoin, spoken
+from rlnlp.tasks.dialogue.cleaning import rejoin, spoken, tidy
 from rlnlp.tasks.dialogue.conversations import MAX_TURN_CHARACTERS, Conversation, turn_too_long
 
 END_OF_TURN = re.compile("__eou__", re.IGNORECASE)
@@ -40,7 +40,7 @@ def line_messages(lines: Lines, name: str) -> Reading[Conversation]:
     for number, line in lines:
         if len(line) > MAX_TURN_CHARACTERS:
             raise turn_too_long(f"{name}, line {number}", line)
-        if text := collapse(line):
+        if text := tidy(line):
             identifier = str(len(messages) + 1)
             messages.append(Conversation(identifier, identifier, [text]))
     return Reading(messages, [])
@@ -51,23 +51,26 @@ def line_conversations(lines: Lines, name: str, max_lines: int | None = None) ->
     clean = lru_cache(maxsize=2**16)(spoken)  # also makes common lines share one string
     turns: list[str] = []
     gaps: list[tuple[int, int]] = []  # how many turns precede each run of blank lines, and its length
+    notes: list[str] = []
     previous = 0
     for number, line in lines:
         if not line or line.isspace():
             continue
+        if len(turns) == max_lines:
+            notes.append(f"only the first {max_lines:,} lines were read (data.max_lines)")
+            break
         if len(line) > MAX_TURN_CHARACTERS:
             raise turn_too_long(f"{name}, line {number}", line)
         if number > previous + 1 and turns:
             gaps.append((len(turns), number - previous - 1))
         previous = number
         turns.append(clean(line))
-        if len(turns) == max_lines:
-            break
     spacing = min(length for _, length in gaps) if gaps and len(gaps) == len(turns) - 1 else 0
     starts = [0, *(start for start, length in gaps if length > spacing)]
     conversations = [
         Conversation(identifier := str(number), identifier, turns[start:end])
         for number, (start, end) in enumerate(zip(starts, [*starts[1:], len(turns)], strict=True), start=1)
     ]
-    notes = ["the file is double-spaced, so only wider gaps were taken to end a conversation"] if spacing else []
+    if spacing:
+        notes.append("the file is double-spaced, so only wider gaps were taken to end a conversation")
     return Reading(conversations, notes)

@@ -1,12 +1,14 @@
 """Read conversations, in any of the formats, as messages and their replies."""
 
-from collections.abc import Iterable
+import gc
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from rlnlp.data.files import Reading, Record
 from rlnlp.errors import UserError
-from rlnlp.tasks.dialogue.conversations import Conversation, counted
+from rlnlp.tasks.dialogue.conversations import Conversation, counted, no_replies
 from rlnlp.tasks.dialogue.formats import read_conversations
 from rlnlp.tasks.dialogue.records import record_conversations
 
@@ -33,6 +35,19 @@ def parse_exchanges(records: Iterable[Record], labelled: bool) -> Reading[Exchan
     return with_replies(conversations, "The data") if labelled else _awaiting_replies(conversations)
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Searching millions of new exchanges for cycles takes three times as long as making them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def with_replies(reading: Reading[Conversation], name: str) -> Reading[Exchange]:
     """An exchange's id is its conversation's, a colon, and the number of the turn that is the reply."""
     exchanges = []
@@ -47,9 +62,7 @@ def with_replies(reading: Reading[Conversation], name: str) -> Reading[Exchange]
                 exchanges.append(Exchange(f"{identifier}:{number}", context, turn, source))
             earlier, last = last, turn
     if not exchanges:
-        raise UserError(
-            f"{name} holds no conversation with two turns in a row, so there is no reply to learn or score."
-        )
+        raise no_replies(name)
     notes = [
         *counted(empty, "turn is empty, and no exchange spans it", "turns are empty, and no exchange spans them"),
         *counted(single, "conversation has fewer than two turns", "conversations have fewer than two turns"),

@@ -6,7 +6,7 @@ from numbers import Integral
 
 from rlnlp.data.files import Reading, Record, as_record, describe, is_valid_unicode
 from rlnlp.errors import UserError
-from rlnlp.tasks.dialogue.cleaning import collapse, rejoin, without_tags
+from rlnlp.tasks.dialogue.cleaning import rejoin, tidy, without_tags
 from rlnlp.tasks.dialogue.conversations import MAX_TURN_CHARACTERS, Conversation, counted, turn_too_long
 
 _DAILYDIALOG_FIELDS = ("dialogue", "dialog")  # ParlAI's and Hugging Face's copies, both tokenised
@@ -36,7 +36,7 @@ def record_conversations(records: Iterable[Record]) -> Reading[Conversation]:
         film = _name(record, "movie") or _name(record, "film")
         if film:  # scripts mark stress with <u> and <i>
             turns = [without_tags(turn) for turn in turns]
-        clean = rejoin if key in _DAILYDIALOG_FIELDS else collapse
+        clean = rejoin if key in _DAILYDIALOG_FIELDS else tidy
         conversations.append(Conversation(identifier, film or identifier, [clean(turn) for turn in turns]))
     ending = "joined to the one before, from the same role"
     return Reading(conversations, counted(joined, f"message was {ending}", f"messages were {ending}"))
