@@ -1,23 +1,9 @@
-# REFRESH with a frozen sentence encoder in place of its convolutions.
-name: pretrained
-sentences: 3
-encoder: sentence-transformers/all-MiniLM-L6-v2
-hidden: ${.sizes.${size}.hidden}
-dropout: 0.2
-labels: collective
-max_sentences: 110
-max_words: 100
-table_sentences: 20
-trigram_blocking: false
+# Each task that has such a model sets it up in conf/pretrained.
+defaults:
+  - _self_
+  - optional /pretrained@_here_: ${task}
 
+name: pretrained
 sizes:
-  small:
-    hidden: 32
-    batch_size: 20
-    learning_rate: 0.003
-    epochs: 4
-  paper:
-    hidden: 600
-    batch_size: 20
-    learning_rate: 0.001
-    epochs: 4
+  small: {batch_size: 1, learning_rate: 1, epochs: 1}
+  paper: {batch_size: 1, learning_rate: 1, epochs: 1}

@@ -18,8 +18,14 @@ METHOD_GROUPS = ("objective", "estimator", "baseline", "reward")
 def resolve_stages(config: Config, typed: set[str], spec: TaskSpec, model: ModelSettings) -> dict[str, Stage]:
     """A stage that names its own objective keeps it. The others follow the user's choices."""
     chosen = _choices(config, typed, model)
-    stages = _stages_with_steps(config["stages"], spec)
+    listed = _as_supervised(config["stages"], typed, spec)
+    stages = {name: stage for name, stage in listed.items() if not stage.is_empty}
     following = [name for name in stages if not config["stages"][name].get("objective")]
+    if not stages:
+        last = next(reversed(listed), "main")
+        if not (listed and (config["init_from"] or model.starts_pretrained)):
+            raise UserError(f"Every stage has zero length. Set stages.{last}.epochs or stages.{last}.steps.")
+        stages = {last: listed[last]}  # the run only scores its starting weights
     if not following:
         ignored = _rl_choices(chosen)
         if chosen["objective"].get("name", "supervised") != "supervised":
@@ -30,12 +36,11 @@ def resolve_stages(config: Config, typed: set[str], spec: TaskSpec, model: Model
         # A stage that a task defines by its reward keeps that, as long as a later one can take the user's.
         keeps_reward = name in spec.stages and name != following[-1]
         method = _method(chosen, keeps_reward, spec.defaults(name), spec, model)
-        stages[name] = Stage.checked(config["stages"][name] | method, f"stages.{name}")
+        stages[name] = Stage.checked(stages[name].model_dump() | method, f"stages.{name}")
     return stages
 
 
-def _stages_with_steps(config: Config, spec: TaskSpec) -> dict[str, Stage]:
-    """As if they were all supervised."""
+def _as_supervised(config: Config, typed: set[str], spec: TaskSpec) -> dict[str, Stage]:
     stages = {}
     for name, values in config.items():
         if not isinstance(values, dict) or values.get("objective") not in (None, "supervised"):
@@ -44,19 +49,17 @@ def _stages_with_steps(config: Config, spec: TaskSpec) -> dict[str, Stage]:
             raise UserError(f"task={spec.name} has no stage {name}. Choose from: {', '.join(spec.stages)}.")
         if spec.stages and not spec.stages[name] and not values.get("objective"):
             raise UserError(f"stages.{name} of task={spec.name} is always supervised.")
-        stage = Stage.checked(values | {"objective": {"name": "supervised"}}, f"stages.{name}")
-        if not stage.is_empty:
-            stages[name] = stage
-    if not stages:
-        last = next(reversed(config), "main")
-        raise UserError(f"Every stage has zero length. Set stages.{last}.epochs or stages.{last}.steps.")
+        if f"stages.{name}.epochs" in typed and f"stages.{name}.steps" not in typed:
+            values = values | {"steps": None}
+        stages[name] = Stage.checked(values | {"objective": {"name": "supervised"}}, f"stages.{name}")
     return stages
 
 
 def _choices(config: Config, typed: set[str], model: ModelSettings) -> Config:
     """Each group's settings that have a value, less those of an experiment file that conflict with a typed one."""
     chosen = {group: {k: v for k, v in config[group].items() if v not in (None, {})} for group in METHOD_GROUPS}
-    for group, known in {"objective": OBJECTIVES, "estimator": ESTIMATORS, "baseline": BASELINES}.items():
+    tables: Config = {"objective": OBJECTIVES, "estimator": ESTIMATORS, "baseline": BASELINES}
+    for group, known in tables.items():
         if (name := chosen[group].get("name")) and name not in known:
             raise UserError(f"There is no {group}={name}. Choose from: {', '.join(known)}.")
 

@@ -35,6 +35,8 @@ def resolve(config: Config, overrides: list[str]) -> Plan:
         raise UserError(
             f"model.{unused[0]} does not apply to objective=rl. It works with objective=supervised or mixed."
         )
+    if spec.check:
+        spec.check(plan)
     return plan
 
 

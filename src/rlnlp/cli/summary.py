@@ -20,7 +20,7 @@ def show_method(plan: Plan, spec: TaskSpec) -> None:
     for name, stage in plan.stages.items():
         say(f"  stage {name}: {describe_method(stage, spec.exact_label)}")
     starts_cold = next(iter(plan.stages.values())).objective.name == "rl" and not plan.init_from
-    if starts_cold and not spec.learns_from_reward_alone:
+    if starts_cold and not spec.learns_from_reward_alone and not spec.model_settings(plan.model).starts_pretrained:
         say(
             "Note: RL starts from random weights, which rarely earn a reward. "
             "Consider stages.warm_start.epochs=1, init_from=RUN or objective=mixed."

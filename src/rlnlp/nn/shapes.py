@@ -22,9 +22,20 @@ def fixed_shapes(enabled: bool) -> Iterator[None]:
 
 def needed_rows(needed: Tensor) -> Tensor:
     """The numbers of rows [N] that include all the needed ones."""
-    return torch.arange(len(needed), device=needed.device) if _fixed.get() else needed.nonzero()[:, 0]
+    if _fixed.get():
+        return torch.arange(len(needed), device=needed.device)
+    count = _rounded_up(int(needed.sum()))
+    if count >= len(needed):
+        return torch.arange(len(needed), device=needed.device)
+    return needed.argsort(descending=True, stable=True)[:count]
 
 
 def needed_width(mask: Tensor) -> int:
     """A width that holds the real positions of each row [N, W]."""
-    return mask.shape[-1] if _fixed.get() else max(1, int(mask.sum(-1).max()))
+    return mask.shape[-1] if _fixed.get() else min(mask.shape[-1], _rounded_up(max(1, int(mask.sum(-1).max()))))
+
+
+def _rounded_up(count: int) -> int:
+    """To one of eight sizes per doubling, because the CPU's matrix library builds a kernel for each new shape."""
+    step = 2 ** max(0, count.bit_length() - 4)
+    return -(-count // step) * step

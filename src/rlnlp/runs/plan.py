@@ -53,6 +53,7 @@ class ModelSettings(Settings):
     # The settings that only a supervised loss reads.
     supervised_keys: ClassVar[set[str]] = set()
     estimators: ClassVar[tuple[str, ...]] = ("sampled", "exact")  # the default first
+    starts_pretrained: ClassVar[bool] = False  # whether it can be scored, or trained by RL alone, as it comes
 
     name: str
 

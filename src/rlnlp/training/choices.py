@@ -66,6 +66,8 @@ def baselines_of(estimator: str, model: ModelSettings) -> list[str]:
 
 def describe_method(stage: Stage, exact_label: str) -> str:
     """One line, in the words of the command line."""
+    if stage.is_empty:
+        return "no steps, so the starting weights are scored"
     objective = stage.objective.model_dump(exclude={"name"})
     words = [f"objective={stage.objective.name}", *(f"objective.{k}={v:g}" for k, v in objective.items() if v)]
     if stage.reward:

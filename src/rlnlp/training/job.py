@@ -18,7 +18,7 @@ from rlnlp.runs.plan import Plan
 from rlnlp.runs.signals import handle_stops, restoring_handlers, stop_at_once
 from rlnlp.runs.sweep import SweepFolder
 from rlnlp.runs.text import printable
-from rlnlp.training.checkpoints import load_checkpoint, load_weights
+from rlnlp.training.checkpoints import load_checkpoint, load_weights, save_checkpoint, trained_weights
 from rlnlp.training.choices import describe_method
 from rlnlp.training.devices import choose_device, explaining_lack_of_memory
 from rlnlp.training.prepare import prepare
@@ -112,7 +112,7 @@ def _open_session(plan: Plan, spec: TaskSpec, run: RunFolder) -> Session:
         hardware=hardware(device),
         headline=f"{split}/{session.task.headline}",
         selected_by=f"val/{session.task.headline}",
-        scorer=session.task.scorer,
+        scorer=session.task.describe_scorer(session.examples("test" if split == "test" else "validation")),
         seconds={"prepare": time.perf_counter() - started},
     )
     return session
@@ -133,6 +133,10 @@ def _train_and_evaluate(session: Session, on_rows: Callable[[], None]) -> None:
 
 def _train(session: Session, on_rows: Callable[[], None]) -> None:
     plan = session.plan
+    if all(stage.is_empty for stage in plan.stages.values()):
+        contents = {"weights": trained_weights(session.network), "stage": next(iter(plan.stages)), "step": 0}
+        save_checkpoint(session.run.checkpoint("best"), contents)
+        return
     stages = unfinished_stages(plan, session.run)
     if plan.trainer.num_nodes > 1:
         train_in_workers(session, list(plan.stages), on_rows)

@@ -31,7 +31,7 @@ class Act(NamedTuple):
 
     policy: Policy
     supervised: Tensor | None  # [B] the task's own loss; a stage that has no use for it may go without
-    features: Tensor  # [B, network.feature_size], for a critic
+    features: Tensor | None  # [B, network.feature_size], for a critic
 
 
 class PolicyGradientModule(LightningModule, ABC):

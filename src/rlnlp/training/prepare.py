@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rlnlp.data.cache import Cache, code_digest, digest, link_tree
+from rlnlp.data.cache import Cache, code_digest, digest
 from rlnlp.data.corpus import Corpus
 from rlnlp.data.examples import load_examples, paused_collector, save_examples
 from rlnlp.data.files import Reading, fingerprint
@@ -61,7 +61,7 @@ def prepare(plan: Plan, spec: TaskSpec) -> Prepared:
         splits = _read(task, data, paths, plan.limit.examples)
         task.folder.mkdir()
         if inherited:
-            link_tree(inherited, task.folder)
+            task.inherit_assets(inherited, splits["train"].examples)
         else:
             task.save_assets(splits["train"].examples, cache)
         _write(task, splits, folder, digest({"assets": key["assets"]}))

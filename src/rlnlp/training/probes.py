@@ -62,6 +62,7 @@ def sample_outputs(module: PolicyGradientModule) -> list[Prediction]:
     examples = [session.examples("validation")[number] for number in numbers]
     batch = corpus.batch(torch.from_numpy(numbers).to(module.device), Buckets(corpus).rows(numbers).widths)
     reseed(module.device, session.plan.seed, "samples")
+    module.method.objective.anneal(1.0)
     network, reward = module.network.eval(), module.reward(batch, lambda: examples)
     rows: list[dict[str, Any]] = [
         {"id": example.id, "input": task.prompt(example), "reference": _text(task.references(example)[0])}

@@ -1,12 +1,13 @@
 """What a task offers, known without importing torch."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rlnlp.errors import UserError
-from rlnlp.runs.plan import DataSettings, ModelSettings
+from rlnlp.runs.plan import DataSettings, ModelSettings, Plan
 
 if TYPE_CHECKING:
     from rlnlp.training.task import Task
@@ -37,6 +38,7 @@ class TaskSpec:
     # For a task that knows its stages by name: each one's defaults, or None if it is always supervised.
     stages: dict[str, Defaults | None] = field(default_factory=dict)
     other_objectives: tuple[str, ...] = ()  # beyond those that every task has
+    check: Callable[[Plan], None] | None = None  # makes the refusals that only this task needs
 
     def defaults(self, stage: str) -> Defaults:
         return self.stages.get(stage) or Defaults(self.objective, self.baseline, {self.rewards[0]: 1.0})

@@ -9,10 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from rlnlp.core import Reward
-from rlnlp.data.cache import Cache
+from rlnlp.data.cache import Cache, link_tree
 from rlnlp.data.corpus import Batch, Corpus
 from rlnlp.data.downloads import Source, download
 from rlnlp.data.files import Reading, Record
+from rlnlp.data.streams import Input, Stream
 from rlnlp.errors import UserError
 from rlnlp.runs.plan import SPLITS, DataSettings, Download, FileData, ModelSettings, Stage, TrainerSettings
 from rlnlp.training.evaluation import predict
@@ -52,6 +53,12 @@ class Task(ABC, Generic[Example, Model]):
     def parse(self, records: Iterable[Record], labelled: bool) -> Reading[Example]:
         """The same as `read`, for records that are already in memory."""
 
+    def stream(self, rows: Input) -> Stream[Example]:
+        """Unlabelled examples one at a time. Unless a task does better, the whole file is read first."""
+        examples, notes = self.read(rows, False) if isinstance(rows, Path) else self.parse(rows, False)
+        yield from examples
+        return notes
+
     @abstractmethod
     def demo(self, count: int, seed: int) -> list[Example]: ...
 
@@ -86,6 +93,10 @@ class Task(ABC, Generic[Example, Model]):
     @abstractmethod
     def save_assets(self, train: Sequence[Example], cache: Cache) -> None:
         """Fill `folder`, with nothing that runs code when it is read."""
+
+    def inherit_assets(self, source: Path, train: Sequence[Example]) -> None:
+        """Fill `folder` from that of the run that this one starts from."""
+        link_tree(source, self.folder)
 
     @abstractmethod
     def encode(self, examples: Sequence[Example]) -> Corpus: ...
@@ -139,6 +150,10 @@ class Task(ABC, Generic[Example, Model]):
     ) -> Evaluation:
         predictions = predict(self, network, corpus, examples, trainer, sharded)
         return Evaluation(predictions, self.score(predictions, examples))
+
+    def describe_scorer(self, examples: Sequence[Example]) -> dict[str, Any]:
+        """`scorer`, as it applies to these examples."""
+        return self.scorer
 
     def export(self, network: Any, folder: Path) -> None:
         """Fill the empty `folder` with the trained model in another library's format."""

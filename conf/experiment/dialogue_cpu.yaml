@@ -1,0 +1,17 @@
+# @package _global_
+# A small model on OpenSubtitles, sized for a CPU.
+defaults:
+  - override /task: dialogue
+  - override /data: opensubtitles
+
+model:
+  vocabulary: 6000
+  hidden: 256
+  layers: 1
+  dropout: 0.0
+stages:
+  forward: {epochs: 1.5, learning_rate: 0.003}
+  backward: {epochs: 1, learning_rate: 0.003}
+trainer:
+  precision: bfloat16
+  validate_every: 0.5

@@ -1,0 +1,1 @@
+weights: {mutual_information: 1.0}

@@ -1,0 +1,23 @@
+# What both dialogue models have. docs/dialogue.md explains each setting.
+max_turn_tokens: 48
+max_reply_tokens: ${.sizes.${size}.max_reply_tokens}
+dull:
+  - I don't know what you are talking about.
+  - I have no idea.
+  - I don't know.
+  - I'm not sure.
+  - I don't think so.
+  - I don't understand.
+  - I don't know what you mean.
+  - I'm sorry.
+first_turns: 2
+last_turns: 5
+decoding: beam
+beam: 10
+length_penalty: 1.0
+temperature: 1.0
+mmi_beam: ${.sizes.${size}.mmi_beam}
+mmi_weight: 0.5
+mmi_length_bonus: 0.0
+openings: ${.sizes.${size}.openings}
+side_by_side: true

@@ -1,0 +1,18 @@
+forward: &supervised
+  objective: supervised
+  epochs: ${model.sizes.${size}.epochs}
+  steps: null
+  batch_size: null
+  learning_rate: ${model.sizes.${size}.learning_rate}
+  warmup: 0.03
+  schedule: linear
+backward: *supervised
+mutual_information: &rl
+  objective: null
+  epochs: 0
+  steps: ${oc.select:model.sizes.${size}.rl_steps,1}
+  batch_size: ${oc.select:model.sizes.${size}.rl_batch_size,null}
+  learning_rate: ${oc.select:model.sizes.${size}.rl_learning_rate,1}
+  warmup: 0.03
+  schedule: linear
+simulation: *rl

@@ -1,0 +1,12 @@
+# @package _global_
+defaults:
+  - override /model: seq2seq
+  - override /stages: dialogue
+
+task: dialogue
+trainer:
+  # The longest conversations may be the worst ones, so no score picks the weights.
+  keep: last
+  # A loss is summed over a reply, so a tight limit would count short replies for more than long ones.
+  gradient_clip: 100.0
+  average_decay: 0.99

@@ -1,0 +1,121 @@
+"""The paper's measures, with those that tell a good conversation from word salad beside them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlnlp.data.buckets import Buckets
+from rlnlp.data.corpus import Corpus
+from rlnlp.metrics.dialogue import distinct, repetition, stop_reason, words
+from rlnlp.tasks.dialogue.agents import Agents
+from rlnlp.tasks.dialogue.decoding import reply
+from rlnlp.tasks.dialogue.reader import Exchange
+from rlnlp.tasks.dialogue.speaker import Speaker
+from rlnlp.tasks.dialogue.spec import DialogueSettings
+from rlnlp.tasks.dialogue.text import Situation, Text
+from rlnlp.tasks.dialogue.tokens import Tokens, situation, turn
+
+MOST_UTTERANCES = 8  # the opening included
+STOP_REASONS = ("dull", "repeated", "empty", "cap")
+_PAIRS_AT_ONCE = 512
+
+
+class Simulated(NamedTuple):
+    turns: list[str]  # the opening first, and the turn that stopped it last
+    stop: str
+
+    @property
+    def length(self) -> int:
+        """Generated turns, without the one that stopped the conversation."""
+        return len(self.turns) - 1 - (self.stop != "cap")
+
+
+def spread(total: int, wanted: int) -> np.ndarray:
+    return np.linspace(0, total - 1, min(total, wanted)).round().astype(np.int64)
+
+
+def choose_openings(examples: Sequence[Exchange], count: int) -> list[Exchange]:
+    """Evenly spaced exchanges: those that start a conversation, and as many of the others as it takes."""
+    starts = [number for number, example in enumerate(examples) if len(example.turns) == 1]
+    others = [number for number, example in enumerate(examples) if len(example.turns) > 1]
+    numbers = [starts[at] for at in spread(len(starts), count)]
+    numbers += [others[at] for at in spread(len(others), count - len(numbers))]
+    return [examples[number] for number in sorted(numbers)]
+
+
+def reply_scores(replies: Sequence[str], dull: Sequence[str]) -> dict[str, float]:
+    phrases, said = {tuple(words(phrase)) for phrase in dull}, [tuple(words(text)) for text in replies]
+    return {
+        "distinct_1": distinct(replies, 1),
+        "distinct_2": distinct(replies, 2),
+        "dull_rate": 100 * fmean(each in phrases for each in said),
+        "length": fmean(map(len, said)),
+        "repetition": 100 * repetition(replies),
+    }
+
+
+@torch.no_grad()
+def perplexity(speaker: Speaker, corpus: Corpus, backward: bool = False) -> float:
+    """Per token, `end` included: of the replies, or of the turns that they answer."""
+    device = next(speaker.parameters()).device
+    corpus, total, count = corpus.to(device), 0.0, 0
+    for numbers, widths in Buckets(corpus).in_order(_PAIRS_AT_ONCE):
+        batch = corpus.batch(torch.from_numpy(numbers).to(device), widths)
+        source, target = supervised_pair(situation(batch), turn(batch, "reply"), backward)
+        total, count = total - speaker.score(source, target).sum().item(), count + int(target.mask.sum())
+    return math.exp(min(total / count, 700))
+
+
+def supervised_pair(before: Situation, answer: Text, backward: bool) -> tuple[Text, Text]:
+    return (answer, before.last) if backward else (before.source(), answer)
+
+
+@dataclass(frozen=True)
+class Simulation:
+    agents: Agents
+    tokens: Tokens
+    openings: list[str]
+
+    @torch.no_grad()
+    def run(self, speaker: Speaker, settings: DialogueSettings) -> tuple[list[Simulated], dict[str, float]]:
+        """The speaker answers itself until each conversation stops. Scores of single replies are of its first."""
+        dull = {tuple(words(phrase)) for phrase in settings.dull}
+        conversations, stops = [[opening] for opening in self.openings], ["cap"] * len(self.openings)
+        going, last = list(range(len(self.openings))), self._text(self.openings)
+        before, first = Situation(Text(last.tokens, torch.zeros_like(last.mask)), last), None
+        while going and len(conversations[going[0]]) < MOST_UTTERANCES:
+            said = reply(speaker, self.agents.backward, before, settings)
+            first = said if first is None else first
+            for number, text in zip(going, self.tokens.strings(said), strict=True):
+                conversations[number].append(text)
+                stops[number] = stop_reason(conversations[number], dull) or "cap"
+            kept = [row for row, number in enumerate(going) if stops[number] == "cap"]
+            rows = torch.tensor(kept, dtype=torch.long, device=said.device)
+            before = Situation(before.last, Text.closed(said, speaker.end)).rows(rows)
+            going = [going[row] for row in kept]
+        assert first is not None
+        simulated = [Simulated(*pair) for pair in zip(conversations, stops, strict=True)]
+        scores = {"turns": fmean(each.length for each in simulated)}
+        scores |= self.judge([turns[1] for turns in conversations], settings)
+        scores["unfinished"] = _percent(first[:, -1] != speaker.end)
+        return simulated, scores | {f"stop_{why}": 100 * stops.count(why) / len(stops) for why in STOP_REASONS}
+
+    @torch.no_grad()
+    def judge(self, replies: Sequence[str], settings: DialogueSettings) -> dict[str, float]:
+        """`fluency` is the supervised model's loss per token, in nats. Lower is more fluent."""
+        said = self._text(replies)
+        loss = -self.agents.supervised.score(self._text(self.openings), said).sum() / said.mask.sum()
+        return reply_scores(replies, settings.dull) | {"fluency": loss.item()}
+
+    def _text(self, turns: Sequence[str]) -> Text:
+        return self.tokens.text(turns, self.agents.backward_trained.device)
+
+
+def _percent(flags: Tensor) -> float:
+    return 100 * flags.double().mean().item()

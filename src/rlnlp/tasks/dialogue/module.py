@@ -1,0 +1,104 @@
+"""Dialogue's Lightning module: what each of the paper's stages trains, and on what."""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from rlnlp.core import Mixer, Policy
+from rlnlp.data.corpus import Batch, Corpus
+from rlnlp.tasks.dialogue.agents import Agents
+from rlnlp.tasks.dialogue.evaluation import Simulation, choose_openings, perplexity, spread, supervised_pair
+from rlnlp.tasks.dialogue.policy import Conversation
+from rlnlp.tasks.dialogue.speaker import Speaker
+from rlnlp.tasks.dialogue.task import Dialogue
+from rlnlp.tasks.dialogue.text import Text
+from rlnlp.tasks.dialogue.tokens import situation, turn
+from rlnlp.training.devices import autocast
+from rlnlp.training.module import Act, PolicyGradientModule
+
+# Validation during training looks at no more than these. The run's final scores are not limited by them.
+_VALIDATION_PAIRS, _VALIDATION_OPENINGS = 4000, 200
+
+
+class DialogueModule(PolicyGradientModule):
+    network: Agents
+    turns = 1
+
+    @property
+    def task(self) -> Dialogue:
+        assert isinstance(self.session.task, Dialogue)
+        return self.session.task
+
+    def trained_part(self) -> Speaker:
+        parts = {"forward": self.network.supervised, "backward": self.network.backward}
+        return parts.get(self.stage_name, self.network.policy)
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        optimizer = super().configure_optimizers()
+        if self.stage_name == "forward":
+            self.network.tie_policy()
+        return optimizer
+
+    def make_anchor(self) -> None:
+        return None
+
+    def reference(self, batch: Batch) -> Policy:
+        return self._conversation(self.network.supervised, batch)
+
+    def advance(self, done: float) -> int:
+        """The simulation grows by a turn at a time, in equal shares of its stage."""
+        if self.stage_name == "backward":
+            self.network.backward_trained.fill_(True)
+        if self.stage_name == "simulation":
+            first, last = self.task.settings.first_turns, self.task.settings.last_turns
+            self.turns = min(last, first + int(done * (last - first + 1)))
+        return self.turns
+
+    def act(self, network: Agents, batch: Batch) -> Act:
+        supervised = self._cross_entropy(batch) if "supervised" in self.method.objective.terms else None
+        features = None
+        if any(True for _ in self.method.baseline.parameters()):
+            with torch.no_grad():
+                features = network.supervised.summary(situation(batch).source()).float()
+        return Act(self._conversation(network.policy, batch), supervised, features)
+
+    def validate(self) -> tuple[dict[str, float], float]:
+        speaker, backward = self.trained_part(), self.stage_name == "backward"
+        with autocast(self.device, self.settings.precision):
+            value = perplexity(speaker, self._validation_pairs, backward)
+            scores = {"backward_perplexity" if backward else "perplexity": value}
+            if not self.stage.reward:
+                return scores, -value
+            settings = self.task.settings
+            openings = choose_openings(
+                self.session.examples("validation"), min(settings.openings, _VALIDATION_OPENINGS)
+            )
+            simulation = Simulation(self.network, self.task.tokens, [example.turns[-1] for example in openings])
+            scores = simulation.run(speaker, settings)[1] | scores
+        return scores, scores["turns"]
+
+    @cached_property
+    def _validation_pairs(self) -> Corpus:
+        examples = self.session.examples("validation")
+        return self.task.encode([examples[number] for number in spread(len(examples), _VALIDATION_PAIRS)])
+
+    def _conversation(self, speaker: Speaker, batch: Batch) -> Conversation:
+        prefix = self._reference_reply(batch) if isinstance(self.method.objective, Mixer) else None
+        return Conversation(speaker, situation(batch), self.turns, self.task.settings.max_reply_tokens, prefix)
+
+    def _reference_reply(self, batch: Batch) -> Text:
+        """The part of it that is taught by cross-entropy."""
+        tokens, mask = turn(batch, "reply")
+        if isinstance(self.method.objective, Mixer):
+            mask = mask & (torch.arange(mask.shape[1], device=mask.device) < self.method.objective.prefix)
+        return Text(tokens, mask)
+
+    def _cross_entropy(self, batch: Batch) -> Tensor:
+        speaker = self.trained_part()
+        pair = supervised_pair(situation(batch), self._reference_reply(batch), self.stage_name == "backward")
+        speaker.train()
+        try:
+            return -speaker.score(*pair).sum(1)
+        finally:
+            speaker.eval()

@@ -1,0 +1,45 @@
+"""A conversation as a policy: one speaker answers itself for some turns. The outcome is their tokens [B, A, K, T]."""
+
+import torch
+from torch import Tensor
+
+from rlnlp.core import Policy, Rollout
+from rlnlp.tasks.dialogue.speaker import Pick, Speaker, drawn, likeliest
+from rlnlp.tasks.dialogue.text import Situation, Text
+
+
+class Conversation(Policy):
+    """Turns are generated without gradients and then scored all at once, so no step's logits are kept.
+
+    The first turn starts with `prefix`, if there is one. Its tokens are given and not chosen, so they earn no credit.
+    """
+
+    def __init__(
+        self, speaker: Speaker, opening: Situation, turns: int, steps: int, prefix: Text | None = None
+    ) -> None:
+        self._speaker, self._opening, self.turns, self._steps = speaker, opening, turns, steps
+        self._prefix = prefix and prefix.resized(steps)
+
+    def sample(self, count: int) -> Rollout:
+        return self.score(self._speak(drawn, count))
+
+    def greedy(self) -> Rollout:
+        return self.score(self._speak(likeliest, 1))
+
+    def score(self, choices: Tensor) -> Rollout:
+        turns, end = choices.unflatten(2, (self.turns, self._steps)), self._speaker.end
+        sources = self._opening.before_each(Text.closed(turns, end)).source()
+        log_probs = self._speaker.score(sources, Text.spoken(turns, end).flat(), recompute=True).view_as(choices)
+        if self._prefix:
+            log_probs = log_probs.where(~self._prefix.resized(choices.shape[2]).mask[:, None], 0)
+        return Rollout(choices, log_probs, turns)
+
+    def _speak(self, pick: Pick, count: int) -> Tensor:
+        speaker, examples = self._speaker, len(self._opening.last.tokens)
+        turns = [speaker.generate(self._opening.source(), self._steps, pick, count, self._prefix)]
+        earlier = self._opening.last.rows(torch.arange(examples * count, device=turns[0].device) // count)
+        for _ in range(1, self.turns):
+            last = Text.closed(turns[-1], speaker.end)
+            turns.append(speaker.generate(earlier.then(last), self._steps, pick))
+            earlier = last
+        return torch.cat(turns, 1).view(examples, count, -1)

@@ -1,0 +1,78 @@
+"""The paper's network: an LSTM encoder and decoder with attention."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from rlnlp.nn.dropout import SequenceDropout
+from rlnlp.nn.recurrent import MaskedLSTM
+from rlnlp.tasks.dialogue.speaker import Speaker
+from rlnlp.tasks.dialogue.spec import Seq2SeqSettings
+from rlnlp.tasks.dialogue.text import Text
+
+
+class _State(NamedTuple):
+    memory: Tensor  # [N, S, H]
+    mask: Tensor  # [N, S]
+    layers: list[tuple[Tensor, Tensor]]  # [1, N, H] each
+
+
+class Seq2Seq(Speaker):
+    """One table embeds the words and scores them. Attention sees the embeddings too, so a word is easy to take up."""
+
+    def __init__(self, settings: Seq2SeqSettings, vocabulary: int, end: int) -> None:
+        super().__init__()
+        self.start = self.end = end
+        self.size, self.vocabulary = settings.hidden, vocabulary
+        self.words = nn.Parameter(torch.randn(vocabulary, self.size) * self.size**-0.5)
+        self.word_bias = nn.Parameter(torch.zeros(vocabulary))
+        self.encoder, self.decoder = (
+            nn.ModuleList(MaskedLSTM(self.size, self.size, bidirectional=False) for _ in range(settings.layers))
+            for _ in range(2)
+        )
+        self.query = nn.Linear(self.size, self.size, bias=False)
+        self.combine = nn.Linear(2 * self.size, self.size)
+        self.norm = nn.LayerNorm(self.size)
+        self.dropout = SequenceDropout(settings.dropout)
+
+    def read(self, source: Text) -> _State:
+        tokens, mask = source.packed(padding_first=True)
+        embedded = hidden = self._embed(tokens)
+        layers = []
+        for lstm in self.encoder:
+            hidden, last = lstm.run(self.dropout(hidden), mask)
+            layers.append(last)
+        return _State(hidden + embedded.to(hidden.dtype), mask, layers)
+
+    def advance(self, state: _State, tokens: Tensor) -> tuple[Tensor, _State]:
+        hidden, layers = self._embed(tokens), []
+        for lstm, last in zip(self.decoder, state.layers, strict=True):
+            hidden, last = _run_on(lstm, self.dropout(hidden), last)
+            layers.append(last)
+        affinity = self.query(hidden) @ state.memory.mT * self.size**-0.5
+        context = affinity.where(state.mask[:, None], -torch.inf).softmax(-1) @ state.memory
+        combined = self.combine(self.dropout(torch.cat([hidden, context], -1)))
+        return self.dropout(self.norm(combined.tanh())), state._replace(layers=layers)
+
+    def select(self, state: _State, rows: Tensor) -> _State:
+        layers = [(hidden.index_select(1, rows), cell.index_select(1, rows)) for hidden, cell in state.layers]
+        return _State(state.memory.index_select(0, rows), state.mask[rows], layers)
+
+    def summary(self, source: Text) -> Tensor:
+        return self.read(source).layers[-1][0][0]
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        return F.linear(hidden, self.words, self.word_bias)
+
+    def _embed(self, tokens: Tensor) -> Tensor:
+        return F.embedding(tokens, self.words) * (self.size**0.5 / 2)
+
+
+def _run_on(layer: MaskedLSTM, inputs: Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+    if inputs.shape[1] > 1:
+        return layer.run(inputs, torch.ones_like(inputs[..., 0], dtype=torch.bool), state)
+    # For a single token, laying out the weights for the sequence kernel would cost more than the step.
+    hidden, cell = torch.lstm_cell(inputs[:, 0], (state[0][0], state[1][0]), *layer.parameters())
+    return hidden[:, None], (hidden[None], cell[None])

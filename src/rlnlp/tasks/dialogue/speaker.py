@@ -1,0 +1,125 @@
+"""A model of one turn given others. Scoring and generating are written here once, for every kind of network."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
+
+from rlnlp.core.policies import log_softmax
+from rlnlp.nn.shapes import needed_rows
+from rlnlp.tasks.dialogue.text import Text
+
+State = Any  # what a network keeps of the sources and of the tokens so far. Using it may change it.
+Pick = Callable[[Tensor], Tensor]  # log-probabilities [N, V] -> tokens [N]
+
+# The most logits held at a time. A CPU takes few rows at once, so that rows of like length go together.
+_MOST_LOGITS = {"cpu": 2**26, "cuda": 2**28}
+_MOST_ROWS = {"cpu": 128, "cuda": 2**20}
+
+
+class Speaker(nn.Module, ABC):
+    start: int  # the decoder's first input
+    end: int
+    size: int  # of a hidden vector
+    vocabulary: int
+
+    @abstractmethod
+    def read(self, source: Text) -> State:
+        """`source` is [N, S], and may have gaps between its turns."""
+
+    @abstractmethod
+    def advance(self, state: State, tokens: Tensor) -> tuple[Tensor, State]:
+        """The next inputs [N, t] -> their hidden vectors [N, t, size]."""
+
+    @abstractmethod
+    def select(self, state: State, rows: Tensor) -> State: ...
+
+    @abstractmethod
+    def summary(self, source: Text) -> Tensor:
+        """[N, size]"""
+
+    @abstractmethod
+    def logits(self, hidden: Tensor) -> Tensor: ...
+
+    def repeat(self, state: State, rows: int, times: int, device: torch.device) -> State:
+        return state if times == 1 else self.select(state, torch.arange(rows * times, device=device) // times)
+
+    def score(self, source: Text, targets: Text, recompute: bool = False) -> Tensor:
+        """Each token's log-probability, zero where it does not count. Targets are [N, T], or D per source [N, D, T].
+
+        With `recompute`, the backward pass makes the logits again, so that none are kept meanwhile.
+        """
+        if torch.is_grad_enabled():
+            # Autocast would reuse the copies of the weights that generating made, and those carry no gradient.
+            torch.clear_autocast_cache()
+        device, width = source.tokens.device.type, targets.tokens.shape[-1]
+        logits_per_row = targets.tokens[0].numel() * self.vocabulary
+        at_once = max(1, min(_MOST_ROWS[device], _MOST_LOGITS[device] // logits_per_row))
+        order = (source.mask.sum(1) + targets.mask.flatten(1).sum(1)).argsort(stable=True)
+        parts = [
+            self._score(source.rows(rows), targets.rows(rows).trimmed(), recompute) for rows in order.split(at_once)
+        ]
+        return torch.cat([F.pad(part, (0, width - part.shape[-1])) for part in parts])[order.argsort()]
+
+    def mean_score(self, source: Text, targets: Text) -> Tensor:
+        """The log-probability per token of each target, its `end` included."""
+        return self.score(source, targets).sum(-1) / targets.mask.sum(-1)
+
+    def next_log_probs(self, state: State, tokens: Tensor) -> tuple[Tensor, State]:
+        hidden, state = self.advance(state, tokens[:, None])
+        return log_softmax(self.logits(hidden[:, 0])), state
+
+    @torch.no_grad()
+    def generate(self, source: Text, steps: int, pick: Pick, count: int = 1, forced: Text | None = None) -> Tensor:
+        """`count` turns per source [N x count, steps]. Where `forced` [N, steps] has a token, that is taken."""
+        sources, device = len(source.tokens), source.tokens.device
+        state = self.repeat(self.read(source), sources, count, device)
+        rows = torch.arange(sources * count, device=device)
+        tokens = torch.full((len(rows), steps), self.end, device=device)
+        latest, going = torch.full_like(rows, self.start), torch.ones_like(rows, dtype=torch.bool)
+        for step in range(steps):
+            log_probs, state = self.next_log_probs(state, latest)
+            latest = pick(log_probs)
+            if forced:
+                given = forced.rows((rows // count, step))
+                latest = given.tokens.where(given.mask, latest)
+            latest = latest.where(going, self.end)
+            tokens[rows, step] = latest
+            going = latest != self.end
+            kept = needed_rows(going)
+            if not len(kept):
+                break
+            if len(kept) < len(rows):
+                state, rows, latest, going = self.select(state, kept), rows[kept], latest[kept], going[kept]
+        return tokens
+
+    def _score(self, source: Text, targets: Text, recompute: bool) -> Tensor:
+        tokens, mask = targets.flat()
+        sources = len(source.tokens)
+        state = self.repeat(self.read(source), sources, len(tokens) // sources, tokens.device)
+        hidden, _ = self.advance(state, F.pad(tokens[:, :-1], (1, 0), value=self.start))
+        needed = needed_rows(mask.flatten())
+        arguments = hidden.flatten(0, 1).index_select(0, needed), tokens.flatten()[needed]
+        if recompute and torch.is_grad_enabled():
+            found = checkpoint(self._token_scores, *arguments, use_reentrant=False, preserve_rng_state=False)
+        else:
+            found = self._token_scores(*arguments)
+        return found.new_zeros(mask.numel()).index_copy(0, needed, found).view_as(targets.mask).where(targets.mask, 0)
+
+    def _token_scores(self, hidden: Tensor, tokens: Tensor) -> Tensor:
+        return log_softmax(self.logits(hidden)).gather(1, tokens[:, None])[:, 0]
+
+
+def likeliest(log_probs: Tensor) -> Tensor:
+    return log_probs.argmax(1)
+
+
+def drawn(log_probs: Tensor) -> Tensor:
+    """One random number per row, where the Gumbel trick would take one per word. Neither waits for the host."""
+    cumulative = log_probs.exp().cumsum_(1)
+    level = torch.rand_like(cumulative[:, -1:]) * cumulative[:, -1:]
+    return torch.searchsorted(cumulative, level, right=True)[:, 0].clamp_max(log_probs.shape[1] - 1)

@@ -1,0 +1,102 @@
+"""The dialogue models' settings, and the paper's stages."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationInfo, field_validator
+
+from rlnlp.errors import UserError
+from rlnlp.runs.folder import RunFolder
+from rlnlp.runs.plan import ModelSettings, Plan, Share
+from rlnlp.tasks.dialogue.data_settings import DATA
+from rlnlp.training.spec import Defaults, TaskSpec
+
+
+class DialogueSettings(ModelSettings):
+    estimators: ClassVar[tuple[str, ...]] = ("sampled",)
+    decoding_keys: ClassVar[set[str]] = {
+        "decoding",
+        "beam",
+        "length_penalty",
+        "temperature",
+        "mmi_beam",
+        "mmi_weight",
+        "mmi_length_bonus",
+        "max_reply_tokens",
+        "openings",
+        "side_by_side",
+    }
+
+    max_turn_tokens: int = Field(ge=2, le=256)
+    max_reply_tokens: int = Field(ge=1, le=256)
+    dull: list[Annotated[str, Field(pattern=r"\w", max_length=200)]] = Field(min_length=1, max_length=100)
+    first_turns: int = Field(ge=1, le=20)
+    last_turns: int = Field(ge=1, le=20)
+    decoding: Literal["greedy", "sampling", "beam", "mmi"]
+    beam: int = Field(ge=1, le=500)
+    length_penalty: NonNegativeFloat
+    temperature: PositiveFloat
+    mmi_beam: int = Field(ge=1, le=500)
+    mmi_weight: float = Field(ge=0, le=1)
+    mmi_length_bonus: float
+    openings: PositiveInt
+    side_by_side: bool
+
+    @field_validator("last_turns")
+    @classmethod
+    def _curriculum_grows(cls, last: int, others: ValidationInfo) -> int:
+        if last < others.data.get("first_turns", 1):
+            raise ValueError(f"the simulation cannot shrink, so lower model.first_turns to {last} too")
+        return last
+
+
+class Seq2SeqSettings(DialogueSettings):
+    encoding_keys: ClassVar[set[str]] = {"vocabulary", "max_turn_tokens"}
+
+    vocabulary: int = Field(ge=50, le=200_000)
+    hidden: PositiveInt
+    layers: PositiveInt
+    dropout: Share
+
+
+class PretrainedSettings(DialogueSettings):
+    encoding_keys: ClassVar[set[str]] = {"pretrained", "max_turn_tokens"}
+
+    pretrained: str
+
+
+def _check_scorers(plan: Plan) -> None:
+    """A reward from a model that was never trained would be noise that looks like a result."""
+    trained = {name for name, stage in plan.stages.items() if not stage.is_empty}
+    if plan.init_from:
+        source = RunFolder.open(plan.init_from).plan()
+        trained |= {"forward", "backward"} if source.init_from else set(source.stages)
+    rewards = {name for stage in plan.stages.values() if stage.reward for name in stage.reward.weights}
+    needed = {"forward": True, "backward": rewards & _READ_BACKWARD or plan.model["decoding"] == "mmi"}
+    for stage in (stage for stage, is_needed in needed.items() if is_needed and stage not in trained):
+        raise UserError(
+            f"This run needs the {stage} model, but stages.{stage} has no steps. "
+            "Give it some, or start with init_from=RUN from a run that had them."
+        )
+
+
+_READ_BACKWARD = {"semantic_coherence", "mutual_information", "backward_likelihood"}
+_PAPER_REWARD = {"ease_of_answering": 0.25, "information_flow": 0.25, "semantic_coherence": 0.5}
+
+DIALOGUE = TaskSpec(
+    name="dialogue",
+    task_class="rlnlp.tasks.dialogue.task:Dialogue",
+    module_class="rlnlp.tasks.dialogue.module:DialogueModule",
+    models={"seq2seq": Seq2SeqSettings, "pretrained": PretrainedSettings},
+    data=DATA,
+    rewards=("mutual_information", *_PAPER_REWARD, "forward_likelihood", "backward_likelihood"),
+    objective="rl",
+    baseline="leave_one_out",
+    stages={
+        "forward": None,
+        "backward": None,
+        "mutual_information": Defaults("mixer", "learned", {"mutual_information": 1.0}),
+        "simulation": Defaults("rl", "leave_one_out", _PAPER_REWARD, samples=5),
+    },
+    other_objectives=("mixer",),
+    check=_check_scorers,
+)

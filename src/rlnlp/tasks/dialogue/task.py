@@ -1,0 +1,163 @@
+"""Dialogue's data, networks and scores."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from rlnlp.data.cache import Cache
+from rlnlp.data.corpus import Batch, Corpus
+from rlnlp.data.files import Reading, Record
+from rlnlp.errors import UserError
+from rlnlp.metrics.dialogue import words
+from rlnlp.nn.pretrained import identify_encoder
+from rlnlp.runs.plan import FileData, TrainerSettings
+from rlnlp.tasks.dialogue import corpora, pretrained
+from rlnlp.tasks.dialogue.agents import Agents
+from rlnlp.tasks.dialogue.decoding import reply
+from rlnlp.tasks.dialogue.demo import demo_exchanges
+from rlnlp.tasks.dialogue.evaluation import MOST_UTTERANCES, Simulation, choose_openings, perplexity, reply_scores
+from rlnlp.tasks.dialogue.reader import Exchange, parse_exchanges, read_exchanges
+from rlnlp.tasks.dialogue.rewards import REWARDS, turn_rewards
+from rlnlp.tasks.dialogue.seq2seq import Seq2Seq
+from rlnlp.tasks.dialogue.spec import PretrainedSettings, Seq2SeqSettings
+from rlnlp.tasks.dialogue.tokens import Tokens, save_vocabulary, situation
+from rlnlp.training.devices import autocast
+from rlnlp.training.schedule import reseed
+from rlnlp.training.task import Evaluation, Prediction, Task
+
+# Openings, and the sources that ease of answering scores, are single turns. So one example in this many is too.
+_SINGLE_TURN_EVERY = 5
+
+
+class Dialogue(Task[Exchange, Seq2SeqSettings | PretrainedSettings]):
+    example_class = Exchange
+    output = "reply"
+    headline = "turns"
+    scorer: ClassVar = {"name": "li-2016", "utterances": MOST_UTTERANCES}
+    rewards: ClassVar[dict[str, Any]] = REWARDS
+
+    def read(self, path: Path, labelled: bool) -> Reading[Exchange]:
+        return read_exchanges(path, labelled)
+
+    def parse(self, records: Iterable[Record], labelled: bool) -> Reading[Exchange]:
+        return parse_exchanges(records, labelled)
+
+    def locate(self, data: FileData, cache: Cache) -> dict[str, Path]:
+        return corpora.locate(data, cache)
+
+    def read_splits(self, data: FileData, paths: dict[str, Path]) -> dict[str, Reading[Exchange]]:
+        return corpora.read_splits(data, paths)
+
+    def demo(self, count: int, seed: int) -> list[Exchange]:
+        return demo_exchanges(count, seed)
+
+    def document(self, example: Exchange) -> str:
+        return example.source
+
+    def trainable(self, examples: list[Exchange]) -> Reading[Exchange]:
+        examples, some = list(examples), slice(None, None, _SINGLE_TURN_EVERY)
+        examples[some] = [Exchange(each.id, each.turns[-1:], each.reply, each.source) for each in examples[some]]
+        return Reading(examples, [])
+
+    def identify_assets(self) -> Any:
+        return identify_encoder(self.settings.pretrained) if isinstance(self.settings, PretrainedSettings) else None
+
+    def save_assets(self, train: Sequence[Exchange], cache: Cache) -> None:
+        if isinstance(self.settings, PretrainedSettings):
+            pretrained.save_speaker(self.settings.pretrained, self.folder)
+        else:
+            save_vocabulary(train, self.settings.vocabulary, self.folder)
+
+    def encode(self, examples: Sequence[Exchange]) -> Corpus:
+        return self.tokens.encode(examples)
+
+    def network(self) -> Agents:
+        settings, tokens = self.settings, self.tokens
+        dull = tokens.text(settings.dull, torch.device("cpu"))
+        for phrase, spelt in zip(settings.dull, tokens.strings(dull.tokens), strict=True):
+            if words(spelt) != words(phrase):
+                raise UserError(f"model.dull has {phrase!r}, but this model can only read it as {spelt!r}.")
+        if isinstance(settings, PretrainedSettings):
+            return Agents(pretrained.load_speaker(self.folder, settings, tokens.size), dull)
+        return Agents(Seq2Seq(settings, tokens.size, tokens.end), dull)
+
+    def reward(self, name: str, network: Agents, batch: Batch, outcomes: Tensor) -> Tensor:
+        return turn_rewards(name, network, situation(batch), outcomes)
+
+    def decode(self, network: Agents, batch: Batch, examples: Sequence[Exchange]) -> Tensor:
+        self._check_decoding(network)
+        return reply(network.policy, network.backward, situation(batch), self.settings)[:, None, None]
+
+    def predictions(self, examples: Sequence[Exchange], batch: Batch, outcomes: Tensor) -> list[list[Prediction]]:
+        replies = iter(self.tokens.strings(outcomes[:, :, 0].flatten(0, 1)))
+        return [[{"reply": next(replies)} for _ in range(outcomes.shape[1])] for _ in examples]
+
+    def for_user_reward(
+        self, examples: Sequence[Exchange], batch: Batch, outcomes: Tensor
+    ) -> list[tuple[Any, Exchange]]:
+        """Every simulated turn, with the turns before it. Only the first has a human reply to compare with."""
+        replies, pairs = iter(self.tokens.strings(outcomes.flatten(0, 2))), []
+        for opening in examples:
+            for _ in range(outcomes.shape[1]):
+                example = opening
+                for _ in range(outcomes.shape[2]):
+                    pairs.append((text := next(replies), example))
+                    example = replace(example, turns=(example.turns[-1], text), reply=None)
+        return pairs
+
+    def references(self, example: Exchange) -> list[str]:
+        return [] if example.reply is None else [example.reply]
+
+    def prompt(self, example: Exchange) -> str:
+        return " / ".join(example.turns)
+
+    def score(self, predictions: Sequence[Prediction], examples: Sequence[Exchange]) -> dict[str, float]:
+        return reply_scores([row["reply"] for row in predictions], self.settings.dull)
+
+    def evaluate(
+        self,
+        network: Agents,
+        corpus: Corpus,
+        examples: Sequence[Exchange],
+        trainer: TrainerSettings,
+        sharded: bool = False,
+    ) -> Evaluation:
+        """Perplexity on every exchange, and the rest on `model.openings` of them. The policy's scores have no prefix."""
+        self._check_decoding(network)
+        settings, device = self.settings, network.backward_trained.device
+        openings = choose_openings(examples, settings.openings)
+        simulation = Simulation(network, self.tokens, [example.turns[-1] for example in openings])
+        systems = {"": (network.policy, settings)}
+        if settings.side_by_side:
+            systems["supervised/"] = (network.supervised, settings)
+        if settings.side_by_side and network.backward_trained:
+            systems["mmi/"] = (network.supervised, settings.model_copy(update={"decoding": "mmi"}))
+        rows: list[Prediction] = [{"id": example.id, "human": example.reply} for example in openings]
+        scores: dict[str, float] = {}
+        with autocast(device, trainer.precision), torch.random.fork_rng([device] if device.type == "cuda" else []):
+            for prefix, (speaker, decoding) in systems.items():
+                reseed(device, "evaluation")
+                conversations, found = simulation.run(speaker, decoding)
+                found |= {} if prefix == "mmi/" else {"perplexity": perplexity(speaker, corpus)}
+                scores |= {prefix + name: value for name, value in found.items()}
+                for row, (turns, stop) in zip(rows, conversations, strict=True):
+                    own = {"reply": turns[1], "conversation": turns, "stop": stop}
+                    row |= {prefix.removesuffix("/"): own} if prefix else own
+            if settings.side_by_side:
+                found = simulation.judge([example.reply or "" for example in openings], settings)
+                scores |= {f"human/{name}": value for name, value in found.items()}
+        return Evaluation(rows, scores)
+
+    @cached_property
+    def tokens(self) -> Tokens:
+        end = pretrained.end_token(self.folder) if isinstance(self.settings, PretrainedSettings) else 0
+        return Tokens(self.folder, end, self.settings.max_turn_tokens)
+
+    def _check_decoding(self, network: Agents) -> None:
+        if self.settings.decoding == "mmi" and not network.backward_trained:
+            raise UserError("model.decoding=mmi needs the backward model, but this run's stages.backward had no steps.")
