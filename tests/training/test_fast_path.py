@@ -13,13 +13,16 @@ DCN_METHODS = [
     *(f"baseline={name}" for name in BASELINES),
     "estimator=exact reward=exact_match objective=mixed",
     "objective=rl objective.entropy=0.01 objective.kl=0.1 trainer.accumulate=2",
+    "estimator=clipped estimator.updates=2 baseline=learned trainer.accumulate=2",
     "objective=supervised model.encoder={encoder}",
 ]
 METHODS = [f"task=dcnplus model.hidden=8 model.pool=2 model.dropout=0.1 {method}" for method in DCN_METHODS] + [
     "task=babi model=lstm baseline=moving_average",
     "task=babi model=memory_network estimator=exact",
     "task=babi model=bert model.encoder={encoder}",
+    "task=babi model=rnn estimator=clipped",
     "task=refresh",
+    "task=refresh estimator=clipped",
     "task=refresh baseline=self_critical objective=mixed",
     "task=refresh model=pretrained model.encoder={encoder} estimator=exact",
     "task=refresh model=extract_scorer objective=mixed objective.entropy=0.01",
@@ -46,6 +49,7 @@ def test_the_step_never_waits_for_the_host(tmp_path, method):
     module = ready_module(tmp_path, method, "trainer.accelerator=cpu")
     # On the CPU the optimiser reads its learning rate as a number. On a GPU it is the capturable one.
     module.optimizer.step = lambda: None
+    module.fixed_shapes = True
     with no_host_sync():
         series = series_over(module, 2)
     assert series.isfinite().all()

@@ -8,7 +8,7 @@ from functools import cache
 from itertools import pairwise
 from typing import Any
 
-from rlnlp.metrics.rouge_scores import _UNSPACED_SCRIPTS
+from rlnlp.metrics.rouge_scores import UNSPACED_SCRIPTS
 
 MAX_OVERLAP = 0.8
 
@@ -67,7 +67,7 @@ def _word_in_any_script() -> Any:
     """Unlike ROUGE's, these words keep their accents and apostrophes."""
     import regex  # the standard library knows neither scripts nor marks
 
-    scripts = "".join(rf"\p{{Script={name}}}" for name in _UNSPACED_SCRIPTS) + "ー"
+    scripts = "".join(rf"\p{{Script={name}}}" for name in UNSPACED_SCRIPTS) + "ー"
     unspaced = rf"[[\p{{L}}\p{{N}}]&&[{scripts}]]\p{{M}}*"
     spaced = rf"(?:[[\p{{L}}\p{{N}}]--[{scripts}]]\p{{M}}*)+"
     return regex.compile(rf"{unspaced}|{spaced}(?:'{spaced})*", regex.VERSION1)

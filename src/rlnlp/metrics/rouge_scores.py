@@ -11,7 +11,7 @@ ROUGE_TYPES = ("rouge1", "rouge2", "rougeLsum")
 _SPACE_OUT = bytes(byte if chr(byte) in ascii_lowercase + digits else ord(" ") for byte in range(256))
 # These ranges hold only Latin letters, punctuation and currency signs, so text within them can take the fast path.
 _MAYBE_ANOTHER_SCRIPT = re.compile(r"[^\x00-\u02af\u2000-\u20cf]")
-_UNSPACED_SCRIPTS = ("Han", "Hiragana", "Katakana", "Bopomofo", "Yi", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan")
+UNSPACED_SCRIPTS = ("Han", "Hiragana", "Katakana", "Bopomofo", "Yi", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan")
 
 
 def rouge(prediction_sentences: str | Sequence[str], reference_sentences: str | Sequence[str]) -> dict[str, float]:
@@ -67,7 +67,7 @@ def _stemmer() -> Any:
 def _word_in_any_script() -> Any:
     import regex  # the standard library knows neither scripts nor marks
 
-    scripts = "".join(rf"\p{{Script={name}}}" for name in _UNSPACED_SCRIPTS)
+    scripts = "".join(rf"\p{{Script={name}}}" for name in UNSPACED_SCRIPTS)
     # Unicode files the Japanese long-vowel sign under no script.
     unspaced = rf"[[\p{{L}}\p{{N}}]&&[{scripts}ー]]"
     spaced = rf"[[\p{{L}}\p{{N}}]--[{scripts}\p{{Script=Latin}}\p{{Script=Common}}]]"

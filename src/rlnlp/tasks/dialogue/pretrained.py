@@ -39,7 +39,7 @@ class _Pretrained(Speaker):
     def select(self, state: _State, rows: Tensor) -> _State:
         if state.cache is not None:
             state.cache.reorder_cache(rows)
-        return _State(state.cache, *(None if part is None else part[rows] for part in state[1:]))
+        return _State._make([state.cache, *(None if part is None else part[rows] for part in state[1:])])
 
     def logits(self, hidden: Tensor) -> Tensor:
         head = self.model.get_output_embeddings()

@@ -22,9 +22,7 @@ def ease_of_answering(agents: Agents, before: Situation, replies: Text) -> Tenso
 def information_flow(agents: Agents, before: Situation, replies: Text) -> Tensor:
     """How far the reply is from the same speaker's previous turn. Zero if there was none."""
     spoke = before.earlier.mask.any(1)
-    earlier = Text(
-        before.earlier.tokens, before.earlier.mask | F.pad(~spoke[:, None], (0, before.earlier.mask.shape[1] - 1))
-    )
+    earlier = Text(before.earlier.tokens, before.earlier.mask | (~spoke[:, None] & before.last.mask))  # never empty
     previous, current = (agents.supervised.summary(turn).float() for turn in (earlier, replies))
     return -F.cosine_similarity(previous, current).clamp(_LEAST_COSINE, 1).log().where(spoke, 0)
 

@@ -1,6 +1,6 @@
 """The paper's network: an LSTM encoder and decoder with attention."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -42,14 +42,14 @@ class Seq2Seq(Speaker):
         embedded = hidden = self._embed(tokens)
         layers = []
         for lstm in self.encoder:
-            hidden, last = lstm.run(self.dropout(hidden), mask)
+            hidden, last = cast(MaskedLSTM, lstm).run(self.dropout(hidden), mask)
             layers.append(last)
         return _State(hidden + embedded.to(hidden.dtype), mask, layers)
 
     def advance(self, state: _State, tokens: Tensor) -> tuple[Tensor, _State]:
         hidden, layers = self._embed(tokens), []
         for lstm, last in zip(self.decoder, state.layers, strict=True):
-            hidden, last = _run_on(lstm, self.dropout(hidden), last)
+            hidden, last = _run_on(cast(MaskedLSTM, lstm), self.dropout(hidden), last)
             layers.append(last)
         affinity = self.query(hidden) @ state.memory.mT * self.size**-0.5
         context = affinity.where(state.mask[:, None], -torch.inf).softmax(-1) @ state.memory

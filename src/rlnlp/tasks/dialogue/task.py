@@ -127,7 +127,7 @@ class Dialogue(Task[Exchange, Seq2SeqSettings | PretrainedSettings]):
         trainer: TrainerSettings,
         sharded: bool = False,
     ) -> Evaluation:
-        """Perplexity on every exchange, and the rest on `model.openings` of them. The policy's scores have no prefix."""
+        """Perplexity on every exchange, and the rest on `model.openings` of them. The policy's have no prefix."""
         self._check_decoding(network)
         settings, device = self.settings, network.backward_trained.device
         openings = choose_openings(examples, settings.openings)

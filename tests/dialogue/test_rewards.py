@@ -1,0 +1,72 @@
+"""The three rewards, worked by hand."""
+
+import math
+
+import pytest
+import torch
+from tiny_speakers import END, filled, plain_log_prob, text, tiny_speaker
+
+from rlnlp.tasks.dialogue.agents import Agents
+from rlnlp.tasks.dialogue.rewards import turn_rewards
+from rlnlp.tasks.dialogue.text import Situation
+
+DULL = [(1, END), (2, 2, 3, END)]
+
+
+def rewards(name, agents, earlier, last, *turns):
+    outcomes = torch.tensor([[[filled(turn, 4) for turn in turns]]])
+    return turn_rewards(name, agents, Situation(text(earlier), text(last)), outcomes).flatten().tolist()
+
+
+def with_chances(forward, backward):
+    """Scorers that give each token a fixed probability, whatever came before."""
+    agents = Agents(tiny_speaker(vocabulary=len(forward)), text(*DULL))
+    with torch.no_grad():
+        for speaker, chances in ((agents.supervised, forward), (agents.backward, backward)):
+            speaker.words.zero_()
+            speaker.word_bias.copy_(torch.tensor(chances).log())
+    return agents
+
+
+def test_uniform_scorers_give_the_logarithm_of_the_vocabulary():
+    case = with_chances([0.2] * 5, [0.2] * 5), (), (3, END), (4, 4, END)
+    assert rewards("ease_of_answering", *case) == pytest.approx([math.log(5)])
+    assert rewards("semantic_coherence", *case) == rewards("mutual_information", *case)
+    assert rewards("semantic_coherence", *case) == pytest.approx([-2 * math.log(5)])
+
+
+def test_each_mean_is_over_its_own_tokens_and_the_end():
+    case = with_chances([1 / 2, 1 / 4, 1 / 8, 1 / 8], [1 / 8, 1 / 8, 1 / 4, 1 / 2]), (1, END), (3, 3, 2, END)
+    bits = math.log(2)
+    # The dull phrases cost 2 + 1 bits over two tokens, and 3 + 3 + 3 + 1 over four.
+    assert rewards("ease_of_answering", *case, (1, END)) == pytest.approx([(3 / 2 + 10 / 4) / 2 * bits])
+    # The reply costs 2 + 1 bits over two tokens, and the turn that it answers 1 + 1 + 2 + 3 over four.
+    assert rewards("semantic_coherence", *case, (1, END)) == pytest.approx([-(3 / 2 + 7 / 4) * bits])
+    # A reply that ran out pays for the end that it did not reach.
+    assert rewards("forward_likelihood", *case, (1, 1, 1, 1)) == pytest.approx([-9 / 5 * bits])
+
+
+def test_each_turn_is_scored_given_the_right_others_by_the_right_model():
+    agents = Agents(tiny_speaker(), text(*DULL))
+    agents.backward, agents.policy = tiny_speaker(seed=1), None
+    said = [(5, END), (6, 1, END), (3, END), (4, 4, 2, END), (1, 6, END)]
+
+    def mean(speaker, source, target):
+        return plain_log_prob(speaker, source, target).item() / len(target)
+
+    turns = list(zip(said, said[1:], said[2:], strict=False))
+    ease = [-sum(mean(agents.supervised, turn, dull) for dull in DULL) / 2 for _, _, turn in turns]
+    coherence = [mean(agents.supervised, p + q, turn) + mean(agents.backward, turn, q) for p, q, turn in turns]
+    assert rewards("ease_of_answering", agents, *said) == pytest.approx(ease, abs=1e-5)
+    assert rewards("semantic_coherence", agents, *said) == pytest.approx(coherence, abs=1e-5)
+
+
+def test_information_flow_compares_a_speakers_own_turns_and_survives_a_negative_cosine():
+    agents = Agents(tiny_speaker(), text(*DULL))
+    angles = torch.tensor([0, 0, 60, 180, 25, 0, 0]).deg2rad()  # of a turn's vector, by its first token
+    agents.supervised.summary = lambda turn: torch.stack([angles.cos(), angles.sin()], 1)[turn.tokens[:, 0]]
+    turns = [(first, END) for first in (1, 4, 2, 4, 3)]
+    # 0 against 60 degrees, a repeat, and 60 against 180.
+    wanted = [math.log(2), 0, math.log(1000)]
+    assert rewards("information_flow", agents, *turns) == pytest.approx(wanted, abs=1e-5)
+    assert rewards("information_flow", agents, (), *turns[1:]) == pytest.approx([0, *wanted[1:]], abs=1e-5)

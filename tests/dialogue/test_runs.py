@@ -1,0 +1,263 @@
+"""The whole pipeline, as users run it."""
+
+import io
+import json
+import math
+import random
+
+import pytest
+import torch
+from host_sync import no_host_sync
+from running import final_weights, open_session, train
+from tiny_speakers import save_tiny_generator
+
+import rlnlp
+from rlnlp.cli import main
+from rlnlp.cli.composing import plans_for
+from rlnlp.errors import UserError
+from rlnlp.tasks.dialogue import evaluation
+from rlnlp.tasks.dialogue.reader import Exchange
+from rlnlp.training.choices import BASELINES
+from rlnlp.training.stage import build_module
+
+TINY = [
+    "task=dialogue",
+    "data.train_examples=64",
+    "data.validation_examples=12",
+    "trainer.threads=1",
+    "trainer.batch_size=8",
+    "limit.steps=4",
+    "model.max_reply_tokens=5",
+    "model.beam=2",
+    "model.mmi_beam=3",
+    "model.openings=4",
+    "model.last_turns=3",
+    "stages.mutual_information.batch_size=4",
+    "stages.simulation.batch_size=2",
+]
+SMALL = [*TINY, "model.hidden=8", "model.dropout=0.2"]
+NO_RL = ["stages.mutual_information.steps=0", "stages.simulation.epochs=0"]
+
+
+def part(weights, name):
+    return torch.cat([value.flatten() for key, value in weights.items() if key.startswith(f"{name}.")])
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    return train(tmp_path_factory.mktemp("dialogue") / "run", *SMALL)
+
+
+@pytest.fixture(scope="module")
+def supervised(tmp_path_factory):
+    return train(tmp_path_factory.mktemp("dialogue") / "supervised", *SMALL, *NO_RL)
+
+
+def test_one_run_reports_the_three_systems_and_each_reward(run):
+    metrics, last = run.result()["metrics"], run.series()[-1]
+    for system in ("", "supervised/", "mmi/"):
+        stops = [metrics[f"val/{system}stop_{why}"] for why in evaluation.STOP_REASONS]
+        assert sum(stops) == pytest.approx(100)
+    assert metrics["val/perplexity"] != metrics["val/supervised/perplexity"]
+    assert [row["stage"] for row in run.series()] == ["forward", "backward", "mutual_information", "simulation"]
+    parts = [last[f"train/reward/{name}"] for name in ("ease_of_answering", "information_flow", "semantic_coherence")]
+    assert last["train/reward"] == pytest.approx(0.25 * parts[0] + 0.25 * parts[1] + 0.5 * parts[2], abs=1e-4)
+
+
+def test_rl_starts_from_the_forward_model_and_never_moves_a_scorer(run, supervised):
+    before, after = final_weights(supervised), final_weights(run)
+    assert torch.equal(part(before, "policy"), part(before, "supervised"))
+    for scorer in ("supervised", "backward"):
+        assert torch.equal(part(before, scorer), part(after, scorer))
+    assert not torch.equal(part(after, "policy"), part(after, "supervised"))
+    assert not torch.equal(part(after, "backward"), part(after, "supervised"))
+
+
+def test_the_control_trains_the_policy_by_cross_entropy_from_another_runs_weights(supervised, tmp_path):
+    skipped = ["stages.forward.epochs=0", "stages.backward.epochs=0"]
+    control = train(tmp_path, *TINY, *skipped, f"init_from={supervised.path}", "objective=supervised")
+    assert all("train/reward" not in row and "train/loss/supervised" in row for row in control.series())
+    metrics, start = control.result()["metrics"], supervised.result()["metrics"]
+    assert metrics["val/perplexity"] < metrics["val/supervised/perplexity"] == start["val/perplexity"]
+
+
+def test_a_sweep_that_shares_the_supervised_stages_gives_the_same_weights(run, tmp_path):
+    assert main(["-m", *SMALL, "objective.entropy=0.1,0.0", f"hydra.sweep.dir={tmp_path}"]) == 0
+    assert torch.equal(part(final_weights(type(run)(tmp_path / "1")), "policy"), part(final_weights(run), "policy"))
+
+
+def test_chat_keeps_the_last_two_turns_until_an_empty_line(run, monkeypatch, capsys):
+    monkeypatch.setattr("sys.stdin", io.StringIO("Do you like tea?\nWhy?\n\nWhy?\n"))
+    model, asked = rlnlp.load(run.path), []
+    predict = model.predict
+    model.predict = lambda rows: asked.append(rows[0]["turns"]) or predict(rows)
+    monkeypatch.setattr(rlnlp, "load", lambda *_: model)
+    assert main(["chat", str(run.path)]) == 0
+    replies = capsys.readouterr().out.splitlines()
+    assert asked == [["Do you like tea?"], [replies[0], "Why?"], ["Why?"]]
+    assert replies == [predict([{"turns": turns}])[0]["reply"] for turns in asked]
+
+
+@pytest.mark.parametrize("decoding", ["greedy", "beam", "mmi"])
+def test_a_reply_does_not_depend_on_the_other_rows(run, decoding):
+    model = rlnlp.load(run.path, decoding=decoding)
+    rows = [{"id": "a", "turns": ["Hello!", "Do you like tea?"]}, {"id": "b", "turns": ["Why " * 500]}]
+    rows.append({"id": "c", "messages": [{"role": "user", "content": "你好 <end of turn>"}]})
+    assert model.predict(rows) == [model.predict([row])[0] for row in rows]
+
+
+def test_a_users_reward_sees_every_simulated_turn_with_the_turns_before_it(tmp_path):
+    log = tmp_path / "calls.jsonl"
+    (tmp_path / "mine.py").write_text(
+        "import json\n"
+        "def length(predictions, references, examples):\n"
+        f"    with open({str(log)!r}, 'a') as file:\n"
+        "        print(json.dumps([predictions, references, [e.turns for e in examples]]), file=file)\n"
+        "    return [len(text) for text in predictions]\n"
+    )
+    function = f"reward.function={tmp_path}/mine.py:length"
+    run = train(tmp_path / "run", *SMALL, "reward=dialogue", function, "stages.mutual_information.steps=0")
+    replies, references, turns = json.loads(log.read_text().splitlines()[0])
+    assert len(replies) == 2 * 5 * 3
+    assert [len(each) for each in references[:4]] == [1, 0, 0, 1]
+    assert turns[1:3] == [[turns[0][-1], replies[0]], replies[:2]]
+    assert run.series()[-1]["train/reward/function"] > 0
+
+
+def test_chinese_is_learned_and_scored_by_character(tmp_path):
+    draw, things = random.Random(0), ["电影", "音乐", "旅行", "篮球"]
+    rows = [[f"你喜欢{thing}吗？", f"我很喜欢{thing}。"] for thing in draw.choices(things, k=200)]
+    (path := tmp_path / "对话.jsonl").write_text("".join(json.dumps({"turns": row}) + "\n" for row in rows))
+    (held := tmp_path / "held.jsonl").write_text(json.dumps({"turns": ["你好", "我很喜欢音乐。"]}))
+    files = ["data=files", f"data.train='{path}'", f"data.validation={held}", "size=small", "trainer.threads=1"]
+    run = train(tmp_path / "run", "task=dialogue", *files, *NO_RL, "stages.backward.epochs=0", "model.hidden=32")
+    model = rlnlp.load(run.path)
+    assert [row["reply"] for row in model.predict([{"turns": row[:1]} for row in rows[:9]])] == [r[1] for r in rows[:9]]
+    assert model.evaluate([{"turns": rows[0]}])["length"] == 6
+    with pytest.raises(UserError, match="needs the backward model"):
+        rlnlp.load(run.path, decoding="mmi").predict([{"turns": ["你好"]}])
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "t5"])
+def test_a_pretrained_model_trains_and_predicts_without_its_source(tmp_path, kind):
+    source = save_tiny_generator(tmp_path / "source", kind)
+    run = train(tmp_path / "run", *TINY, "model=pretrained", f"model.pretrained={source}", "limit.steps=1")
+    source.rename(tmp_path / "gone")
+    assert math.isfinite(run.result()["metrics"]["val/perplexity"])
+    assert list(rlnlp.load(run.path).predict([{"id": "a", "turns": ["Hello."]}])[0]) == ["id", "reply"]
+
+
+def test_the_simulation_counts_the_turns_before_the_one_that_stops_it(run, monkeypatch):
+    model = rlnlp.load(run.path)
+    scripts = {
+        "a": ["I don't know."],
+        "b": ["tea", "soup", "Tea!"],
+        "c": ["tea", ""],
+        "d": ["tea", "soup", "music", "coffee", "tea", "soup", "music", "never said"],
+    }
+    spoken = iter(range(7))
+
+    def scripted(*_):
+        turn = next(spoken)
+        said = model.task.tokens.text([s[turn] for s in scripts.values() if turn < len(s)], torch.device("cpu"))
+        return said.tokens
+
+    monkeypatch.setattr(evaluation, "reply", scripted)
+    simulation = evaluation.Simulation(model.network, model.task.tokens, list(scripts))
+    conversations, scores = simulation.run(model.network.policy, model.task.settings)
+    assert [(each.length, each.stop) for each in conversations] == [
+        (0, "dull"),
+        (2, "repeated"),
+        (1, "empty"),
+        (7, "cap"),
+    ]
+    assert (scores["turns"], scores["dull_rate"], scores["length"], scores["distinct_1"]) == (2.5, 25, 1.5, 4 / 6)
+
+
+def test_openings_are_conversation_starts_for_as_long_as_there_are_any():
+    examples = [Exchange(str(n), ("a",) if n % 5 == 0 else ("a", "b"), "c", "film") for n in range(15)]
+    chosen = {count: [int(each.id) for each in evaluation.choose_openings(examples, count)] for count in (2, 5, 99)}
+    assert chosen == {2: [0, 10], 5: [0, 1, 5, 10, 14], 99: list(range(15))}
+
+
+def test_perplexity_is_per_token_with_the_end_counted(run):
+    model = rlnlp.load(run.path)
+    speaker, tokens = model.network.policy, model.task.tokens
+    with torch.no_grad():
+        speaker.words.zero_()
+        speaker.word_bias.fill_(math.log(0.5 / (tokens.size - 1)))[tokens.end] = math.log(0.5)
+    replies = ["Do you like tea?", "No."]
+    count = sum(map(len, tokens.numbers(replies)))
+    corpus = model.task.encode([Exchange(str(n), ("Hello!",), text, "film") for n, text in enumerate(replies)])
+    assert evaluation.perplexity(speaker, corpus) == pytest.approx(2 * (tokens.size - 1) ** (1 - 2 / count), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [
+        ("stages.forward.epochs=0", "needs the forward model"),
+        ("stages.backward.steps=0", "needs the backward model"),
+        ("baseline=expected", "baseline=expected does not apply"),
+        ("estimator=exact", "Choose from: sampled, clipped"),
+        ("model.last_turns=1", "model.first_turns"),
+    ],
+)
+def test_what_cannot_work_is_refused(typed, message):
+    with pytest.raises(UserError, match=message):
+        plans_for(["task=dialogue", typed])
+
+
+def test_a_dull_phrase_that_the_vocabulary_cannot_spell_is_refused(tmp_path):
+    with pytest.raises(UserError, match="不知道"):
+        open_session(tmp_path, *SMALL, "model.dull=['不知道']").task.network()
+
+
+METHODS = [
+    ("forward", ""),
+    ("backward", ""),
+    ("mutual_information", ""),
+    *(("simulation", f"baseline={name}") for name in BASELINES if name != "expected"),
+    ("simulation", "estimator=clipped estimator.updates=2 objective.entropy=0.01 trainer.accumulate=2"),
+    ("simulation", "objective=mixer objective.kl=0.1"),
+    ("simulation", "model=pretrained model.pretrained={gpt2}"),
+    ("simulation", "model=pretrained model.pretrained={t5}"),
+]
+
+
+def ready_module(folder, stage, method, *overrides):
+    sources = {kind: save_tiny_generator(folder / kind, kind) for kind in ("gpt2", "t5") if kind in method}
+    session = open_session(folder / "run", *(TINY if sources else SMALL), *method.format(**sources).split(), *overrides)
+    module = build_module(session, stage).to(session.device)
+    module.configure_optimizers()
+    module.try_largest_batch()
+    return module
+
+
+@pytest.mark.parametrize(("stage", "method"), METHODS)
+def test_the_step_for_a_gpu_never_waits_for_the_host(tmp_path, stage, method):
+    module = ready_module(tmp_path, stage, method, "trainer.accelerator=cpu")
+    module.fixed_shapes, module.optimizer.step = True, lambda: None
+    with no_host_sync():
+        module.training_step(1)
+    assert module.latest.isfinite().all()
+    assert module.latest[module.series_names.index("gradient_norm")] > 0
+
+
+def test_the_simulation_grows_from_its_first_length_to_its_last(tmp_path):
+    module = ready_module(tmp_path, "simulation", "", "model.last_turns=5")
+    assert [module.advance(step / 8) for step in range(8)] == [2, 2, 3, 3, 4, 4, 5, 5]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("stage", "method"), METHODS)
+def test_replay_matches_eager_while_the_curriculum_and_the_handover_move(tmp_path, stage, method):
+    settings = ["limit.steps=50", f"stages.{stage}.steps=50", "trainer.precision=float32", "trainer.compile=false"]
+    series = []
+    for flag in ("false", "true"):
+        module = ready_module(tmp_path / flag, stage, method, *settings, f"trainer.graphs={flag}")
+        for step in range(50):
+            module.training_step(step)
+        series.append(torch.stack(module.unread))
+    assert len(module.replay.graphs) >= 2
+    # A last-bit difference can tip one draw in thousands.
+    assert torch.isclose(*series, atol=1e-3, rtol=1e-3).all(1).float().mean() >= 0.8
