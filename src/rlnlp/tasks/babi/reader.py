@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rlnlp.data.files import Record, describe, is_valid_unicode, read_lines, read_records
+from rlnlp.data.streams import Identifiers, Input, Stream, not_empty
 from rlnlp.errors import UserError
 
 MAX_SENTENCE_CHARACTERS = 2_000
@@ -37,16 +38,29 @@ class _Line(NamedTuple):
 
 def read_questions(path: Path, labelled: bool) -> list[Question]:
     """A file's questions in order. Answers are required if `labelled`, and otherwise ignored."""
-    if not _holds_rows(path):
-        return parse_stories(read_lines(path), str(path), labelled)
-    if not (questions := parse_rows(read_records(path), labelled)):
-        raise UserError(f"{path} holds no questions.")
-    return questions
+    return list(stream_questions(path, labelled))
+
+
+def parse_rows(records: Iterable[Record], labelled: bool) -> list[Question]:
+    """The questions in rows whose `story` is a text or a list of sentences."""
+    return list(stream_questions(records, labelled))
 
 
 def parse_stories(lines: Iterable[tuple[int, str]], name: str, labelled: bool, task: str = "") -> list[Question]:
     """The questions in the numbered lines of the bAbI file `name`."""
-    questions: list[Question] = []
+    return list(_in_stories(lines, name, labelled, task))
+
+
+def stream_questions(rows: Input, labelled: bool) -> Stream[Question]:
+    if not isinstance(rows, Path):
+        return _in_records(rows, labelled)
+    if _holds_rows(rows):
+        return not_empty(_in_records(read_records(rows), labelled), f"{rows} holds no questions.")
+    return _in_stories(read_lines(rows), str(rows), labelled)
+
+
+def _in_stories(lines: Iterable[tuple[int, str]], name: str, labelled: bool, task: str = "") -> Stream[Question]:
+    count = 0
     for story in _stories(lines, name, labelled):
         document = document_of([line.text for line in story if line.answer is None])
         statements: list[str] = []
@@ -54,26 +68,22 @@ def parse_stories(lines: Iterable[tuple[int, str]], name: str, labelled: bool, t
             if answer is None:
                 statements.append(text)
             else:
-                identifier = f"{task}-{len(questions) + 1}".removeprefix("-")
-                questions.append(Question(identifier, tuple(statements), text, answer, document, task))
-    if not questions:
+                count += 1
+                yield Question(f"{task}-{count}".removeprefix("-"), tuple(statements), text, answer, document, task)
+    if not count:
         raise UserError(f"{name} holds no questions. A question's line is: number, question, tab, answer.")
-    return questions
+    return []
 
 
-def parse_rows(records: Iterable[Record], labelled: bool) -> list[Question]:
-    """The questions in rows whose `story` is a text or a list of sentences."""
-    questions: list[Question] = []
-    places: dict[str, str] = {}
+def _in_records(records: Iterable[Record], labelled: bool) -> Stream[Question]:
+    used = Identifiers()
     for position, row in enumerate(records, start=1):
         identifier = str(position) if row.fields.get("id") in (None, "") else _text(row, "id")
-        if identifier in places:
-            raise UserError(f"{row.place}: the id {identifier!r} was already used at {places[identifier]}.")
-        places[identifier] = row.place
+        used.add(identifier, row.place)
         story, question = _row_story(row), _text(row, "question")
         answer = normalized_answer(_text(row, "answer")) if labelled else ""
-        questions.append(Question(identifier, story, question, answer, document_of(story), ""))
-    return questions
+        yield Question(identifier, story, question, answer, document_of(story), "")
+    return []
 
 
 def document_of(statements: Sequence[str]) -> str:

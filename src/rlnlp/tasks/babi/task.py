@@ -12,6 +12,7 @@ from torch import Tensor
 from rlnlp.data.cache import Cache
 from rlnlp.data.corpus import Batch, Corpus
 from rlnlp.data.files import Reading, Record
+from rlnlp.data.streams import Input, Stream
 from rlnlp.nn.pretrained import identify_encoder, save_encoder
 from rlnlp.runs.plan import SPLITS, FileData
 from rlnlp.tasks.babi import encoding, release
@@ -19,7 +20,7 @@ from rlnlp.tasks.babi.bert import BertReader
 from rlnlp.tasks.babi.classifier import Classifier
 from rlnlp.tasks.babi.demo import demo_questions
 from rlnlp.tasks.babi.memory import MemoryNetwork
-from rlnlp.tasks.babi.reader import Question, parse_rows, read_questions
+from rlnlp.tasks.babi.reader import Question, parse_rows, read_questions, stream_questions
 from rlnlp.tasks.babi.recurrent import RecurrentReader
 from rlnlp.tasks.babi.spec import BabiData, BabiSettings, BertSettings, MemorySettings
 from rlnlp.tasks.babi.vocabulary import Vocabulary
@@ -43,6 +44,9 @@ class Babi(Task[Question, BabiSettings]):
 
     def parse(self, records: Iterable[Record], labelled: bool) -> Reading[Question]:
         return Reading(parse_rows(records, labelled), [])
+
+    def stream(self, rows: Input) -> Stream[Question]:
+        return stream_questions(rows, labelled=False)
 
     def demo(self, count: int, seed: int) -> list[Question]:
         return demo_questions(count, seed)

@@ -10,6 +10,7 @@ from pathlib import Path, PurePath
 from rlnlp.data.cache import Cache
 from rlnlp.data.downloads import Source, download
 from rlnlp.data.files import Reading, Record, as_record, stream_lines, unpacked_limit
+from rlnlp.data.streams import gather
 from rlnlp.errors import UserError
 from rlnlp.runs.plan import SPLITS, FileData
 from rlnlp.tasks.dialogue.conversations import Conversation, counted
@@ -67,7 +68,7 @@ def _read_files(data: FileData, named: dict[str, Path]) -> Splits:
     if isinstance(data, DailyDialog) and named["train"].name.lower().endswith((".tar.gz", ".tgz", ".tar")):
         splits = _read_parlai_archive(named["train"])
         named = {split: path for split, path in named.items() if split != "train"}
-    return splits | {split: read_conversations(path, True, max_lines) for split, path in named.items()}
+    return splits | {split: gather(read_conversations(path, True, max_lines)) for split, path in named.items()}
 
 
 def _drop_copies(splits: Splits, held_out: list[str]) -> None:
@@ -94,9 +95,8 @@ def _read_parlai_archive(path: Path) -> Splits:
                 split = _PARLAI_FILES.get(PurePath(member.name).name)
                 if split and member.isfile() and (file := archive.extractfile(member)):
                     name = f"{member.name} in {path}"
-                    splits[split] = record_conversations(
-                        _json_rows(stream_lines(file, name, unpacked_limit(path)), name)
-                    )
+                    rows = _json_rows(stream_lines(file, name, unpacked_limit(path)), name)
+                    splits[split] = gather(record_conversations(rows))
     except (tarfile.TarError, OSError, EOFError, lzma.LZMAError, zlib.error) as error:
         raise UserError(f"{path} is not a tar archive, or is damaged.") from error
     if missing := [name for name, split in _PARLAI_FILES.items() if split not in splits]:

@@ -5,6 +5,7 @@ from itertools import islice
 from pathlib import Path
 
 from rlnlp.data.files import Reading, read_lines, read_records
+from rlnlp.data.streams import Stream, streamed
 from rlnlp.errors import UserError
 from rlnlp.tasks.dialogue import cornell, plain_text, subtitles
 from rlnlp.tasks.dialogue.conversations import MAX_TURN_CHARACTERS, Conversation
@@ -21,12 +22,12 @@ def files_behind(path: Path) -> list[Path]:
     return cornell.cornell_files(path) or (_films(path) if path.is_dir() else [path])
 
 
-def read_conversations(path: Path, labelled: bool, max_lines: int | None = None) -> Reading[Conversation]:
+def read_conversations(path: Path, labelled: bool, max_lines: int | None = None) -> Stream[Conversation]:
     """Unless `labelled`, text and subtitles give each turn alone. `max_lines` limits text with one turn to a line."""
     if files := cornell.cornell_files(path):
-        return Reading(cornell.read_cornell(files), [])
+        return streamed(Reading(cornell.read_cornell(files), []))
     if path.is_dir() or subtitles.is_subtitle_file(path):
-        return _read_subtitles(files_behind(path), labelled)
+        return streamed(_read_subtitles(files_behind(path), labelled))
     suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
     if suffixes & {".json", ".jsonl", ".ndjson", ".parquet"}:
         return record_conversations(read_records(path))
@@ -43,10 +44,10 @@ def read_conversations(path: Path, labelled: bool, max_lines: int | None = None)
     if any(map(plain_text.END_OF_TURN.search, top.values())):
         return plain_text.marked_conversations(read_lines(path), str(path))
     if any(map(subtitles.TIMING.match, islice(top.values(), 5))):
-        return _read_subtitles([path], labelled)
+        return streamed(_read_subtitles([path], labelled))
     _refuse_other_text(path, top)
     if labelled:
-        return plain_text.line_conversations(read_lines(path), str(path), max_lines)
+        return streamed(plain_text.line_conversations(read_lines(path), str(path), max_lines))
     return plain_text.line_messages(read_lines(path), str(path))
 
 

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import count
 
 from rlnlp.data.files import Reading
+from rlnlp.data.streams import Stream
 from rlnlp.errors import UserError
 from rlnlp.tasks.dialogue.cleaning import rejoin, spoken, tidy
 from rlnlp.tasks.dialogue.conversations import MAX_TURN_CHARACTERS, Conversation, turn_too_long
@@ -14,8 +16,8 @@ END_OF_TURN = re.compile("__eou__", re.IGNORECASE)
 Lines = Iterable[tuple[int, str]]
 
 
-def marked_conversations(lines: Lines, name: str) -> Reading[Conversation]:
-    conversations: list[Conversation] = []
+def marked_conversations(lines: Lines, name: str) -> Stream[Conversation]:
+    identifiers = map(str, count(1))
     for number, line in lines:
         if not line.strip():
             continue
@@ -29,21 +31,19 @@ def marked_conversations(lines: Lines, name: str) -> Reading[Conversation]:
             raise turn_too_long(f"{name}, line {number}", longest)
         if not turns[-1].strip():
             turns.pop()
-        identifier = str(len(conversations) + 1)
-        conversations.append(Conversation(identifier, identifier, [rejoin(turn) for turn in turns]))
-    return Reading(conversations, [])
+        yield Conversation(identifier := next(identifiers), identifier, [rejoin(turn) for turn in turns])
+    return []
 
 
-def line_messages(lines: Lines, name: str) -> Reading[Conversation]:
+def line_messages(lines: Lines, name: str) -> Stream[Conversation]:
     """Each line as a conversation of its own."""
-    messages: list[Conversation] = []
+    identifiers = map(str, count(1))
     for number, line in lines:
         if len(line) > MAX_TURN_CHARACTERS:
             raise turn_too_long(f"{name}, line {number}", line)
         if text := tidy(line):
-            identifier = str(len(messages) + 1)
-            messages.append(Conversation(identifier, identifier, [text]))
-    return Reading(messages, [])
+            yield Conversation(identifier := next(identifiers), identifier, [text])
+    return []
 
 
 def line_conversations(lines: Lines, name: str, max_lines: int | None = None) -> Reading[Conversation]:

@@ -1,13 +1,12 @@
 """Read conversations, in any of the formats, as messages and their replies."""
 
-import gc
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from rlnlp.data.examples import paused_collector
 from rlnlp.data.files import Reading, Record
-from rlnlp.errors import UserError
+from rlnlp.data.streams import Input, Stream, gather, in_parts, not_empty
 from rlnlp.tasks.dialogue.conversations import Conversation, counted, no_replies
 from rlnlp.tasks.dialogue.formats import read_conversations
 from rlnlp.tasks.dialogue.records import record_conversations
@@ -23,31 +22,34 @@ class Exchange:
 
 def read_exchanges(path: Path, labelled: bool) -> Reading[Exchange]:
     """If `labelled`, every turn that follows another is a reply. Otherwise each row is one message to reply to."""
-    conversations = read_conversations(path, labelled)
-    if not conversations.examples:
-        raise UserError(f"{path} holds no conversations.")
-    return with_replies(conversations, str(path)) if labelled else _awaiting_replies(conversations)
+    return with_replies(gather(_conversations(path, True)), str(path)) if labelled else gather(stream_messages(path))
 
 
 def parse_exchanges(records: Iterable[Record], labelled: bool) -> Reading[Exchange]:
     """`read_exchanges` for records that are already in memory."""
-    conversations = record_conversations(records)
-    return with_replies(conversations, "The data") if labelled else _awaiting_replies(conversations)
+    if labelled:
+        return with_replies(gather(_conversations(records, True)), "The data")
+    return gather(stream_messages(records))
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Searching millions of new exchanges for cycles takes three times as long as making them."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+def stream_messages(rows: Input) -> Stream[Exchange]:
+    """Each conversation as one message to reply to."""
+    empty, notes = 0, []
+    for part in in_parts(_conversations(rows, False), 1):
+        notes += part.notes
+        for identifier, source, turns in part.examples:
+            yield (exchange := Exchange(identifier, _last_turns(turns), None, source))
+            empty += exchange.turns == ("",)
+    return notes + counted(empty, "conversation is empty", "conversations are empty")
 
 
-@_collector_paused()
+def _conversations(rows: Input, labelled: bool) -> Stream[Conversation]:
+    if isinstance(rows, Path):
+        return not_empty(read_conversations(rows, labelled), f"{rows} holds no conversations.")
+    return record_conversations(rows)
+
+
+@paused_collector()
 def with_replies(reading: Reading[Conversation], name: str) -> Reading[Exchange]:
     """An exchange's id is its conversation's, a colon, and the number of the turn that is the reply."""
     exchanges = []
@@ -68,14 +70,6 @@ def with_replies(reading: Reading[Conversation], name: str) -> Reading[Exchange]
         *counted(single, "conversation has fewer than two turns", "conversations have fewer than two turns"),
     ]
     return Reading(exchanges, reading.notes + notes)
-
-
-def _awaiting_replies(reading: Reading[Conversation]) -> Reading[Exchange]:
-    exchanges = [
-        Exchange(identifier, _last_turns(turns), None, source) for identifier, source, turns in reading.examples
-    ]
-    empty = sum(exchange.turns == ("",) for exchange in exchanges)
-    return Reading(exchanges, reading.notes + counted(empty, "conversation is empty", "conversations are empty"))
 
 
 def _last_turns(turns: list[str]) -> tuple[str, ...]:

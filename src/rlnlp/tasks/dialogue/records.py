@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 
-from rlnlp.data.files import Reading, Record, as_record, describe, is_valid_unicode
+from rlnlp.data.files import Record, as_record, describe, is_valid_unicode
+from rlnlp.data.streams import Identifiers, Stream
 from rlnlp.errors import UserError
 from rlnlp.tasks.dialogue.cleaning import rejoin, tidy, without_tags
 from rlnlp.tasks.dialogue.conversations import MAX_TURN_CHARACTERS, Conversation, counted, turn_too_long
@@ -18,16 +19,13 @@ _OTHER_TASKS = {
 }
 
 
-def record_conversations(records: Iterable[Record]) -> Reading[Conversation]:
-    conversations: list[Conversation] = []
-    places: dict[str, str] = {}
+def record_conversations(records: Iterable[Record]) -> Stream[Conversation]:
+    used = Identifiers()
     joined = 0
     for record in records:
         key = _turn_field(record)
-        identifier = _name(record, "id") or str(len(conversations) + 1)
-        if identifier in places:
-            raise UserError(f"{record.place}: the id {identifier!r} was already used at {places[identifier]}.")
-        places[identifier] = record.place
+        identifier = _name(record, "id") or str(used.count + 1)
+        used.add(identifier, record.place)
         messages = _messages(record, key)
         turns = _turns(messages)
         joined += len(messages) - len(turns)
@@ -37,9 +35,9 @@ def record_conversations(records: Iterable[Record]) -> Reading[Conversation]:
         if film:  # scripts mark stress with <u> and <i>
             turns = [without_tags(turn) for turn in turns]
         clean = rejoin if key in _DAILYDIALOG_FIELDS else tidy
-        conversations.append(Conversation(identifier, film or identifier, [clean(turn) for turn in turns]))
+        yield Conversation(identifier, film or identifier, [clean(turn) for turn in turns])
     ending = "joined to the one before, from the same role"
-    return Reading(conversations, counted(joined, f"message was {ending}", f"messages were {ending}"))
+    return counted(joined, f"message was {ending}", f"messages were {ending}")
 
 
 def _is_missing(value: object) -> bool:

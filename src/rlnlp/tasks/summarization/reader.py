@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from rlnlp.data.delimited import HEADER_SEARCH_LINES, find_header, read_table
 from rlnlp.data.files import Reading, Record, describe, is_valid_unicode, read_lines, read_records
+from rlnlp.data.streams import Identifiers, Input, Stream, gather, not_empty
 from rlnlp.errors import UserError
 from rlnlp.metrics.rouge_scores import rouge_words
 from rlnlp.tasks.summarization.sentences import split_sentences, unwrap
@@ -57,8 +58,21 @@ _USUAL = Columns()
 
 def read_articles(path: Path, labelled: bool, columns: Columns = _USUAL) -> Reading[Article]:
     """Read a file, or a folder of stories, in order. Summaries are required if `labelled`, and otherwise ignored."""
+    return gather(stream_articles(path, labelled, columns))
+
+
+def parse_articles(records: Iterable[Record], labelled: bool, columns: Columns = _USUAL) -> Reading[Article]:
+    """`read_articles` for records that are already in memory."""
+    return gather(stream_articles(records, labelled, columns))
+
+
+def stream_articles(rows: Input, labelled: bool, columns: Columns = _USUAL) -> Stream[Article]:
+    return _in_file(rows, labelled, columns) if isinstance(rows, Path) else _in_records(rows, labelled, columns)
+
+
+def _in_file(path: Path, labelled: bool, columns: Columns) -> Stream[Article]:
     if path.is_dir():
-        return parse_articles(folder_records(path), labelled)
+        return _in_records(folder_records(path), labelled)
     expected = {"id", *_article_names(columns), *_summary_names(columns)}
     kind = _format(path, expected)
     if kind in ("story", "text"):
@@ -68,33 +82,28 @@ def read_articles(path: Path, labelled: bool, columns: Columns = _USUAL) -> Read
                 f"{path} is plain text without summaries, which only predict can use. "
                 "Training and scoring need JSON lines, Parquet, CSV or .story files."
             )
-        return parse_articles([record], labelled)
-    reading = parse_articles(read_table(path, expected) if kind == "table" else read_records(path), labelled, columns)
-    if not reading.examples:
-        raise UserError(f"{path} holds no articles.")
-    return reading
+        return _in_records([record], labelled)
+    records = read_table(path, expected) if kind == "table" else read_records(path)
+    return not_empty(_in_records(records, labelled, columns), f"{path} holds no articles.")
 
 
-def parse_articles(records: Iterable[Record], labelled: bool, columns: Columns = _USUAL) -> Reading[Article]:
-    """`read_articles` for records that are already in memory. The first record settles which columns are read."""
-    articles: list[Article] = []
-    places: dict[str, str] = {}
+def _in_records(records: Iterable[Record], labelled: bool, columns: Columns = _USUAL) -> Stream[Article]:
+    """The first record settles which columns are read."""
+    used = Identifiers()
     events: Counter[tuple[str, str]] = Counter()
     for record in records:
-        if not articles:
+        if not used.count:
             article_key, summary_key = _choose_columns(record, labelled, columns)
-        identifier = _identifier(record, position=len(articles) + 1)
-        if identifier in places:
-            raise UserError(f"{record.place}: the id {identifier!r} was already used at {places[identifier]}.")
-        places[identifier] = record.place
+        identifier = _identifier(record, position=used.count + 1)
+        used.add(identifier, record.place)
         sentences = _article(record, article_key, events)
         summary = _sentences(record, _content(record, summary_key, MAX_SUMMARY_CHARACTERS)) if summary_key else ()
         events[_EMPTY_ARTICLE] += not sentences
         events[_EMPTY_SUMMARY] += labelled and not summary
         events[_WORDLESS] += bool(summary) and not any(map(rouge_words, summary))
         events[_ONE_SENTENCE] += len(sentences) == 1
-        articles.append(Article(identifier, sentences, summary))
-    return Reading(articles, [f"{count:,} {wording[count > 1]}" for wording, count in events.items() if count])
+        yield Article(identifier, sentences, summary)
+    return [f"{count:,} {wording[count > 1]}" for wording, count in events.items() if count]
 
 
 def _format(path: Path, expected: set[str]) -> str:

@@ -11,6 +11,7 @@ from rlnlp.core import Reward
 from rlnlp.data.cache import Cache
 from rlnlp.data.corpus import Axis, Batch, Corpus
 from rlnlp.data.files import Reading, Record
+from rlnlp.data.streams import Input, Stream
 from rlnlp.data.vectors import WordVectors, identify_vectors, save_vectors
 from rlnlp.nn.pretrained import identify_encoder, save_encoder
 from rlnlp.runs.plan import FileData, Stage
@@ -19,7 +20,7 @@ from rlnlp.tasks.summarization.demo import demo_articles
 from rlnlp.tasks.summarization.embeddings import SentenceEmbedder
 from rlnlp.tasks.summarization.extract_scorer import ExtractScorer
 from rlnlp.tasks.summarization.overlap import overlap_corpus
-from rlnlp.tasks.summarization.reader import Article, Columns, parse_articles, read_articles
+from rlnlp.tasks.summarization.reader import Article, Columns, parse_articles, read_articles, stream_articles
 from rlnlp.tasks.summarization.refresh import FrozenEncoder, Refresh, WordEncoder
 from rlnlp.tasks.summarization.rewards import REWARDS, SHORTLIST, find_candidates
 from rlnlp.tasks.summarization.scoring import Scorer, in_order
@@ -41,6 +42,9 @@ class Summarization(Task[Article, RefreshSettings | PretrainedSettings | Extract
 
     def parse(self, records: Iterable[Record], labelled: bool) -> Reading[Article]:
         return parse_articles(records, labelled, self._columns)
+
+    def stream(self, rows: Input) -> Stream[Article]:
+        return stream_articles(rows, False, self._columns)
 
     def demo(self, count: int, seed: int) -> list[Article]:
         return demo_articles(count, seed)
