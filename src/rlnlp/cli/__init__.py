@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 
 from rlnlp.cli.commands import COMMANDS, USAGE
+from rlnlp.cli.process import tune_process
 from rlnlp.cli.terminal import program, say
 from rlnlp.errors import Interrupted, UserError
 
@@ -14,6 +15,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if not arguments or arguments[0] in ("-h", "--help", "help"):
             print(USAGE.format(program=program()))
             return 0 if arguments else 2
+        tune_process()
         if arguments[0] in COMMANDS:
             return COMMANDS[arguments[0]](arguments[1:])
         if arguments[0].isalpha():

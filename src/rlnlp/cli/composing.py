@@ -1,11 +1,14 @@
 """Hydra's side of a plan: composing overrides, expanding sweeps, and its errors in plain words."""
 
+import pickle
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from unittest.mock import patch
 
 from hydra import compose, initialize_config_module
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -53,6 +56,25 @@ def expand(overrides: list[str]) -> list[list[str]]:
     """Each job's overrides, in the order in which Hydra's own sweeper numbers them."""
     parsed = OverridesParser.create(GlobalHydra.instance().config_loader()).parse_overrides(overrides)
     return BasicSweeper.split_arguments(parsed, None)[0]
+
+
+@contextmanager
+def composing_jobs_once() -> Iterator[None]:
+    """A sweeper composes every job to check it. The launcher then gets that config, and need not compose its own."""
+    compose_job = ConfigLoaderImpl.load_sweep_config
+    checked: dict[tuple[str, ...], bytes] = {}  # pickled, as a sweep may have thousands
+
+    def load(self: ConfigLoaderImpl, master_config: DictConfig, sweep_overrides: list[str]) -> DictConfig:
+        if (key := tuple(sweep_overrides)) in checked:
+            config = pickle.loads(checked.pop(key))
+            OmegaConf.copy_cache(master_config, config)
+        else:
+            config = compose_job(self, master_config, sweep_overrides)
+            checked[key] = pickle.dumps(config)
+        return config
+
+    with patch.object(ConfigLoaderImpl, "load_sweep_config", load):
+        yield
 
 
 @contextmanager

@@ -48,10 +48,13 @@ def _run_under_launcher(plan: Plan, spec: TaskSpec, run: RunFolder) -> bool:
 
 @cache
 def _load_trainer() -> Callable[[Plan, TaskSpec, RunFolder], bool]:
-    from rlnlp.training.job import run_job
-
-    # The collection after each stage then skips the libraries' objects, which are most of its work.
-    gc.freeze()
+    gc.disable()  # importing makes a million objects and no garbage
+    try:
+        from rlnlp.training.job import run_job
+    finally:
+        # The collection after each stage then skips the libraries' objects, which are most of its work.
+        gc.freeze()
+        gc.enable()
     return run_job
 
 

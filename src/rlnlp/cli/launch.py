@@ -13,7 +13,7 @@ from hydra.experimental.callback import Callback
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from rlnlp.cli.composing import CONFIG_MODULE, expand, plain_errors, plan_from, with_ready_settings
+from rlnlp.cli.composing import CONFIG_MODULE, composing_jobs_once, expand, plain_errors, plan_from, with_ready_settings
 from rlnlp.cli.jobs import run_in_sweep, train
 from rlnlp.cli.summary import finish_sweep
 from rlnlp.cli.terminal import say
@@ -86,6 +86,7 @@ def _run_hydra(arguments: list[str]) -> None:
     with (
         patch.object(sys, "argv", [sys.argv[0], *with_ready_settings(arguments)]),
         patch.dict(os.environ, HYDRA_FULL_ERROR="1"),
+        composing_jobs_once(),
         restoring_handlers(),
         plain_errors(),
     ):
