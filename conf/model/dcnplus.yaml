@@ -15,6 +15,10 @@ dropout: ${.sizes.${size}.dropout}
 word_dropout: 0.075
 max_answer_tokens: 30
 max_training_words: 400
+window: null
+window_overlap: 128
+n_best: 0
+abstain_threshold: 0.0
 
 sizes:
   small:

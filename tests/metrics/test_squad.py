@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rlnlp.metrics import character_f1, normalized_words, squad_exact_match, squad_f1
+from rlnlp.metrics.squad import character_exact_match, squad_v2_exact_match, squad_v2_f1
 
 PIECES = ["a", "an", "The", "cat", "Cat", "dog", "É", "重", "1", " ", " ", " ", "\n", "\xa0", "-", ".", "_", "’", "–"]
 answers = st.lists(st.sampled_from(PIECES), max_size=10).map("".join)
@@ -72,3 +73,24 @@ def test_agrees_with_torchmetrics(independent_scorer, prediction, references):
 )
 def test_character_f1(prediction, references, f1):
     assert character_f1(prediction, references) == pytest.approx(f1)
+
+
+def test_character_exact_match_ignores_punctuation_but_not_order():
+    assert [character_exact_match(text, ["作用", "重力"]) for text in ("《重 力》。", "力重", "重")] == [1, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("prediction", "references", "f1", "exact_match"),
+    [
+        ("", [], 1, 1),
+        ("", [""], 1, 1),
+        ("the", ["."], 1, 1),
+        ("kite", [""], 0, 0),
+        ("", ["kite"], 0, 0),
+        ("", [".", "kite"], 0, 0),
+        ("red kite", [".", "kite"], 2 / 3, 0),
+    ],
+)
+def test_worked_cases_of_squad_two(prediction, references, f1, exact_match):
+    assert squad_v2_f1(prediction, references) == pytest.approx(f1)
+    assert squad_v2_exact_match(prediction, references) == exact_match

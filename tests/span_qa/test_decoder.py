@@ -8,6 +8,7 @@ from enumeration import expected_gradient, flat_gradient
 
 from rlnlp import core
 from rlnlp.tasks.span_qa.decoder import DynamicDecoder
+from rlnlp.tasks.span_qa.spans import Spans
 from rlnlp.tasks.span_qa.spec import DCNSettings
 
 TOKENS, LONGEST = 3, 2
@@ -25,10 +26,9 @@ class Problem:
             experts=True,
             scorer="highway_maxout",
             decoder_steps=steps,
-            max_answer_tokens=LONGEST,
             end_sees_start=end_sees_start,
         )
-        self.decoder = DynamicDecoder(settings).double()
+        self.decoder = DynamicDecoder(settings, Spans(LONGEST)).double()
         self.encoded = (3 * torch.randn(1, TOKENS, 6, dtype=torch.float64)).requires_grad_()
         self.parameters = [self.encoded, *self.decoder.parameters()]
         # The last column pays for the empty answer, as a user's reward may.
@@ -116,4 +116,5 @@ def test_the_best_span_is_the_likeliest_valid_one():
         problem = Problem(steps=1, seed=seed)
         pairs, _ = problem.step((0, TOKENS - 1), None)
         valid = [pair for pair in PAIRS if 0 <= pair[1] - pair[0] < LONGEST]
-        assert problem.policy().best_span().tolist() == [[list(max(valid, key=pairs.get))]]
+        table = Spans(LONGEST).table(*problem.policy().last_logits().unbind(-1))
+        assert table.greedy().outcomes.tolist() == [[list(max(valid, key=pairs.get))]]

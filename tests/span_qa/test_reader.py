@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from rlnlp.data.files import as_record
 from rlnlp.errors import UserError
-from rlnlp.tasks.span_qa.reader import Question, parse_questions, read_questions
+from rlnlp.tasks.span_qa.reader import Question, read_questions
 
 quick = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 
@@ -55,7 +55,7 @@ LAYOUTS = {
 
 
 def parse(*rows, labelled=True):
-    return parse_questions([as_record(f"row {number}", row) for number, row in enumerate(rows, start=1)], labelled)
+    return read_questions([as_record(f"row {number}", row) for number, row in enumerate(rows, start=1)], labelled)
 
 
 def row(**changes):
@@ -133,9 +133,11 @@ def test_answers_as_people_write_them(changes, references, span):
     [
         (row(id=7.0), "the id '7' was already used at row 1"),
         (row(id=True), "id must be text or a number"),
-        (row(id="q", answers=[]), "question 'q' has no answer.*SQuAD 2.0"),
-        (row(answers={"text": [], "answer_start": []}), "has no answer"),
-        (row(is_impossible=True), "has no answer"),
+        (row(id="q", answers=None), "question 'q' has no answer.*SQuAD 2.0"),
+        (row(answers=[" "]), "has no answer"),
+        (row(answers=[], is_impossible=False), "has no answer"),
+        (row(is_impossible=True), "has an answer, but 'is_impossible' is true"),
+        (row(is_impossible="maybe"), "'is_impossible' must be true or false"),
         (row(answers={"text": ["red", "kite"], "answer_start": [17]}), "2 'text' but 1 'answer_start'"),
         (row(answers=[{"value": "kite"}]), "no 'text' field"),
         (row(answers=[float("nan")]), "answer must be text or a number"),
@@ -145,8 +147,6 @@ def test_answers_as_people_write_them(changes, references, span):
         (row(context=""), "context is empty"),
         (row(context=["Pim"]), "must be text, but is a list"),
         (row(context="cut \ud83d"), "half of a character"),
-        (row(context="a " * 20_001), "over the limit"),
-        (row(context="重" * 200_001), "over the limit"),
         (row(question="a " * 1_001), "over the limit"),
         ({"context": CONTEXT}, "no 'question' field"),
         ({"article": "Text.", "highlights": "Text."}, "no 'context' field, only .*highlights"),
@@ -158,8 +158,32 @@ def test_mistakes_are_named_by_place(bad, message):
         parse(row(id="7"), bad)
 
 
-def test_texts_at_the_limits_are_read():
-    assert parse(row(context="a " * 20_000, question="a " * 1_000), row(context="重" * 200_000)).examples
+def test_a_question_at_the_limit_and_a_context_of_any_length_are_read():
+    assert parse(row(context="a " * 200_000, question="a " * 1_000)).examples
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"answers": [], "is_impossible": True, "plausible_answers": [{"text": "kite", "answer_start": 43}]},
+        {"answers": []},
+        {"answers": {"text": [], "answer_start": []}},
+        {"answers": None, "is_impossible": 1},
+        {"answers": "", "is_impossible": "TRUE"},
+    ],
+)
+def test_unanswerable_questions_as_people_write_them(changes):
+    questions, notes = parse(row(), row(**changes))
+    assert [(question.unanswerable, question.start >= 0) for question in questions] == [(False, True), (True, False)]
+    assert "1 question is unanswerable" in notes
+
+
+def test_an_empty_question_of_a_published_set_is_kept():
+    questions, notes = parse({"context": CONTEXT, "qas": [SQUAD_QUESTIONS[0] | {"question": ""}]})
+    assert ([question.question for question in questions], notes) == (
+        ["?"],
+        ["1 question is empty, and is read as '?'"],
+    )
 
 
 def test_a_file_without_questions_is_refused(tmp_path):

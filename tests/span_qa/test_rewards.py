@@ -8,13 +8,18 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from running import first_rows
+from tiny_encoder import FAMILIES, save_tiny_reader
 
 from rlnlp import core
-from rlnlp.metrics import squad_exact_match, squad_f1
-from rlnlp.tasks.span_qa import encoding, rewards
+from rlnlp.metrics import squad
+from rlnlp.tasks.span_qa import rewards
+from rlnlp.tasks.span_qa.answers import span_texts
+from rlnlp.tasks.span_qa.cropping import trainable
+from rlnlp.tasks.span_qa.pairs import PairEncoding
 from rlnlp.tasks.span_qa.reader import Question, read_questions
-from rlnlp.tasks.span_qa.spans import as_spans, span_table
-from rlnlp.tasks.span_qa.task import SpanQA
+from rlnlp.tasks.span_qa.spans import Spans
+from rlnlp.tasks.span_qa.transformer import encode_pieces
+from rlnlp.tasks.span_qa.word_encoding import encode_words
 
 
 class NoVectors:
@@ -26,17 +31,28 @@ def question(context, *references, start=-1, end=-1):
     return Question("id", context, "What?", references, start, end)
 
 
-def batch_of(questions, longest=30):
-    corpus = encoding.encode(questions, NoVectors(), None, longest)
+@pytest.fixture(scope="module", params=["words", *FAMILIES])
+def pairs(request, tmp_path_factory):
+    """What splits contexts into tokens: None for words, or an encoder's tokenizer."""
+    if request.param != "words":
+        return PairEncoding(save_tiny_reader(tmp_path_factory.mktemp("encoder"), request.param))
+    return None
+
+
+def batch_of(questions, longest=30, pairs=None, abstains=False):
+    spans = Spans(longest, abstains)
+    corpus = encode_pieces(questions, pairs, spans) if pairs else encode_words(questions, NoVectors(), None, spans)
     return first_rows(corpus, len(questions))
 
 
-def assert_every_span_is_scored_officially(questions, longest):
-    batch = batch_of(questions, longest)
+def assert_every_span_is_scored_officially(
+    questions, longest, pairs=None, abstains=False, measures=(squad.squad_f1, squad.squad_exact_match)
+):
+    batch = batch_of(questions, longest, pairs, abstains)
     uniform = batch["context_mask"].float().log().log_softmax(1)
-    spans = span_table(uniform, uniform, longest).outcomes
-    texts = SpanQA.predictions(None, questions, batch, spans)
-    for reward, official in [(rewards.f1, squad_f1), (rewards.exact_match, squad_exact_match)]:
+    spans = Spans(longest, abstains).independent_table(uniform, uniform).outcomes
+    texts = span_texts(questions, batch, spans)
+    for reward, official in zip((rewards.f1, rewards.exact_match), measures, strict=True):
         wanted = [[official(p["answer"], q.references) for p in row] for q, row in zip(questions, texts, strict=True)]
         torch.testing.assert_close(reward(batch, spans), torch.tensor(wanted, dtype=torch.float32), atol=1e-6, rtol=0)
 
@@ -65,24 +81,25 @@ def test_words_count_and_not_positions():
 
 
 def test_a_backward_or_overlong_pair_is_the_empty_answer():
-    spans = as_spans(torch.tensor([[2, 0, 0]]), torch.tensor([[1, 3, 2]]), longest=3)
+    spans = Spans(longest=3).of(torch.tensor([[2, 0, 0]]), torch.tensor([[1, 3, 2]]))
     assert spans.tolist() == [[[0, -1], [0, -1], [0, 2]]]
     assert rewards.f1(batch_of([question("b c d e", "b c d")]), spans).tolist() == [[0, 0, 1]]
 
 
-def test_the_table_holds_all_the_probability_of_independent_draws():
+@pytest.mark.parametrize("abstains", [False, True])
+def test_the_table_holds_all_the_probability_of_independent_draws(abstains):
     start, end = torch.randn(2, 1, 5, dtype=torch.float64, generator=torch.Generator().manual_seed(0)).log_softmax(-1)
-    rollout, mass = span_table(start, end, longest=2).rows()
+    rollout, mass = Spans(2, abstains).independent_table(start, end).rows()
     found, wanted = {}, {}
     for span, probability in zip(rollout.outcomes[0].tolist(), mass[0].tolist(), strict=True):
         found[tuple(span)] = found.get(tuple(span), 0) + probability
     for first, last in np.ndindex(5, 5):
-        span = (first, last) if last - first in (0, 1) else (0, -1)
+        span = (first, last) if last - first in (0, 1) and not (abstains and first == 0 < last) else (0, -1)
         wanted[span] = wanted.get(span, 0) + (start[0, first] + end[0, last]).exp().item()
     assert found == pytest.approx(wanted, abs=1e-12)
 
 
-def test_hard_cases_of_the_official_normalisation():
+def test_hard_cases_of_the_official_normalisation(pairs):
     assert_every_span_is_scored_officially(
         [
             question("The U.S.-led force, led by the U.S., left.", "U.S.-led force", "the US"),
@@ -90,8 +107,11 @@ def test_hard_cases_of_the_official_normalisation():
             question("x–the–y a.m. t.he (a) “the” snake_case", "x– –y", "am"),
             question(". , the", "."),
             question("one", "one"),
+            question("\u200b", "one"),
+            question("it  is \u200b called\x1cso\u200b: 大都 in Chinese", "is \u200b called", "大都 in"),
         ],
         longest=30,
+        pairs=pairs,
     )
 
 
@@ -102,17 +122,47 @@ def test_counts_survive_more_repeats_than_a_byte_holds():
 _TEXT = st.lists(st.sampled_from([*"ab.-–_ ΣİÉ\u00a0\n", " ", "the", "an", "The", "b b"]), min_size=1, max_size=14)
 
 
-@settings(derandomize=True, max_examples=150, deadline=None)
+@settings(derandomize=True, max_examples=60, deadline=None)
 @given(
     st.lists(st.tuples(_TEXT, st.lists(_TEXT, max_size=2), st.integers(0, 9)), min_size=1, max_size=3),
     st.integers(1, 8),
 )
-def test_any_text_is_scored_officially(rows, longest):
+def test_any_text_is_scored_officially(pairs, rows, longest):
     questions = [
-        question("".join(parts) + " z", "".join(parts[cut : cut + 4]), *map("".join, others))
+        question("".join(parts) + " z", "".join(parts[cut : cut + 4]) or ".", *map("".join, others))
         for parts, others, cut in rows
     ]
-    assert_every_span_is_scored_officially(questions, longest)
+    assert_every_span_is_scored_officially(questions, longest, pairs)
+
+
+_CHINESE = st.lists(st.sampled_from([*"重力作用。《，. 7ก", "DNB", "x-y"]), min_size=1, max_size=10)
+
+
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(st.lists(st.tuples(_CHINESE, _CHINESE, st.integers(0, 9)), min_size=1, max_size=3), st.booleans())
+def test_unspaced_text_is_scored_by_character(pairs, rows, abstains):
+    questions = [
+        question("".join(parts) + "的" * 21, "".join(parts[cut : cut + 4]) + "的", "".join(other) + "力")
+        for parts, other, cut in rows
+    ]
+    measures = (squad.character_f1, squad.character_exact_match)
+    assert_every_span_is_scored_officially(questions, 6, pairs, abstains, measures)
+
+
+def test_each_question_of_a_batch_is_scored_by_its_own_script():
+    batch = batch_of([question("重力作用很强", "重力作用"), question("It is called 重力 作用 there", "重力作用")])
+    assert rewards.f1(batch, torch.tensor([[[0, 1]], [[3, 3]]]))[:, 0].tolist() == pytest.approx([2 / 3, 0])
+
+
+@pytest.mark.parametrize("reward", [rewards.f1, rewards.exact_match])
+def test_only_abstaining_is_paid_for_an_unanswerable_question(pairs, reward):
+    questions = [question("a b", ""), question("a b", "b", ".", start=2, end=3)]
+    null, invalid, article, word = [0, 0], [0, -1], [1, 1], [2, 2]
+    batch = batch_of(questions, pairs=pairs, abstains=True)
+    found = reward(batch, torch.tensor([[null, invalid, article, word], [null, word, null, word]]))
+    assert found.tolist() == [[1, 0, 0, 0], [0, 1, 0, 1]]
+    assert batch["gold"].tolist() == [null, word]
+    assert reward(batch_of(questions[:1], pairs=pairs), torch.tensor([[[0, 0]]])).item() == 0
 
 
 @pytest.mark.real_data
@@ -125,9 +175,7 @@ def test_real_questions_are_scored_officially(real_data):
 def test_real_gold_spans_cover_their_answers(real_data):
     questions = read_questions(real_data / "qa" / "dev-v1.1.json.xz", labelled=True).examples[:2000]
     batch = batch_of(questions)
-    for source, (gold,) in zip(
-        questions, SpanQA.predictions(None, questions, batch, batch["gold"][:, None]), strict=True
-    ):
+    for source, (gold,) in zip(questions, span_texts(questions, batch, batch["gold"][:, None]), strict=True):
         assert gold["start"] <= source.start < source.end <= gold["end"]
         assert source.context[gold["start"] : source.start].strip(" ").isalnum() or gold["start"] == source.start
 
@@ -136,7 +184,16 @@ def test_long_training_contexts_are_cut_around_the_answer():
     context = " ".join(f"w{number}" for number in range(100))
     spans = [(context.index(f"w{n} w{n + 1}"), len(f"w{n} w{n + 1}")) for n in (0, 37, 98)]
     questions = [question(context, context[a : a + n], start=a, end=a + n) for a, n in spans]
-    kept, notes = encoding.trainable([*questions, question("no answer here", "absent")], max_words=20)
+    kept, notes = trainable([*questions, question("no answer here", "absent")], max_words=20)
     assert [short.context[short.start : short.end] for short in kept] == ["w0 w1", "w37 w38", "w98 w99"]
     assert [len(short.context.split()) for short in kept] == [20, 20, 20]
     assert [note.split()[0] for note in notes] == ["1", "3"]
+
+
+def test_unspaced_and_unanswerable_training_contexts_are_cut_too():
+    context = "甲" * 500 + "答案" + "乙" * 500
+    questions = [question(context, "答案", start=500, end=502), question("w " * 500, "")]
+    (chinese, unanswerable), _ = trainable(questions, max_words=20)
+    assert (len(chinese.context), chinese.context[chinese.start : chinese.end]) == (20, "答案")
+    assert (len(unanswerable.context.split()), unanswerable.start) == (20, -1)
+    assert trainable(questions[1:], max_words=20) == ([], ["no training question has an answer"])

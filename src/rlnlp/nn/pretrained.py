@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import safetensors.torch
 import torch
 from tokenizers import Tokenizer
 from torch import Tensor, nn
@@ -20,6 +21,7 @@ _TAKE_ADDITIVE_MASK = {"albert", "bert", "camembert", "distilbert", "electra", "
 _OFFSET_POSITIONS = {"camembert", "data2vec-text", "longformer", "mpnet", "roberta", "xlm-roberta", "xlm-roberta-xl"}
 # Finite in half precision too, so a row that is all padding gives no NaN.
 _MASKED_SCORE = -1e4
+_SPAN_HEAD = "span_head.safetensors"
 
 
 def fetch_encoder(name_or_folder: str) -> tuple[Any, Any]:
@@ -53,6 +55,48 @@ def load_encoder(folder: Path) -> nn.Module:
     # ALBERT's activation is the tanh approximation of GELU, spelt out in eight kernels. PyTorch has it as one.
     fused = {"hidden_act": "gelu_pytorch_tanh"} if _read_config(folder).get("hidden_act") == "gelu_new" else {}
     return _load_model(str(folder), local_files_only=True, use_safetensors=True, **fused)
+
+
+def save_reader(name_or_folder: str, folder: Path) -> None:
+    """`save_encoder`, and the layer that scores spans too if the model was fine-tuned to answer questions."""
+    save_encoder(name_or_folder, folder)
+    source = str(_local_folder(name_or_folder) or name_or_folder)
+    with _loading(source) as transformers, torch.random.fork_rng(devices=[]):
+        config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
+        if type(config) not in transformers.MODEL_FOR_QUESTION_ANSWERING_MAPPING:
+            return
+        reader, report = transformers.AutoModelForQuestionAnswering.from_pretrained(
+            source, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+        )
+    if not report["missing_keys"]:
+        safetensors.torch.save_file(_span_head(reader).state_dict(), folder / _SPAN_HEAD)
+
+
+def load_span_head(folder: Path, size: int) -> nn.Linear:
+    """Hidden states -> start and end logits: the layer that `save_reader` found, or else a fresh one."""
+    head, path = nn.Linear(size, 2), folder / _SPAN_HEAD
+    if path.exists():
+        try:
+            head.load_state_dict(safetensors.torch.load_file(path))
+        except (OSError, RuntimeError, safetensors.SafetensorError) as error:
+            raise UserError(f"Could not read {path}: {error}") from error
+    return head
+
+
+def export_reader(saved: Path, encoder: nn.Module, head: nn.Linear, folder: Path) -> None:
+    """Write a folder for `AutoModelForQuestionAnswering`: those weights, with the saved config and tokenizer."""
+    options = {"local_files_only": True, "trust_remote_code": False}
+    with _loading(str(saved)) as transformers:
+        reader = transformers.AutoModelForQuestionAnswering.from_pretrained(saved, use_safetensors=True, **options)
+        # `encode` gives segments to every model that has them, but ALBERT's tokenizer leaves them out unless asked.
+        inputs = ["input_ids", *["token_type_ids"] * _has_segments(reader.config), "attention_mask"]
+        tokenizer = transformers.AutoTokenizer.from_pretrained(saved, model_input_names=inputs, **options)
+    trained = encoder.state_dict()
+    reader.base_model.load_state_dict({name: trained[name] for name in reader.base_model.state_dict()})
+    _span_head(reader).load_state_dict(head.state_dict())
+    with _quiet_transformers():
+        reader.save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
 
 
 def load_tokenizer(folder: Path) -> Tokenizer:
@@ -105,10 +149,21 @@ def encode(
         attention_mask = (~mask[:, None, None, :]).to(next(model.parameters()).dtype) * _MASKED_SCORE
     else:
         attention_mask = mask.long()
-    token_types = {"token_type_ids": segments} if getattr(config, "type_vocab_size", 0) > 1 else {}
+    token_types = {"token_type_ids": segments} if _has_segments(config) else {}
     output = model(input_ids=pieces, attention_mask=attention_mask, output_hidden_states=all_layers, **token_types)
     # A model without layers records no hidden states.
     return tuple(output.hidden_states) if all_layers and output.hidden_states else (output.last_hidden_state,)
+
+
+def _has_segments(config: Any) -> bool:
+    return getattr(config, "type_vocab_size", 0) > 1
+
+
+def _span_head(reader: nn.Module) -> nn.Linear:
+    head = getattr(reader, "qa_outputs", None)
+    if not isinstance(head, nn.Linear):
+        raise UserError(f"{type(reader).__name__} does not score spans with one linear layer, as BERT's family does.")
+    return head
 
 
 def _local_folder(name_or_folder: str) -> Path | None:

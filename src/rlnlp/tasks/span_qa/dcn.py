@@ -2,25 +2,32 @@
 
 from pathlib import Path
 
-from torch import nn
-
 from rlnlp.data.corpus import Batch
 from rlnlp.tasks.span_qa.coattention import CoattentionEncoder
 from rlnlp.tasks.span_qa.decoder import DynamicDecoder, Trajectory
 from rlnlp.tasks.span_qa.embedding import TokenInputs
+from rlnlp.tasks.span_qa.network import WordNetwork
+from rlnlp.tasks.span_qa.spans import Spans
 from rlnlp.tasks.span_qa.spec import DCNSettings
+from rlnlp.tasks.span_qa.windows import Pointers
 
 
-class DCN(nn.Module):
-    def __init__(self, settings: DCNSettings, vector_size: int, encoder: Path | None) -> None:
-        super().__init__()
-        self.inputs = TokenInputs(vector_size, encoder, settings.word_features, settings.dropout, settings.word_dropout)
+class DCN(WordNetwork):
+    def __init__(self, settings: DCNSettings, spans: Spans, vector_size: int, encoder: Path | None) -> None:
+        super().__init__(settings, spans, TokenInputs(settings, vector_size, encoder))
         self.encoder = CoattentionEncoder(
             self.inputs.size, settings.hidden, settings.coattention_layers, settings.bidirectional, settings.dropout
         )
-        self.decoder = DynamicDecoder(settings)
-        self.feature_size = 2 * settings.hidden
+        self.decoder = DynamicDecoder(settings, spans)
 
     def forward(self, batch: Batch) -> Trajectory:
+        """The policy that is trained. Its steps depend on each other, so it reads its context whole."""
+        return self._decode(self.inputs.contextualized(batch))
+
+    def read(self, batch: Batch) -> Pointers:
+        trajectory = self._decode(batch)
+        return Pointers(trajectory.last_logits(), trajectory.features())
+
+    def _decode(self, batch: Batch) -> Trajectory:
         encoded = self.encoder(*self.inputs(batch), batch["context_mask"], batch["question_mask"])
         return self.decoder(encoded, batch["context_mask"])

@@ -8,14 +8,15 @@ from torch import Tensor, nn
 from rlnlp.core import Choose, Policy, Rollout, TablePolicy
 from rlnlp.core.policies import log_softmax
 from rlnlp.tasks.span_qa.scorers import HighwayMaxout, Perceptron
-from rlnlp.tasks.span_qa.spans import as_spans, best_span, span_table
+from rlnlp.tasks.span_qa.spans import Spans
 from rlnlp.tasks.span_qa.spec import DCNSettings
 
 
 class DynamicDecoder(nn.Module):
-    def __init__(self, settings: DCNSettings) -> None:
+    def __init__(self, settings: DCNSettings, spans: Spans) -> None:
         super().__init__()
         self.settings = settings
+        self.spans = spans
         self.cell = nn.LSTMCell(4 * settings.hidden, settings.hidden)
         self.scorers = nn.ModuleList(
             Perceptron(settings.hidden)
@@ -29,7 +30,7 @@ class DynamicDecoder(nn.Module):
 
 
 class _Step(NamedTuple):
-    log_probs: Tensor  # [B, M]
+    logits: Tensor  # [B, M]
     active: Tensor  # [B]
 
 
@@ -40,7 +41,7 @@ class Trajectory(Policy):
     """
 
     def __init__(self, decoder: DynamicDecoder, encoded: Tensor, mask: Tensor) -> None:
-        self._cell, self._settings = decoder.cell, decoder.settings
+        self._cell, self._settings, self._spans = decoder.cell, decoder.settings, decoder.spans
         self.encoded, self._mask = encoded, mask
         self._scores = [scorer(encoded) for scorer in decoder.scorers]
         self._opening_logits: dict[int, Tensor] = {}
@@ -69,29 +70,31 @@ class Trajectory(Policy):
                 )
                 span[side] = choose(logits, active).where(active, span[side])
                 if self._greedy is None:
-                    self._greedy_steps.append(_Step(log_softmax(logits[:, 0]), active[:, 0]))
+                    self._greedy_steps.append(_Step(logits[:, 0], active[:, 0]))
             if step:
                 active = (span[0] != previous[0]) | (span[1] != previous[1])
-        return as_spans(span[0], span[1], self._settings.max_answer_tokens)
+        return self._spans.of(span[0], span[1])
 
     def cross_entropy(self, gold: Tensor) -> Tensor:
         """[B]: the gold start and end [B, 2], summed over the greedy run's steps."""
-        log_probs, active = (torch.stack(column, 1) for column in zip(*self._greedy_steps, strict=True))
+        logits, active = (torch.stack(column, 1) for column in zip(*self._greedy_steps, strict=True))
         targets = gold.repeat(1, self._settings.decoder_steps)[..., None]
-        return -log_probs.gather(2, targets)[..., 0].where(active, 0).sum(1)
+        return -log_softmax(logits).gather(2, targets)[..., 0].where(active, 0).sum(1)
 
     def table(self) -> TablePolicy:
         """The greedy run's last step. A sampled run's would depend on the action that it is a baseline for."""
-        return span_table(*self._last_greedy_step(), self._settings.max_answer_tokens)
+        return self._spans.independent_table(*log_softmax(self.last_logits().mT).unbind(1))
 
-    def best_span(self) -> Tensor:
-        return best_span(*self._last_greedy_step(), self._settings.max_answer_tokens)
-
-    def _last_greedy_step(self) -> tuple[Tensor, Tensor]:
-        last = [step.log_probs for step in self._greedy_steps[:2]]
+    def last_logits(self) -> Tensor:
+        """[B, M, 2]: the start's and the end's, at the greedy run's last step."""
+        last = [step.logits for step in self._greedy_steps[:2]]
         for number, step in enumerate(self._greedy_steps[2:]):
-            last[number % 2] = step.log_probs.where(step.active[:, None], last[number % 2])
-        return last[0], last[1]
+            last[number % 2] = step.logits.where(step.active[:, None], last[number % 2])
+        return torch.stack(last, -1)
+
+    def features(self) -> Tensor:
+        """[B, 2H]. The encoding is zero at padding, so this is its mean over real tokens."""
+        return self.encoded.detach().sum(1) / self._mask.sum(1, keepdim=True)
 
     def _vectors(self, span: list[Tensor]) -> Tensor:
         """[B, A, 4H]: the encodings of the start and the end."""

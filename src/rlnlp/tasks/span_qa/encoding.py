@@ -1,106 +1,94 @@
-"""Questions as tensors."""
+"""What every reader's corpus holds: the context's tokens, the gold span, and what the rewards read."""
 
-from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from rlnlp.data.corpus import Axis, Corpus, numbering
-from rlnlp.data.files import Reading
-from rlnlp.data.vectors import WordVectors
-from rlnlp.metrics.squad import normalized_words
-from rlnlp.tasks.span_qa.contextual import PairEncoding
+from rlnlp.metrics.squad import normalized_words, scored_characters
 from rlnlp.tasks.span_qa.reader import Question
-from rlnlp.tasks.span_qa.tokens import CHUNK, Tokenized
+from rlnlp.tasks.span_qa.scored_words import ScoredWords
+from rlnlp.tasks.span_qa.spans import Spans
+from rlnlp.tasks.span_qa.tokens import Texts, is_unspaced
 
-_USUAL_QUESTION_TOKENS = 24
 _USUAL_REFERENCE_WORDS = 48
-_STEM_LETTERS = 5
+_USUAL_SCORED_WORDS = 512
 
 
-def trainable(questions: list[Question], max_words: int) -> Reading[Question]:
-    """Questions whose answer is in their context, with long contexts cut down around it."""
-    located = [question for question in questions if question.start >= 0]
-    cropped = [_crop(question, max_words) for question in located]
+class Passages:
+    """The questions' texts. Question i is about the distinct context `owners[i]`, and takes its script from it."""
+
+    def __init__(self, questions: Sequence[Question]) -> None:
+        distinct = numbering()
+        self.questions = questions
+        self.owners = np.array([distinct[question.context] - 1 for question in questions])
+        self.contexts = Texts(list(distinct), [is_unspaced(context) for context in distinct])
+        self.queries = Texts([q.question for q in questions], self.contexts.unspaced[self.owners].tolist())
+
+
+def encode_answers(
+    passages: Passages, tokens: np.ndarray, spans: Spans, inputs: dict[str, tuple[np.ndarray, int]]
+) -> Corpus:
+    """`tokens` are the contexts' bounds. `inputs` are a network's own values for them, each with the null token's."""
+    contexts, numbers = passages.contexts, numbering()
+    scored = ScoredWords(contexts, tokens, numbers, spans.longest)
+    offsets = tokens - contexts.offsets[contexts.owners(tokens), None]
+    own = {"from": offsets[:, 0], "to": offsets[:, 1]} | scored.per_token
+    edges = contexts.edges(tokens)
+    values = {
+        f"context_{key}": (np.insert(array, edges[:-1], null) if spans.abstains else array).astype(np.int32)
+        for key, (array, null) in (inputs | {key: (array, 0) for key, array in own.items()}).items()
+    }
+    references, reference_lengths = _references(passages, numbers)
+    gold, inside_tokens = _gold_spans(passages, tokens, spans)
+    axes = {
+        "context": Axis.of(np.diff(edges) + spans.abstains, None, **values).shared(passages.owners),
+        "reference": references,
+        "scored": Axis.of(scored.lengths, _USUAL_SCORED_WORDS, scored_word=scored.words).shared(passages.owners),
+    }
+    unanswerable = torch.tensor([question.unanswerable for question in passages.questions])
     counts = {
-        "questions are left out, as their answer is not in their context": len(questions) - len(located),
-        f"questions are trained on the {max_words} words around their answer": sum(
-            short is not whole for short, whole in zip(cropped, located, strict=True)
+        "answers start or end inside a token, so their spans cover it": inside_tokens,
+        "questions are in a script without spaces, and are scored by character": passages.queries.unspaced.sum(),
+        "of the unanswerable questions will be answered: this model was trained on none, so it never abstains": (
+            0 if spans.abstains else int(unanswerable.sum())
         ),
     }
-    return Reading(cropped, [f"{count:,} {event}" for event, count in counts.items() if count])
-
-
-def _crop(question: Question, max_words: int) -> Question:
-    if len(question.context) < 2 * max_words or len(question.context.split()) <= max_words:
-        return question
-    starts, ends = zip(*(match.span() for match in CHUNK.finditer(question.context)), strict=True)
-    first, last = bisect_right(ends, question.start), bisect_left(starts, question.end) - 1
-    # Varied by the offset, or the model would learn that answers lie in the middle.
-    lead = question.start % max(1, max_words - (last - first))
-    first = max(0, min(first - lead, len(starts) - max_words))
-    begin, end = starts[first], ends[max(last, first + max_words - 1)]
-    return replace(
-        question, context=question.context[begin:end], start=question.start - begin, end=question.end - begin
+    return Corpus(
+        axes,
+        {"gold": gold, "unanswerable": unanswerable, "reference_lengths": reference_lengths},
+        {"fragments": torch.from_numpy(scored.fragments())},
+        [f"{count:,} {event}" for event, count in counts.items() if count],
     )
 
 
-def encode(
-    questions: Sequence[Question], vectors: WordVectors, pairs: PairEncoding | None, longest_span: int
-) -> Corpus:
-    vocabulary, words, paragraphs = numbering(), numbering(), numbering()
-    owners = np.array([paragraphs[question.context] - 1 for question in questions])
-    contexts = Tokenized(list(paragraphs), vocabulary, words, longest_span)
-    queries = Tokenized([question.question for question in questions], vocabulary, words, longest_span=0)
-    context_values = {f"context_{key}": values for key, values in contexts.tokens.items()}
-    question_values = {"question_token": queries.tokens["token"]}
-    gold, inside_tokens = _gold_spans(questions, contexts, owners)
-    references, reference_lengths = _references(questions, words)
-    axes = {"reference": references}
-    columns = {"gold": gold, "reference_lengths": reference_lengths}
-    if pairs:
-        encoded = pairs.encode(list(paragraphs), contexts, [q.question for q in questions], queries, owners)
-        context_values["context_piece"], question_values["question_piece"] = (
-            encoded.context_pieces,
-            encoded.question_pieces,
-        )
-        axes, columns = {"pieces": encoded.axis} | axes, columns | encoded.columns
-    main_axes = {
-        "context": Axis.of(contexts.lengths, None, **context_values).shared(owners),
-        "question": Axis.of(queries.lengths, _USUAL_QUESTION_TOKENS, **question_values),
-    }
-    tables = _token_tables(list(vocabulary), vectors) | {"fragments": torch.from_numpy(contexts.fragments())}
-    notes = [f"{inside_tokens:,} answers start or end inside a token, so their spans cover it"] if inside_tokens else []
-    return Corpus(main_axes | axes, columns, tables, notes)
-
-
-def _gold_spans(questions: Sequence[Question], contexts: Tokenized, owners: np.ndarray) -> tuple[Tensor, int]:
+def _gold_spans(passages: Passages, tokens: np.ndarray, spans: Spans) -> tuple[Tensor, int]:
     """[question, 2] first and last covering tokens, and how many answers do not lie on token boundaries."""
-    start, end = np.array([(question.start, question.end) for question in questions]).T
-    # Spacing the paragraphs apart lets one sorted search serve them all.
-    stride = int(contexts.tokens["to"].max()) + 1
-    shift = np.repeat(np.arange(len(contexts.lengths)) * stride, contexts.lengths)
-    first = np.searchsorted(contexts.tokens["to"] + shift, start + owners * stride, "right")
-    last = np.searchsorted(contexts.tokens["from"] + shift, end + owners * stride) - 1
-    located = start >= 0
-    first, last = (np.where(located, index, contexts.starts[owners]) for index in (first, last))
-    inside = located & ((contexts.tokens["from"][first] < start) | (contexts.tokens["to"][last] > end))
-    return torch.from_numpy(np.stack([first, last], 1) - contexts.starts[owners, None]), int(inside.sum())
+    answers = np.array([(question.start, question.end) for question in passages.questions])
+    located = answers[:, 0] >= 0
+    start, end = (answers + passages.contexts.offsets[passages.owners, None]).T
+    edges = passages.contexts.edges(tokens)
+    own_first, own_last = edges[passages.owners], edges[passages.owners + 1] - 1
+    first = np.searchsorted(tokens[:, 1], start, "right").clip(own_first, own_last)
+    last = (np.searchsorted(tokens[:, 0], end) - 1).clip(first, own_last)
+    inside = located & ((tokens[first, 0] < start) | (tokens[last, 1] > end))
+    gold = np.stack([first, last], 1) - own_first[:, None] + spans.abstains
+    return torch.from_numpy(gold * located[:, None]), int(inside.sum())
 
 
-def _references(questions: Sequence[Question], words: defaultdict[str, int]) -> tuple[Axis, Tensor]:
+def _references(passages: Passages, numbers: defaultdict[str, int]) -> tuple[Axis, Tensor]:
     """One slot per word of each distinct reference, and the references' lengths [question, reference], -1 if absent."""
     slots, slot_counts, lengths = [], [], []
-    for question in questions:
-        distinct = dict.fromkeys(tuple(normalized_words(text)) for text in question.references)
+    for question, unspaced in zip(passages.questions, passages.queries.unspaced, strict=True):
+        split = scored_characters if unspaced else normalized_words
+        distinct = dict.fromkeys(tuple(split(text)) for text in question.references)
         for owner, reference in enumerate(distinct):
             seen: Counter[str] = Counter()
             for position, word in enumerate(reference):
-                slots.append((words[word], owner, position, seen[word]))
+                slots.append((numbers[word], owner, position, seen[word]))
                 seen[word] += 1
         lengths.append([len(reference) for reference in distinct])
         slot_counts.append(sum(lengths[-1]))
@@ -109,16 +97,3 @@ def _references(questions: Sequence[Question], words: defaultdict[str, int]) -> 
     most = max(1, *map(len, lengths))
     padded = torch.tensor([row + [-1] * (most - len(row)) for row in lengths])
     return Axis.of(slot_counts, _USUAL_REFERENCE_WORDS, **values), padded
-
-
-def _token_tables(tokens: list[str], vectors: WordVectors) -> dict[str, Tensor]:
-    """Per distinct token, after a row of zeros for padding: its vector, the forms that it matches by, its shape."""
-    forms = numbering()
-    matched = [(number, forms[t.lower()], forms[t.lower()[:_STEM_LETTERS]]) for number, t in enumerate(tokens, 1)]
-    shapes = [(t[0].isupper(), t.isupper(), t[0].isdigit()) for t in tokens]
-    tables = {
-        "vectors": vectors.lookup(tokens).half(),
-        "forms": torch.tensor(matched, dtype=torch.int32),
-        "shapes": torch.tensor(shapes),
-    }
-    return {name: torch.cat([torch.zeros_like(table[:1]), table]) for name, table in tables.items()}

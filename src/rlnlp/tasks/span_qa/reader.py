@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rlnlp.data.files import Reading, Record, as_record, describe, is_valid_unicode, read_records
+from rlnlp.data.streams import Identifiers, Input, Stream, gather, not_empty
 from rlnlp.errors import UserError
 from rlnlp.metrics.squad import normalized_words
 
-MAX_CONTEXT_WORDS = 20_000
-MAX_CONTEXT_CHARACTERS = 200_000
 MAX_QUESTION_WORDS = 1_000
 MAX_QUESTION_CHARACTERS = 100_000  # one SQuAD training question is padded to 25,651
+_REMEMBERED_CONTEXTS = 1_000
 
-# What can happen to a training answer, worded for one question and for several.
+# What can happen to a question or its answer, worded for one question and for several.
 _REPAIRED = (
     "answer offset was wrong and was repaired from the answer text",
     "answer offsets were wrong and were repaired from the answer text",
@@ -31,13 +31,19 @@ _ABSENT = (
     "question has an answer that is not in its context: it is scored, but not trained on",
     "questions have an answer that is not in their context: they are scored, but not trained on",
 )
+_BLANK = ("question is empty, and is read as '?'", "questions are empty, and are read as '?'")
+_UNANSWERABLE = ("question is unanswerable", "questions are unanswerable")
+
+_NO_ANSWER = ("",)
+_FLAGS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False, "": None, "none": None}
 
 
 @dataclass(frozen=True, slots=True)
 class Question:
     """`context[start:end]` is the training answer; both offsets are -1 when there is none.
 
-    `references` holds every accepted answer text, and is empty when the question is unlabelled.
+    `references` holds every accepted answer text, and is empty when the question is unlabelled. As in SQuAD 2.0's
+    scorer, an unanswerable question's one reference is the empty text.
     """
 
     id: str
@@ -47,37 +53,40 @@ class Question:
     start: int
     end: int
 
+    @property
+    def unanswerable(self) -> bool:
+        return self.references == _NO_ANSWER
+
 
 class _Answer(NamedTuple):
     text: str
     claimed_start: int | None
 
 
-def read_questions(path: Path, labelled: bool) -> Reading[Question]:
-    """Read a file's questions in order. Answers are required if `labelled`, and otherwise ignored."""
-    reading = parse_questions(read_records(path), labelled)
-    if not reading.examples:
-        raise UserError(f"{path} holds no questions.")
-    return reading
+def read_questions(rows: Input, labelled: bool) -> Reading[Question]:
+    return gather(stream_questions(rows, labelled))
 
 
-def parse_questions(records: Iterable[Record], labelled: bool) -> Reading[Question]:
-    """`read_questions` for records that are already in memory."""
-    questions: list[Question] = []
-    places: dict[str, str] = {}
+def stream_questions(rows: Input, labelled: bool) -> Stream[Question]:
+    """The questions in order. Answers are required if `labelled`, and otherwise ignored."""
+    if isinstance(rows, Path):
+        return not_empty(_in_records(read_records(rows), labelled), f"{rows} holds no questions.")
+    return _in_records(rows, labelled)
+
+
+def _in_records(records: Iterable[Record], labelled: bool) -> Stream[Question]:
+    used = Identifiers()
     contexts: dict[str, str] = {}
     events: Counter[tuple[str, str]] = Counter()
     for paragraph, row in (pair for record in records for pair in _rows(record)):
-        identifier = _identifier(row, position=len(questions) + 1)
-        if identifier in places:
-            raise UserError(f"{row.place}: the id {identifier!r} was already used at {places[identifier]}.")
-        places[identifier] = row.place
+        identifier = _identifier(row, position=used.count + 1)
+        used.add(identifier, row.place)
         context = _shared_context(paragraph, contexts)
-        question = _text(row, "question", MAX_QUESTION_WORDS, MAX_QUESTION_CHARACTERS)
+        question = _question(row, paragraph is not row, events)
         references, candidates = _labels(row, identifier, context) if labelled else ((), [])
         start, end = _training_span(context, candidates, events) if labelled else (-1, -1)
-        questions.append(Question(identifier, context, question, references, start, end))
-    return Reading(questions, [f"{count:,} {wording[count > 1]}" for wording, count in events.items()])
+        yield Question(identifier, context, question, references, start, end)
+    return [f"{count:,} {wording[count > 1]}" for wording, count in events.items()]
 
 
 def _rows(record: Record) -> Iterator[tuple[Record, Record]]:
@@ -117,14 +126,30 @@ def _missing(record: Record, key: str) -> UserError:
 
 
 def _shared_context(paragraph: Record, seen: dict[str, str]) -> str:
-    """Check each distinct context once, and keep one copy however many rows repeat it."""
+    """Check a context once, and keep one copy however many nearby rows repeat it."""
+    if len(seen) > _REMEMBERED_CONTEXTS:
+        seen.clear()
     context = paragraph.fields.get("context")
     if not isinstance(context, str) or context not in seen:
-        context = _text(paragraph, "context", MAX_CONTEXT_WORDS, MAX_CONTEXT_CHARACTERS)
+        context = _text(paragraph, "context")
     return seen.setdefault(context, context)
 
 
-def _text(record: Record, key: str, max_words: int, max_characters: int) -> str:
+def _question(row: Record, is_nested: bool, events: Counter[tuple[str, str]]) -> str:
+    # A published set must be scored whole, and CMRC 2018's trial set has such a question.
+    if is_nested and row.fields.get("question") == "":
+        events[_BLANK] += 1
+        return "?"
+    text = _text(row, "question")
+    if len(text) > MAX_QUESTION_CHARACTERS or len(text.split()) > MAX_QUESTION_WORDS:
+        raise UserError(
+            f"{row.place}: the question has {len(text):,} characters, and is over the limit of "
+            f"{MAX_QUESTION_WORDS:,} words or {MAX_QUESTION_CHARACTERS:,} characters. Shorten it."
+        )
+    return text
+
+
+def _text(record: Record, key: str) -> str:
     if key not in record.fields:
         raise _missing(record, key)
     text = record.fields[key]
@@ -132,11 +157,6 @@ def _text(record: Record, key: str, max_words: int, max_characters: int) -> str:
         raise UserError(f"{record.place}: '{key}' must be text, but is {describe(text)}.")
     if not text.strip():
         raise UserError(f"{record.place}: the {key} is empty.")
-    if len(text) > max_characters or (len(text) > max_words and len(text.split()) > max_words):
-        raise UserError(
-            f"{record.place}: the {key} has {len(text):,} characters, and is over the limit of "
-            f"{max_words:,} words or {max_characters:,} characters. Split or shorten it."
-        )
     return _whole_characters(text, record.place, key)
 
 
@@ -168,12 +188,31 @@ def _labels(row: Record, identifier: str, context: str) -> tuple[tuple[str, ...]
     """The accepted texts, and the answers to try for a training span, best first."""
     answers = [answer for answer in _answers(row, context) if answer.text.strip()]
     detected = [answer for answer in _detected_answers(row, context) if answer.text.strip()]
-    if not (answers or detected) or row.fields.get("is_impossible") is True:
-        raise UserError(
-            f"{row.place}: question {identifier!r} has no answer, and training and scoring need 'answers'. "
-            "Unanswerable questions, as in SQuAD 2.0, are not supported yet. For unlabelled questions, use predict."
-        )
-    return tuple(answer.text for answer in answers or detected), detected + answers
+    impossible = _is_impossible(row)
+    if answers or detected:
+        if impossible:
+            raise UserError(f"{row.place}: question {identifier!r} has an answer, but 'is_impossible' is true.")
+        return tuple(answer.text for answer in answers or detected), detected + answers
+    if impossible or (impossible is None and _lists_no_answers(row)):
+        return _NO_ANSWER, []
+    raise UserError(
+        f"{row.place}: question {identifier!r} has no answer, and training and scoring need 'answers'. If it is "
+        "unanswerable, as in SQuAD 2.0, set 'is_impossible' to true. For unlabelled questions, use predict."
+    )
+
+
+def _is_impossible(row: Record) -> bool | None:
+    value = row.fields.get("is_impossible")
+    if (spelt := str(value).strip().lower()) not in _FLAGS:
+        raise UserError(f"{row.place}: 'is_impossible' must be true or false, but is {describe(value)}.")
+    return _FLAGS[spelt]
+
+
+def _lists_no_answers(row: Record) -> bool:
+    """An empty list says that there is no answer. A blank or a null may only mean that nobody has looked."""
+    answers = row.fields.get("answers")
+    texts = answers.get("text") if isinstance(answers, Mapping) else answers
+    return isinstance(texts, list | tuple) and not texts
 
 
 def _answers(row: Record, context: str) -> Iterator[_Answer]:
@@ -237,7 +276,7 @@ def _training_span(context: str, answers: list[_Answer], events: Counter[tuple[s
         if span := _find(context, text, claimed):
             events[_SEARCHED if claimed is None else _REPAIRED] += 1
             return span
-    events[_ABSENT] += 1
+    events[_ABSENT if answers else _UNANSWERABLE] += 1
     return -1, -1
 
 

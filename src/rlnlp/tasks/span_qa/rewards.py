@@ -1,4 +1,4 @@
-"""The official SQuAD scores of many spans at once, on the device. See tokens.py for chunks and fragments.
+"""The official SQuAD scores of many spans at once, on the device. See scored_words.py for chunks and fragments.
 
 A span's scored words are a head (the fragment from its first token to the end of that chunk), the words of the
 whole chunks in between, and a tail. S counts the slots: the words of all of a question's references.
@@ -30,14 +30,14 @@ def f1(batch: Batch, spans: Tensor) -> Tensor:
     """Spans [B, A, 2], inclusive; (0, -1) is no answer -> [B, A]"""
     words, wanted = _words(batch, spans), batch["reference_word"][:, None].int()
     # Running counts wrap around in a byte, but their differences over a span do not.
-    running = F.pad((batch["context_scored"][..., None] == wanted).cumsum(1, dtype=torch.uint8), (0, 0, 1, 0))
+    running = F.pad((batch["scored_word"][..., None] == wanted).cumsum(1, dtype=torch.uint8), (0, 0, 1, 0))
     counts = _rows(running, words.beyond) - _rows(running, words.first)
     for edge_word in torch.cat([words.head, words.tail], -1).unbind(-1):
         counts += edge_word[..., None] == wanted
     # A reference's second "very" is matched only by a span that has two.
     shared = _per_reference(batch, counts > batch["reference_repeats"][:, None].clamp_max(255).byte())
     total = words.length()[..., None] + batch["reference_lengths"][:, None]
-    return (2 * shared / total.clamp_min(1)).amax(-1)
+    return _or_abstaining(batch, spans, (2 * shared / total.clamp_min(1)).amax(-1))
 
 
 def exact_match(batch: Batch, spans: Tensor) -> Tensor:
@@ -45,11 +45,18 @@ def exact_match(batch: Batch, spans: Tensor) -> Tensor:
     position = batch["reference_position"][:, None].expand(-1, spans.shape[1], -1)
     in_middle = position - words.head_length()[..., None]
     in_tail = in_middle - (words.beyond - words.first)[..., None]
-    middle = _at(batch["context_scored"], (words.first[..., None] + in_middle).flatten(1)).view_as(position)
+    middle = _at(batch["scored_word"], (words.first[..., None] + in_middle).flatten(1)).view_as(position)
     found = _at(words.head, position).where(in_middle < 0, middle.where(in_tail < 0, _at(words.tail, in_tail)))
     matched = _per_reference(batch, found == batch["reference_word"][:, None])
     wanted = batch["reference_lengths"][:, None]
-    return ((matched == wanted) & (words.length()[..., None] == wanted)).any(-1).float()
+    return _or_abstaining(batch, spans, ((matched == wanted) & (words.length()[..., None] == wanted)).any(-1).float())
+
+
+def _or_abstaining(batch: Batch, spans: Tensor, scores: Tensor) -> Tensor:
+    """Only abstaining answers an unanswerable question. The scorer would also take a backward pair, or "the"."""
+    abstained = (spans == 0).all(-1) & (batch["context_to"][:, :1] == 0)
+    unanswerable = batch["unanswerable"][:, None]
+    return (abstained & unanswerable).to(scores.dtype).where(abstained | unanswerable, scores)
 
 
 def _words(batch: Batch, spans: Tensor) -> _Words:
@@ -59,12 +66,9 @@ def _words(batch: Batch, spans: Tensor) -> _Words:
     crosses = answered & (end - start > to_chunk_end)
     head = _at(batch["context_fragment"], start) + to_chunk_end.minimum(end - start)
     tail = _at(batch["context_fragment"], end - into_chunk) + into_chunk
-    return _Words(
-        batch["fragments"][head * answered],
-        batch["fragments"][tail * crosses],
-        _at(batch["context_words_through"], start) * crosses,
-        _at(batch["context_words_before"], end) * crosses,
-    )
+    beyond = _at(batch["context_middle_to"], end) * answered
+    first = _at(batch["context_middle_from"], start).minimum(beyond)
+    return _Words(batch["fragments"][head * answered], batch["fragments"][tail * crosses], first, beyond)
 
 
 def _per_reference(batch: Batch, hits: Tensor) -> Tensor:

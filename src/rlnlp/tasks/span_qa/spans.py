@@ -1,5 +1,7 @@
 """Which pairs of positions are answers."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -7,32 +9,43 @@ from torch.nn import functional as F
 from rlnlp.core import TablePolicy
 
 
-def as_spans(start: Tensor, end: Tensor, longest: int) -> Tensor:
-    """[..., 2]. A pair that runs backwards or is too long becomes (0, -1), the empty answer."""
-    valid = (start <= end) & (end - start < longest)
-    return torch.stack([start.where(valid, 0), end.where(valid, -1)], -1)
+@dataclass(frozen=True)
+class Spans:
+    """A span is its first and last token. (0, -1) stands for every pair that is no answer, and earns nothing.
+
+    A reader that abstains finds a null token before each context. The span of that token alone is abstaining.
+    """
+
+    longest: int
+    abstains: bool = False
+
+    def of(self, start: Tensor, end: Tensor) -> Tensor:
+        """[..., 2]"""
+        valid = self._is_valid(start, end)
+        return torch.stack([start.where(valid, 0), end.where(valid, -1)], -1)
+
+    def table(self, start: Tensor, end: Tensor) -> TablePolicy:
+        """One choice among the valid spans, in N x longest rows, from each position's log-probability [B, N]."""
+        scores = start[..., None] + F.pad(end, (0, self.longest - 1), value=-torch.inf).unfold(1, self.longest, 1)
+        first = torch.arange(start.shape[1], device=start.device)[:, None].expand(-1, self.longest)
+        last = first + torch.arange(self.longest, device=start.device)
+        scores = scores.where(self._is_valid(first, last), -torch.inf).flatten(1)
+        # Spans that run into the padding are never drawn. As no answer they are safe to score and to read.
+        spans = torch.stack([first, last], -1).view(1, -1, 2).where(~scores.isneginf()[..., None], _no_answer(start))
+        return TablePolicy(scores, outcomes=spans)
+
+    def independent_table(self, start: Tensor, end: Tensor) -> TablePolicy:
+        """Independent draws of a start and an end: a row per valid span, and one for all the other pairs together."""
+        valid = self.table(start, end)
+        assert valid.outcomes is not None
+        rest = (1 - valid.logits.exp().sum(1, keepdim=True)).clamp_min(1e-30).log()
+        spans = torch.cat([valid.outcomes, _no_answer(start).expand(len(start), 1, 2)], 1)
+        return TablePolicy(torch.cat([valid.logits, rest], 1), outcomes=spans)
+
+    def _is_valid(self, start: Tensor, end: Tensor) -> Tensor:
+        valid = (start <= end) & (end - start < self.longest)
+        return valid & ((start > 0) | (end == 0)) if self.abstains else valid
 
 
-def _valid_spans(start: Tensor, end: Tensor, longest: int) -> tuple[Tensor, Tensor]:
-    """Log-probabilities [B, N] of each position -> those of each valid span [B, N x longest], and the spans."""
-    scores = start[..., None] + F.pad(end, (0, longest - 1), value=-torch.inf).unfold(1, longest, 1)
-    first = torch.arange(start.shape[1], device=start.device)[:, None].expand(-1, longest)
-    spans = torch.stack([first, first + torch.arange(longest, device=start.device)], -1).view(1, -1, 2)
-    scores = scores.flatten(1)
-    # Spans that run into the padding are never drawn. As empty answers they are safe to score and to read.
-    empty = torch.arange(0, -2, -1, device=start.device)
-    return scores, spans.where(~scores.isneginf()[..., None], empty)
-
-
-def best_span(start: Tensor, end: Tensor, longest: int) -> Tensor:
-    """[B, 1, 2]: the likeliest valid span."""
-    scores, spans = _valid_spans(start, end, longest)
-    return TablePolicy(scores, outcomes=spans).greedy().outcomes
-
-
-def span_table(start: Tensor, end: Tensor, longest: int) -> TablePolicy:
-    """Independent draws of a start and an end: one row per valid span, and one for all the other pairs together."""
-    scores, spans = _valid_spans(start, end, longest)
-    rest = (1 - scores.exp().sum(1, keepdim=True)).clamp_min(1e-30).log()
-    empty = torch.arange(0, -2, -1, device=start.device).expand(len(spans), 1, 2)
-    return TablePolicy(torch.cat([scores, rest], 1), outcomes=torch.cat([spans, empty], 1))
+def _no_answer(like: Tensor) -> Tensor:
+    return torch.arange(0, -2, -1, device=like.device)

@@ -2,19 +2,38 @@
 
 from typing import ClassVar, Literal
 
-from pydantic import Field, PositiveInt, ValidationInfo, field_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, ValidationInfo, field_validator
 
-from rlnlp.runs.plan import DemoData, FileData, ModelSettings, Share, Vectors
+from rlnlp.runs.plan import DataSettings, DemoData, FileData, ModelSettings, Share, Vectors
 from rlnlp.training.spec import TaskSpec
 
+_SHORTEST_WINDOW = 16
 
-class DCNSettings(ModelSettings):
+
+class ReaderSettings(ModelSettings):
+    decoding_keys: ClassVar[set[str]] = {"n_best", "abstain_threshold"}
+
+    max_answer_tokens: int = Field(ge=1, le=200)  # rewards count words in single bytes
+    max_training_words: int = Field(ge=10)
+    window_overlap: NonNegativeInt = 128
+    n_best: NonNegativeInt = 0
+    abstain_threshold: float = 0.0
+
+
+class WordReaderSettings(ReaderSettings):
     encoding_keys: ClassVar[set[str]] = {"vectors", "encoder", "max_answer_tokens", "max_training_words"}
+    decoding_keys: ClassVar[set[str]] = ReaderSettings.decoding_keys | {"window", "window_overlap"}
 
     vectors: Vectors
     encoder: str | None
     word_features: bool
     hidden: PositiveInt
+    dropout: Share
+    word_dropout: Share
+    window: int | None = Field(None, ge=_SHORTEST_WINDOW)
+
+
+class DCNSettings(WordReaderSettings):
     bidirectional: bool
     coattention_layers: Literal[1, 2]
     decoder_steps: PositiveInt
@@ -22,10 +41,6 @@ class DCNSettings(ModelSettings):
     pool: PositiveInt
     experts: bool
     end_sees_start: bool
-    dropout: Share
-    word_dropout: Share
-    max_answer_tokens: int = Field(ge=1, le=200)  # rewards count words in single bytes
-    max_training_words: int = Field(ge=10)
 
     @field_validator("experts")
     @classmethod
@@ -35,14 +50,64 @@ class DCNSettings(ModelSettings):
         return experts
 
 
+class MnemonicSettings(WordReaderSettings):
+    estimators: ClassVar[tuple[str, ...]] = ("top_k", "sampled", "exact")
+
+    character_hidden: NonNegativeInt
+    blocks: PositiveInt
+    reattention: bool
+    mask_diagonal: bool
+
+
+class TransformerSettings(ReaderSettings):
+    encoding_keys: ClassVar[set[str]] = {
+        "encoder",
+        "window",
+        "window_overlap",
+        "max_answer_tokens",
+        "max_training_words",
+    }
+    estimators: ClassVar[tuple[str, ...]] = ("exact", "sampled", "top_k")
+    starts_pretrained: ClassVar[bool] = True
+
+    encoder: str
+    dropout: Share | None
+    window: int = Field(ge=_SHORTEST_WINDOW)
+
+
+_DATA: dict[str, type[DataSettings]] = {"demo": DemoData, "squad": FileData, "squad_v2": FileData, "files": FileData}
+_REWARDS = ("f1", "exact_match")
+
 DCNPLUS = TaskSpec(
     name="dcnplus",
-    task_class="rlnlp.tasks.span_qa.task:SpanQA",
+    task_class="rlnlp.tasks.span_qa.task:DCNTask",
     module_class="rlnlp.tasks.span_qa.module:SpanQAModule",
     models={"dcnplus": DCNSettings, "dcn": DCNSettings},
-    data={"demo": DemoData, "squad": FileData, "files": FileData},
-    rewards=("f1", "exact_match"),
+    data=_DATA,
+    rewards=_REWARDS,
     objective="uncertainty",
     baseline="self_critical",
     exact_label="exact for the last decoder step, given the greedy steps before it",
+)
+
+MNEMONIC_READER = TaskSpec(
+    name="mnemonic_reader",
+    task_class="rlnlp.tasks.span_qa.task:MnemonicTask",
+    module_class="rlnlp.tasks.span_qa.module:OnePassModule",
+    models={"mnemonic_reader": MnemonicSettings},
+    data=_DATA,
+    rewards=_REWARDS,
+    objective="uncertainty",
+    baseline="dynamic_critical",
+)
+
+TRANSFORMER_QA = TaskSpec(
+    name="transformer_qa",
+    task_class="rlnlp.tasks.span_qa.task:TransformerTask",
+    module_class="rlnlp.tasks.span_qa.module:OnePassModule",
+    models={"transformer": TransformerSettings},
+    data=_DATA,
+    rewards=_REWARDS,
+    objective="mixed",
+    baseline="leave_one_out",
 )

@@ -1,40 +1,63 @@
-"""Span QA's data, network and scores."""
+"""Span QA's data, networks and scores. The readers differ only in their assets, their tokens and their network."""
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
-from statistics import fmean
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from torch import Tensor
 
+from rlnlp.core import TablePolicy
 from rlnlp.data.cache import Cache
 from rlnlp.data.corpus import Batch, Corpus
 from rlnlp.data.files import Reading, Record
+from rlnlp.data.streams import Input, Stream
 from rlnlp.data.vectors import WordVectors, identify_vectors, save_vectors
-from rlnlp.metrics import squad_exact_match, squad_f1
-from rlnlp.nn.pretrained import identify_encoder, save_encoder
-from rlnlp.tasks.span_qa import encoding, rewards
-from rlnlp.tasks.span_qa.contextual import PairEncoding
+from rlnlp.errors import UserError
+from rlnlp.nn import pretrained
+from rlnlp.tasks.span_qa import rewards
+from rlnlp.tasks.span_qa.answers import best_answers, reluctant, span_texts
+from rlnlp.tasks.span_qa.cropping import trainable
 from rlnlp.tasks.span_qa.dcn import DCN
 from rlnlp.tasks.span_qa.demo import demo_questions
-from rlnlp.tasks.span_qa.reader import Question, parse_questions, read_questions
-from rlnlp.tasks.span_qa.spec import DCNSettings
+from rlnlp.tasks.span_qa.mnemonic import MnemonicReader
+from rlnlp.tasks.span_qa.network import SpanNetwork
+from rlnlp.tasks.span_qa.official import describe_rules, official_scores
+from rlnlp.tasks.span_qa.pairs import PairEncoding
+from rlnlp.tasks.span_qa.reader import Question, read_questions, stream_questions
+from rlnlp.tasks.span_qa.spans import Spans
+from rlnlp.tasks.span_qa.spec import (
+    DCNSettings,
+    MnemonicSettings,
+    ReaderSettings,
+    TransformerSettings,
+    WordReaderSettings,
+)
+from rlnlp.tasks.span_qa.transformer import TransformerReader, encode_pieces
+from rlnlp.tasks.span_qa.word_encoding import encode_words
 from rlnlp.training.task import Prediction, Task
 
+Settings = TypeVar("Settings", bound=ReaderSettings)
+WordSettings = TypeVar("WordSettings", bound=WordReaderSettings)
 
-class SpanQA(Task[Question, DCNSettings]):
+_ABSTAINS = "abstains.txt"  # among the assets of a model that was trained on unanswerable questions
+
+
+class SpanQA(Task[Question, Settings]):
     example_class = Question
     output = "answer"
     headline = "f1"
-    scorer: ClassVar = {"name": "squad-1.1"}
+    scorer: ClassVar = describe_rules([])
     rewards: ClassVar = {"f1": rewards.f1, "exact_match": rewards.exact_match}
 
     def read(self, path: Path, labelled: bool) -> Reading[Question]:
         return read_questions(path, labelled)
 
     def parse(self, records: Iterable[Record], labelled: bool) -> Reading[Question]:
-        return parse_questions(records, labelled)
+        return read_questions(records, labelled)
+
+    def stream(self, rows: Input) -> Stream[Question]:
+        return stream_questions(rows, labelled=False)
 
     def demo(self, count: int, seed: int) -> list[Question]:
         return demo_questions(count, seed)
@@ -43,39 +66,28 @@ class SpanQA(Task[Question, DCNSettings]):
         return example.context
 
     def trainable(self, examples: list[Question]) -> Reading[Question]:
-        return encoding.trainable(examples, self.settings.max_training_words)
+        return trainable(examples, self.settings.max_training_words)
 
-    def identify_assets(self) -> Any:
-        return [
-            identify_vectors(self.settings.vectors),
-            self.settings.encoder and identify_encoder(self.settings.encoder),
-        ]
+    def inherit_assets(self, source: Path, train: Sequence[Question]) -> None:
+        super().inherit_assets(source, train)
+        self._allow_abstaining(train)
 
-    def save_assets(self, train: Sequence[Question], cache: Cache) -> None:
-        save_vectors(self.settings.vectors, self.folder / "vectors", cache)
-        if self.settings.encoder:
-            save_encoder(self.settings.encoder, self.folder / "encoder")
+    def decode(self, network: SpanNetwork, batch: Batch, examples: Sequence[Question]) -> Tensor:
+        return self._best_span(network.table(network.point(batch)[0]))
 
-    def encode(self, examples: Sequence[Question]) -> Corpus:
-        return encoding.encode(examples, self._vectors, self._pairs, self.settings.max_answer_tokens)
-
-    def network(self) -> DCN:
-        return DCN(self.settings, self._vectors.size, self.folder / "encoder" if self.settings.encoder else None)
-
-    def decode(self, network: DCN, batch: Batch, examples: Sequence[Question]) -> Tensor:
-        return network(batch).best_span()
+    def answer(self, network: SpanNetwork, batch: Batch, examples: Sequence[Question]) -> list[Prediction]:
+        table = network.table(network.point(batch)[0])
+        rows = [row for (row,) in span_texts(examples, batch, self._best_span(table))]
+        if self.spans.abstains:
+            for row, probability in zip(rows, table.logits.softmax(1)[:, 0].tolist(), strict=True):
+                row["no_answer_probability"] = probability
+        if self.settings.n_best:
+            for row, best in zip(rows, best_answers(examples, batch, table, self.settings.n_best), strict=True):
+                row["n_best"] = best
+        return rows
 
     def predictions(self, examples: Sequence[Question], batch: Batch, outcomes: Tensor) -> list[list[Prediction]]:
-        first, last = outcomes.unbind(-1)
-        starts = (batch["context_from"].gather(1, first) * (last >= 0)).tolist()
-        ends = (batch["context_to"].gather(1, last.clamp_min(0)) * (last >= 0)).tolist()
-        return [
-            [
-                {"answer": example.context[start:end], "start": start, "end": end}
-                for start, end in zip(*row, strict=True)
-            ]
-            for example, *row in zip(examples, starts, ends, strict=True)
-        ]
+        return span_texts(examples, batch, outcomes)
 
     def references(self, example: Question) -> list[str]:
         return list(example.references)
@@ -84,9 +96,45 @@ class SpanQA(Task[Question, DCNSettings]):
         return example.question
 
     def score(self, predictions: Sequence[Prediction], examples: Sequence[Question]) -> dict[str, float]:
-        pairs = [(row["answer"], example.references) for row, example in zip(predictions, examples, strict=True)]
-        metrics = {"f1": squad_f1, "exact_match": squad_exact_match}
-        return {name: 100 * fmean(metric(*pair) for pair in pairs) for name, metric in metrics.items()}
+        return official_scores([row["answer"] for row in predictions], examples)
+
+    def describe_scorer(self, examples: Sequence[Question]) -> dict[str, Any]:
+        return describe_rules(examples)
+
+    @cached_property
+    def spans(self) -> Spans:
+        abstains = (self.folder / _ABSTAINS).exists()
+        if self.settings.abstain_threshold and not abstains:
+            raise UserError(
+                "model.abstain_threshold does not apply: a model abstains only if it was trained on "
+                "unanswerable questions."
+            )
+        return Spans(self.settings.max_answer_tokens, abstains)
+
+    def _allow_abstaining(self, train: Sequence[Question]) -> None:
+        marker = self.folder / _ABSTAINS
+        if not marker.exists() and any(question.unanswerable for question in train):
+            marker.write_text("This model was trained on unanswerable questions, and may give no answer.\n")
+
+    def _best_span(self, table: TablePolicy) -> Tensor:
+        return reluctant(table, self.settings.abstain_threshold).greedy().outcomes
+
+
+class WordTask(SpanQA[WordSettings]):
+    def identify_assets(self) -> Any:
+        return [
+            identify_vectors(self.settings.vectors),
+            self.settings.encoder and pretrained.identify_encoder(self.settings.encoder),
+        ]
+
+    def save_assets(self, train: Sequence[Question], cache: Cache) -> None:
+        save_vectors(self.settings.vectors, self.folder / "vectors", cache)
+        if self.settings.encoder:
+            pretrained.save_encoder(self.settings.encoder, self.folder / "encoder")
+        self._allow_abstaining(train)
+
+    def encode(self, examples: Sequence[Question]) -> Corpus:
+        return encode_words(examples, self._vectors, self._pairs, self.spans)
 
     @cached_property
     def _vectors(self) -> WordVectors:
@@ -94,4 +142,40 @@ class SpanQA(Task[Question, DCNSettings]):
 
     @cached_property
     def _pairs(self) -> PairEncoding | None:
-        return PairEncoding(self.folder / "encoder") if self.settings.encoder else None
+        return PairEncoding(self._encoder) if self._encoder else None
+
+    @property
+    def _encoder(self) -> Path | None:
+        return self.folder / "encoder" if self.settings.encoder else None
+
+
+class DCNTask(WordTask[DCNSettings]):
+    def network(self) -> DCN:
+        return DCN(self.settings, self.spans, self._vectors.size, self._encoder)
+
+
+class MnemonicTask(WordTask[MnemonicSettings]):
+    def network(self) -> MnemonicReader:
+        return MnemonicReader(self.settings, self.spans, self._vectors.size, self._encoder)
+
+
+class TransformerTask(SpanQA[TransformerSettings]):
+    def identify_assets(self) -> Any:
+        return pretrained.identify_encoder(self.settings.encoder)
+
+    def save_assets(self, train: Sequence[Question], cache: Cache) -> None:
+        pretrained.save_reader(self.settings.encoder, self.folder / "encoder")
+        self._allow_abstaining(train)
+
+    def encode(self, examples: Sequence[Question]) -> Corpus:
+        return encode_pieces(examples, self._pairs, self.spans)
+
+    def network(self) -> TransformerReader:
+        return TransformerReader(self.folder / "encoder", self.spans, self._pairs.window, self.settings.dropout)
+
+    def export(self, network: TransformerReader, folder: Path) -> None:
+        pretrained.export_reader(self.folder / "encoder", network.encoder, network.head, folder)
+
+    @cached_property
+    def _pairs(self) -> PairEncoding:
+        return PairEncoding(self.folder / "encoder", self.settings.window, self.settings.window_overlap)

@@ -1,94 +1,82 @@
-"""Splits texts into tokens, and works out what the official scorer would make of any run of them.
-
-The scorer splits only at spaces, so "U.S.-led" is one word to it and six tokens here. A span can start or end
-inside such a *chunk*. Each run of tokens within a chunk is a *fragment*, and its scored words are worked out once.
-"""
+"""Splits texts into the tokens at which an answer may start or end."""
 
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
-from rlnlp.data.corpus import numbering
-from rlnlp.metrics.squad import normalized_words
-
-CHUNK = re.compile(r"\S+")
+# Thai, Lao, Tibetan, Burmese, Khmer, kana and Chinese characters.
+_UNSPACED = (
+    "\u0e00-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u31f0-\u31ff"
+    "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U000323af"
+)
+_UNSPACED_CHARACTER = re.compile(f"[{_UNSPACED}]")
+_SPACED_WORD = re.compile(rf"[^\W_{_UNSPACED}]+")
 _TOKEN = re.compile(r"[^\W_]+|\S")
-_FIELDS = ("token", "from", "to", "fragment", "before", "after")
+UNSPACED_TOKEN = re.compile(rf"{_SPACED_WORD.pattern}|\S")
+CHUNK = re.compile(r"\S+")
 
 
-def _runs(firsts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """The ranges first, first + 1, ... of those lengths, end to end."""
-    return np.repeat(firsts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+def is_unspaced(text: str) -> bool:
+    """Whether characters of scripts written without spaces outnumber the other words. A quoted name does not."""
+    characters = 0 if text.isascii() else len(_UNSPACED_CHARACTER.findall(text))
+    return characters > 0 and characters > len(_SPACED_WORD.findall(text))
 
 
-def _lengths_by_text(lengths: np.ndarray, chunks_per_text: np.ndarray) -> np.ndarray:
-    return np.diff(np.append(0, np.cumsum(lengths))[np.append(0, np.cumsum(chunks_per_text))])
+def as_bounds(pairs: Iterable[tuple[int, int]]) -> np.ndarray:
+    return np.fromiter(chain.from_iterable(pairs), np.int64).reshape(-1, 2)
 
 
-class Tokenized:
-    """Texts end to end. Each array in `tokens` has one entry per token:
+class Texts:
+    """Texts joined into one, so that one sorted search serves them all.
 
-    - `token`: its number in `vocabulary`
-    - `from`, `to`: its character offsets in its text
-    - `before`, `after`: how many tokens of its chunk lie on each side of it
-    - `fragment`: the row of `fragments` for this token alone; the next rows add one following token each
-    - `words_before`, `words_through`: its text's scored words before its chunk, and up to the end of it
-    - `scored`: its text's scored words, packed to the left (there are never more words than tokens)
+    *Bounds* are [n, 2] offsets into `joined`, in order. A *chunk* is a run of characters between spaces.
     """
 
-    def __init__(
-        self, texts: Sequence[str], vocabulary: defaultdict[str, int], words: defaultdict[str, int], longest_span: int
-    ) -> None:
-        self._vocabulary, self._words, self._longest_span = vocabulary, words, longest_span
-        self._fragments: list[list[int]] = [[]]
-        kinds = numbering()
-        found = [[(kinds[match[0]] - 1, match.start()) for match in CHUNK.finditer(text)] for text in texts]
-        kind, offset = np.array([chunk for chunks in found for chunk in chunks], np.int64).reshape(-1, 2).T
-        chunks_per_text = np.array([len(chunks) for chunks in found])
+    def __init__(self, texts: Sequence[str], unspaced: Sequence[bool]) -> None:
+        self.texts = texts
+        self.unspaced = np.array(unspaced, bool)
+        self.joined = "\n".join(texts)
+        self.offsets = np.cumsum([0, *(len(text) + 1 for text in texts)])
 
-        # Each distinct chunk is analysed once, and the results are spread over its occurrences.
-        analysed = [self._analyse(chunk) for chunk in kinds]
-        rows, token_counts = self._spread([rows for rows, _ in analysed], kind)
-        scored, word_counts = self._spread([scored for _, scored in analysed], kind)
-        self.lengths = _lengths_by_text(token_counts, chunks_per_text)
-        tokens = dict(zip(_FIELDS, rows.reshape(-1, len(_FIELDS)).T, strict=True))
-        for key in ("from", "to"):
-            tokens[key] = tokens[key] + np.repeat(offset, token_counts)
+    @cached_property
+    def chunks(self) -> np.ndarray:
+        return as_bounds(match.span() for match in CHUNK.finditer(self.joined))
 
-        words_per_text = _lengths_by_text(word_counts, chunks_per_text)
-        through = np.cumsum(word_counts) - np.repeat(np.cumsum(words_per_text) - words_per_text, chunks_per_text)
-        tokens["words_through"] = np.repeat(through, token_counts)
-        tokens["words_before"] = np.repeat(through - word_counts, token_counts)
-        self.starts = np.cumsum(self.lengths) - self.lengths
-        tokens["scored"] = np.zeros(self.lengths.sum(), np.int64)
-        tokens["scored"][_runs(self.starts, words_per_text)] = scored
-        self.tokens = {key: values.astype(np.int32) for key, values in tokens.items()}
+    def words(self) -> np.ndarray:
+        """The bounds of each word and punctuation mark, and in an unspaced text of each such character."""
+        return as_bounds(
+            match.span()
+            for unspaced, start, end in zip(self.unspaced, self.offsets[:-1], self.offsets[1:], strict=True)
+            for match in (UNSPACED_TOKEN if unspaced else _TOKEN).finditer(self.joined, start, end)
+        )
 
-    def fragments(self) -> np.ndarray:
-        """[fragment, word]: each fragment's scored words, padded with 0. Row 0 is empty."""
-        width = max(1, *map(len, self._fragments))
-        return np.array([words + [0] * (width - len(words)) for words in self._fragments], np.int32)
+    def fitted(self, pieces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Tokens for the bounds of a tokenizer's pieces, and the piece that each is.
 
-    def of(self, key: str, text: int) -> np.ndarray:
-        return self.tokens[key][self.starts[text] : self.starts[text] + self.lengths[text]]
+        A piece of nothing but space is no token. The others lose their spaces, and gain any characters at their
+        chunk's edges that the tokenizer dropped.
+        """
+        chunk = np.searchsorted(self.chunks[:, 1], pieces[:, 0], "right").clip(max=len(self.chunks) - 1)
+        tokens = pieces.clip(self.chunks[chunk, :1], self.chunks[chunk, 1:])
+        (kept,) = np.nonzero(tokens[:, 0] < tokens[:, 1])
+        tokens, chunk = tokens[kept], chunk[kept]
+        first, last = np.diff(chunk, prepend=-1) > 0, np.diff(chunk, append=len(self.chunks)) > 0
+        tokens[first, 0], tokens[last, 1] = self.chunks[chunk[first], 0], self.chunks[chunk[last], 1]
+        # A text of which the tokenizer dropped everything still needs a token to answer with.
+        edges = self.edges(tokens)
+        (bare,) = np.nonzero(np.diff(edges) == 0)
+        return (
+            np.insert(tokens, edges[bare], self.chunks[self.edges(self.chunks)[bare]], 0),
+            np.insert(kept, edges[bare], 0),
+        )
 
-    def _analyse(self, chunk: str) -> tuple[list[tuple[int, ...]], list[int]]:
-        spans = [match.span() for match in _TOKEN.finditer(chunk)]
-        rows: list[tuple[int, ...]] = []
-        for index, (start, end) in enumerate(spans):
-            rows.append(
-                (self._vocabulary[chunk[start:end]], start, end, len(self._fragments), index, len(spans) - index - 1)
-            )
-            self._fragments += [self._scored(chunk[start:to]) for _, to in spans[index : index + self._longest_span]]
-        return rows, self._fragments[-1] if len(spans) == 1 and self._longest_span else self._scored(chunk)
+    def edges(self, bounds: np.ndarray) -> np.ndarray:
+        """[texts + 1]: text i has `bounds[edges[i] : edges[i + 1]]`."""
+        return np.searchsorted(bounds[:, 0], self.offsets)
 
-    def _scored(self, text: str) -> list[int]:
-        return [self._words[word] for word in normalized_words(text)] if self._longest_span else []
-
-    @staticmethod
-    def _spread(per_kind: list[list], kind: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        sizes = np.array([len(items) for items in per_kind], np.int64)
-        flat = np.array([item for items in per_kind for item in items], np.int64)
-        return flat[_runs((np.cumsum(sizes) - sizes)[kind], sizes[kind])], sizes[kind]
+    def owners(self, bounds: np.ndarray) -> np.ndarray:
+        """The text that each lies in."""
+        return np.repeat(np.arange(len(self.texts)), np.diff(self.edges(bounds)))

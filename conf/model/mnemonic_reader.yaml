@@ -1,0 +1,40 @@
+# Hu et al. 2018, arXiv v6. docs/span-qa.md explains each switch.
+name: mnemonic_reader
+vectors: ${.sizes.${size}.vectors}
+encoder: null
+word_features: true
+character_hidden: ${.sizes.${size}.character_hidden}
+hidden: ${.sizes.${size}.hidden}
+blocks: 3
+reattention: true
+mask_diagonal: false
+dropout: ${.sizes.${size}.dropout}
+word_dropout: 0.0
+max_answer_tokens: 30
+max_training_words: 400
+window: 384
+window_overlap: 128
+n_best: 0
+abstain_threshold: 0.0
+
+sizes:
+  small:
+    vectors: [random@32]
+    character_hidden: 4
+    hidden: 24
+    dropout: 0.0
+    batch_size: 32
+    warm_start_learning_rate: 0.006
+    warm_start_epochs: 4
+    learning_rate: 0.001
+    epochs: 1
+  paper:
+    vectors: ["hf:google-bert/bert-base-uncased@300"]
+    character_hidden: 50
+    hidden: 100
+    dropout: 0.3
+    batch_size: 48
+    warm_start_learning_rate: 0.0008
+    warm_start_epochs: 15
+    learning_rate: 0.0001
+    epochs: 2

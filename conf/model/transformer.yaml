@@ -1,0 +1,28 @@
+# A Hugging Face encoder, fine-tuned to point at spans. docs/span-qa.md explains each setting.
+name: transformer
+encoder: ${.sizes.${size}.encoder}
+dropout: ${.sizes.${size}.dropout}
+max_answer_tokens: 30
+max_training_words: 400
+window: 384
+window_overlap: 128
+n_best: 0
+abstain_threshold: 0.0
+
+sizes:
+  small:
+    encoder: google/bert_uncased_L-2_H-128_A-2
+    dropout: 0.0
+    batch_size: 32
+    warm_start_learning_rate: 0.001
+    warm_start_epochs: 3
+    learning_rate: 0.0002
+    epochs: 1
+  paper:
+    encoder: google-bert/bert-base-uncased
+    dropout: null  # the encoder's own
+    batch_size: 32
+    warm_start_learning_rate: 0.00005
+    warm_start_epochs: 2
+    learning_rate: 0.00001
+    epochs: 0.25

@@ -1,0 +1,44 @@
+"""What the task asks of a reader."""
+
+from abc import ABC, abstractmethod
+
+from torch import Tensor, nn
+
+from rlnlp.core import TablePolicy
+from rlnlp.core.policies import log_softmax
+from rlnlp.data.corpus import Batch
+from rlnlp.tasks.span_qa.embedding import TokenInputs
+from rlnlp.tasks.span_qa.spans import Spans
+from rlnlp.tasks.span_qa.spec import WordReaderSettings
+from rlnlp.tasks.span_qa.windows import Pointers, read_in_windows
+
+
+class SpanNetwork(nn.Module, ABC):
+    def __init__(self, spans: Spans, feature_size: int) -> None:
+        super().__init__()
+        self.spans = spans
+        self.feature_size = feature_size
+
+    @abstractmethod
+    def point(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The log-probabilities [B, context, 2] of each token as the start and the end, and a critic's features."""
+
+    def table(self, log_probs: Tensor) -> TablePolicy:
+        return self.spans.table(*log_probs.unbind(-1))
+
+
+class WordNetwork(SpanNetwork):
+    """A reader of words. A subclass reads one window."""
+
+    def __init__(self, settings: WordReaderSettings, spans: Spans, inputs: TokenInputs) -> None:
+        super().__init__(spans, 2 * settings.hidden)
+        self.inputs = inputs
+        self.window, self.overlap = settings.window, settings.window_overlap
+
+    @abstractmethod
+    def read(self, batch: Batch) -> Pointers: ...
+
+    def point(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        batch = self.inputs.contextualized(batch)
+        logits, features = read_in_windows(self.read, batch, self.window, self.overlap, self.spans.abstains)
+        return log_softmax(logits.mT).mT, features

@@ -1,0 +1,117 @@
+"""A question and its context as a Hugging Face encoder reads them: together, in as many windows as it takes."""
+
+from collections.abc import Callable
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from rlnlp.data.corpus import Axis, Batch, Corpus
+from rlnlp.errors import UserError
+from rlnlp.nn import pretrained
+from rlnlp.tasks.span_qa.encoding import Passages
+from rlnlp.tasks.span_qa.tokens import Texts, as_bounds
+from rlnlp.tasks.span_qa.windows import count_windows, locate, parts, window_step
+
+NULL_PIECE = -1  # the null token's `context_piece`
+
+
+class Pieces(NamedTuple):
+    texts: Texts
+    rows: list[np.ndarray]  # per text [pieces, 3]: the piece's id, its segment, and whether it is of the context
+    bounds: np.ndarray
+
+    def within_text(self, pieces: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+        """Each token's piece, counted from its own text's first piece and not from the very first."""
+        lengths, owners = np.array([len(rows) for rows in self.rows]), self.texts.owners(tokens)
+        return (pieces - (np.cumsum(lengths) - lengths)[owners]).clip(0, np.maximum(lengths - 1, 0)[owners])
+
+    def covering(self, tokens: np.ndarray) -> np.ndarray:
+        """For every token, the piece of its text that covers its first character."""
+        covering = np.searchsorted(self.bounds[:, 1], tokens[:, 0], "right")
+        # From the right, past any piece that is only the word-start mark.
+        latest = np.searchsorted(self.bounds[:, 0], tokens[:, 0], "right") - 1
+        return self.within_text(np.maximum(covering, latest), tokens)
+
+
+class PairEncoding:
+    """Every window holds the question, cut to a quarter of it. By default windows are as long as the encoder allows."""
+
+    def __init__(self, folder: Path, window: int | None = None, overlap: int = 0) -> None:
+        self.tokenizer = pretrained.load_tokenizer(folder)
+        self.window = min(filter(None, [window, pretrained.max_pieces(folder)]))
+        self.overlap = overlap
+        # The special tokens and segments of a pair differ between models, so they are read off an example.
+        probe = self.tokenizer.encode("a", "a")
+        pieces = zip(probe.sequence_ids, probe.ids, probe.type_ids, strict=True)
+        self._specials: list[np.ndarray] = [np.zeros((0, 3), np.int32)] * 3  # before, between, after
+        self._segments: list[int] = []
+        for sequence, run in groupby(pieces, key=lambda piece: piece[0]):
+            rows = np.array([(*piece[1:], False) for piece in run], np.int32)
+            if sequence is None:
+                self._specials[len(self._segments)] = rows
+            else:
+                self._segments.append(rows[0, 1])
+        if len(self._segments) != 2:
+            raise UserError(f"The tokenizer in {folder} cannot join a question and a context into one input.")
+        self.before_question = len(self._specials[0])
+
+    def encode(self, passages: Passages) -> tuple[Corpus, Pieces, Pieces]:
+        """The inputs, and the pieces of the contexts and of the questions.
+
+        The axis holds a question's windows end to end, all full but the last. In each, `window_lead` pieces come
+        before the context and `window_room` of it fit.
+        """
+        before, between, after = self._specials
+        contexts, _ = self._pieces(passages.contexts, is_context=True)
+        queries, cut = self._pieces(passages.queries, is_context=False)
+        inputs, layouts = [], []
+        for question, owner in zip(queries.rows, passages.owners, strict=True):
+            lead, context = np.concatenate([before, question, between]), contexts.rows[owner]
+            room = self.window - len(lead) - len(after)
+            step = window_step(room, self.overlap)
+            count = count_windows(len(context), room, step)
+            windows = [(lead, context[number * step : number * step + room], after) for number in range(count)]
+            inputs.append(np.concatenate([part for window in windows for part in window]))
+            layouts.append((len(lead), room, step, count))
+        piece, segment, in_context = np.concatenate(inputs).T
+        axis = Axis.of([len(rows) for rows in inputs], piece=piece, segment=segment, in_context=in_context > 0)
+        names = ("window_lead", "window_room", "window_step", "window_count")
+        columns = dict(zip(names, torch.tensor(layouts).T.contiguous(), strict=True))
+        notes = [f"{cut:,} questions are cut to their first {self.window // 4} pieces"] if cut else []
+        return Corpus({"pieces": axis}, columns, notes=notes), contexts, queries
+
+    def _pieces(self, texts: Texts, is_context: bool) -> tuple[Pieces, int]:
+        """Also gives how many of the texts were cut short."""
+        limit, segment = None if is_context else self.window // 4, self._segments[is_context]
+        encodings = self.tokenizer.encode_batch(list(texts.texts), add_special_tokens=False)
+        ids = [encoding.ids[:limit] for encoding in encodings]
+        lengths = [len(own) for own in ids]
+        rows = np.full((sum(lengths), 3), (0, segment, is_context), np.int32)
+        rows[:, 0] = [piece for own in ids for piece in own]
+        bounds = as_bounds(pair for encoding in encodings for pair in encoding.offsets[:limit])
+        bounds += np.repeat(texts.offsets[:-1], lengths)[:, None]
+        cut = sum(len(encoding) > length for encoding, length in zip(encodings, lengths, strict=True))
+        return Pieces(texts, np.split(rows, np.cumsum(lengths)[:-1]), bounds), cut
+
+
+def read_pairs(read: Callable[[Tensor, Tensor, Tensor], Tensor], batch: Batch, window: int) -> Tensor:
+    """`read` takes pieces, segments and a mask [n, L] to [n, L, D]. -> [B, windows, L, D]"""
+    inputs = [batch["piece"], batch["segment"], batch["pieces_mask"]]
+    rows, width = inputs[0].shape
+    if width > window:
+        inputs = [F.pad(values, (0, -width % window)).view(-1, window) for values in inputs]
+    outputs = [read(*(values[part] for values in inputs)) for part in parts(len(inputs[0]), rows)]
+    return torch.cat(outputs).unflatten(0, (rows, -1))
+
+
+def at_context(outputs: Tensor, batch: Batch) -> Tensor:
+    """[B, windows, L, D] -> [B, context, D]. The null token gets another's, for the caller to replace."""
+    layout = (batch[f"window_{key}"][:, None] for key in ("room", "step", "count"))
+    window, place = locate(batch["context_piece"].clamp_min(0), *layout)
+    positions = window * outputs.shape[2] + batch["window_lead"][:, None] + place
+    return outputs.flatten(1, 2).take_along_dim(positions[..., None], 1)

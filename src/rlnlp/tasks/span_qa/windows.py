@@ -1,0 +1,89 @@
+"""Reading a long context in overlapping windows, and making one set of scores of them.
+
+Every token takes its start and end logits from the window in which it lies furthest from an edge. One softmax then
+covers the whole context, so answers from different windows compete, and a span may cross from one into the next.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from rlnlp.data.corpus import Batch
+
+_WINDOWS_AT_ONCE = 8
+
+
+class Pointers(NamedTuple):
+    logits: Tensor  # [B, context, 2] of each token as the start and as the end; -inf at padding
+    features: Tensor  # [B, F] for a critic
+
+
+def window_step(room: int, overlap: int) -> int:
+    """How far apart windows begin, if each holds `room` tokens. They never overlap by more than half."""
+    return room - min(overlap, room // 2)
+
+
+def count_windows(length: int, room: int, step: int) -> int:
+    return 1 + max(0, -((room - length) // step))
+
+
+def locate(position: Tensor, room: Tensor | int, step: Tensor | int, count: Tensor) -> tuple[Tensor, Tensor]:
+    """The window that speaks for each position, and the position within it."""
+    window = ((position - (room - step) // 2) // step).clamp_min(0).minimum(count - 1)
+    return window, position - window * step
+
+
+def parts(windows: int, rows: int) -> list[slice]:
+    """A batch's windows, a few at a time, so that predicting takes little more memory for a longer context."""
+    size = max(rows, _WINDOWS_AT_ONCE)
+    return [slice(first, first + size) for first in range(0, windows, size)]
+
+
+def with_null(logits: Tensor, nulls: Tensor, count: Tensor) -> Tensor:
+    """Gives the null token the lowest of its windows' logits [B, windows, 2]: one window with an answer is enough."""
+    is_real = torch.arange(nulls.shape[1], device=nulls.device) < count
+    least = nulls.sum(-1).where(is_real, torch.inf).argmin(1)
+    return torch.cat([nulls.take_along_dim(least[:, None, None], 1), logits[:, 1:]], 1)
+
+
+def read_in_windows(
+    read: Callable[[Batch], Pointers], batch: Batch, size: int | None, overlap: int, abstains: bool
+) -> Pointers:
+    """Run a word reader on windows of `size` tokens. If it abstains, each window begins with the null token."""
+    mask = batch["context_mask"]
+    rows, width = mask.shape
+    if size is None or width <= size:
+        return read(batch)
+    lead = int(abstains)
+    room = size - lead
+    step = window_step(room, overlap)
+    most = count_windows(width - lead, room, step)
+    positions = torch.arange(width, device=mask.device)
+    firsts = lead + step * positions[:most, None]
+    windows = _fold(batch, F.pad(firsts + positions[:room], (lead, 0)).clamp_max(width))
+    shared = {key: values for key, values in batch.items() if key not in windows}
+    found = [read(shared | {key: values[part] for key, values in windows.items()}) for part in parts(rows * most, rows)]
+    logits, features = (torch.cat(column).unflatten(0, (rows, most)) for column in zip(*found, strict=True))
+
+    count = 1 + (firsts.T[:, :-1] + room < mask.sum(1, keepdim=True)).sum(1, keepdim=True)
+    window, place = locate((positions - lead).where(mask, 0), room, step, count)
+    joined = logits.flatten(1, 2).take_along_dim((window * size + lead + place)[..., None], 1)
+    if abstains:
+        joined = with_null(joined, logits[:, :, 0], count)
+    return Pointers(joined.where(mask[..., None], -torch.inf), features[:, 0])
+
+
+def _fold(batch: Batch, positions: Tensor) -> Batch:
+    """A row for each window [windows, size] of each row. The position just past the batch's width is padding."""
+    windows = {}
+    for key, values in batch.items():
+        if key.startswith("context_"):
+            windows[key] = torch.cat([values, torch.zeros_like(values[:, :1])], 1)[:, positions].flatten(0, 1)
+        elif key.startswith("question_"):
+            windows[key] = values[:, None].expand(-1, len(positions), *values.shape[1:]).flatten(0, 1)
+    # A short row's later windows go unused, but a softmax over nothing would make their gradient NaN.
+    windows["context_mask"] = F.pad(windows["context_mask"][:, 1:], (1, 0), value=True)
+    return windows

@@ -1,0 +1,129 @@
+"""The pretrained reader against Transformers' own question-answering models."""
+
+import json
+
+import pytest
+import torch
+import transformers
+from running import TINY, first_rows, open_session, train
+from tiny_encoder import FAMILIES, save_tiny_reader
+
+import rlnlp
+from rlnlp.cli import main
+from rlnlp.errors import UserError
+from rlnlp.tasks.span_qa.reader import Question
+
+ROWS = [
+    {"question": "who flew", "context": "the red kite flew by the mill"},
+    {"question": "where is it", "context": "at the end of a long dusty road"},
+    {"question": "why", "context": "for no reason at all"},
+]
+NO_TRAINING = ["stages.warm_start.epochs=0", "stages.main.epochs=0"]
+
+
+class Reference:
+    def __init__(self, folder, exported=False):
+        self.model = transformers.AutoModelForQuestionAnswering.from_pretrained(folder).eval()
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+        if self.model.config.model_type == "albert" and not exported:
+            self.tokenizer.model_input_names = [*self.tokenizer.model_input_names, "token_type_ids"]
+
+    def windows(self, question, context, **options):
+        """Per window, the logits [piece, 2] of the context's pieces by their offsets, and those of all its pieces."""
+        encoded = self.tokenizer(
+            question, context, return_offsets_mapping=True, return_overflowing_tokens=True, **options
+        )
+        for number, offsets in enumerate(encoded["offset_mapping"]):
+            inputs = {key: torch.tensor([encoded[key][number]]) for key in self.tokenizer.model_input_names}
+            logits = torch.stack(self.model(**inputs)[:2], -1)[0].detach()
+            own = [place for place, side in enumerate(encoded.sequence_ids(number)) if side == 1]
+            yield {offsets[place]: logits[place] for place in own}, logits
+
+    def answer(self, question, context):
+        ((pieces, _),) = self.windows(question, context)
+        spans = {
+            (start[0], end[1]): pieces[start][0] + pieces[end][1]
+            for number, start in enumerate(pieces)
+            for end in list(pieces)[number : number + 30]
+        }
+        start, end = max(spans, key=spans.get)
+        return context[start:end].strip()
+
+
+def answers(run):
+    return [row["answer"] for row in rlnlp.load(run.path, "cpu").predict(ROWS)]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_fine_tuned_reader_keeps_its_answers_until_trained_and_exports_its_new_ones(tmp_path, family):
+    source = save_tiny_reader(tmp_path / "source", family, fine_tuned=True)
+    common = ["task=transformer_qa", *TINY, f"model.encoder={source}"]
+    original = Reference(source)
+    before = [original.answer(**row) for row in ROWS]
+    assert answers(train(tmp_path / "scored", *common, *NO_TRAINING)) == before
+
+    only_rl = ["stages.warm_start.epochs=0", "stages.main.steps=3", "stages.main.learning_rate=0.05"]
+    run = train(tmp_path / "trained", *common, *only_rl)
+    assert main(["export", str(run.path), str(tmp_path / "exported")]) == 0
+    exported = Reference(tmp_path / "exported", exported=True)
+    assert answers(run) == [exported.answer(**row) for row in ROWS] != before
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_piece_is_scored_in_the_window_where_it_lies_deepest(tmp_path, family):
+    source = save_tiny_reader(tmp_path / "source", family, fine_tuned=True)
+    settings = [f"model.encoder={source}", "model.window=32", "model.window_overlap=8"]
+    session = open_session(tmp_path / "run", "task=transformer_qa", *TINY, *settings)
+    context = " ".join(["quick", "brown", "foxes", "jump", "over", "the", "lazy", "dog"] * 3)
+    questions = [Question(str(n), text, "who", (), -1, -1) for n, text in enumerate([context, "short"])]
+    found = session.network.eval().point(first_rows(session.task.encode(questions), 2))[0][0]
+
+    windows = list(Reference(source).windows("who", context, truncation="only_second", max_length=32, stride=8))
+    deepest = {}
+    for pieces, _ in windows:
+        for place, (offsets, logits) in enumerate(pieces.items()):
+            depth = min(place, len(pieces) - 1 - place)
+            deepest[offsets] = max(deepest.get(offsets, (-1,)), (depth, logits), key=lambda pair: pair[0])
+    wanted = torch.stack([logits for _, logits in deepest.values()])
+    assert len(windows) > 3
+    torch.testing.assert_close(found[: len(wanted)].log_softmax(0), wanted.log_softmax(0), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("abstains", [False, True])
+def test_the_supervised_loss_is_berts(tmp_path, abstains):
+    source = save_tiny_reader(tmp_path / "source", "bert", fine_tuned=True)
+    rows = [ROWS[0] | {"answers": ["red kite"]}, ROWS[1] | {"answers": [] if abstains else ["a long"]}]
+    (tmp_path / "train.json").write_text(json.dumps(rows))
+    (tmp_path / "dev.json").write_text(json.dumps(rows[:1]))
+    files = ["data=files", f"data.train={tmp_path}/train.json", f"data.validation={tmp_path}/dev.json"]
+    session = open_session(tmp_path / "run", "task=transformer_qa", f"model.encoder={source}", *files)
+    batch = first_rows(session.corpus("train"), 2)
+    found = -session.network.eval().point(batch)[0].gather(1, batch["gold"][:, None]).mean((1, 2))
+
+    reference = Reference(source)
+    for row, example, loss in zip(rows, session.examples("train"), found, strict=True):
+        inputs = reference.tokenizer(row["question"], row["context"], return_tensors="pt")
+        characters = (example.start, example.end - 1)
+        start, end = (torch.tensor([inputs.char_to_token(0, at, 1) if row["answers"] else 0]) for at in characters)
+        torch.testing.assert_close(loss, reference.model(**inputs, start_positions=start, end_positions=end).loss)
+
+
+def test_a_bare_encoders_head_follows_the_seed_and_dropout_can_be_switched_off(tmp_path):
+    common = ["task=transformer_qa", *TINY, f"model.encoder={save_tiny_reader(tmp_path / 'source', 'albert')}"]
+    one = open_session(tmp_path / "one", *common, "seed=1", "model.dropout=0.0")
+    two = open_session(tmp_path / "two", *common, "seed=2", "model.dropout=0.5")
+    assert not torch.equal(one.network.head.weight, two.network.head.weight)
+    batch = first_rows(one.corpus("train"), 2)
+    for session, repeats in [(one, True), (two, False)]:
+        network = session.network.train()
+        assert torch.equal(network.point(batch)[0], network.point(batch)[0]) == repeats
+
+
+def test_a_damaged_head_is_named(tmp_path):
+    source = save_tiny_reader(tmp_path / "source", "bert", fine_tuned=True)
+    run = train(tmp_path / "run", "task=transformer_qa", *TINY, f"model.encoder={source}", *NO_TRAINING)
+    head = run.model / "encoder" / "span_head.safetensors"
+    head.unlink()  # it may be a link into the cache
+    head.write_bytes(b"cut short")
+    with pytest.raises(UserError, match=r"Could not read .*span_head"):
+        rlnlp.load(run.path, "cpu")
