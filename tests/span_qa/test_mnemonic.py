@@ -60,7 +60,7 @@ def test_a_padded_batch_gives_what_the_equations_do(tmp_path, reattention, mask_
         parameter.data *= 4  # so that attention is far from uniform
     batch = first_rows(session.corpus("train"), 3, padding=5)
     found, _ = network.point(batch)
-    for row, (context, question) in enumerate(zip(*network.inputs(batch), strict=True)):
+    for row, (context, question) in enumerate(zip(*network.inputs(batch)[:2], strict=True)):
         real = batch["context_mask"][row]
         wanted = by_the_paper(network, context[real], question[batch["question_mask"][row]], reattention, mask_diagonal)
         torch.testing.assert_close(found[row, real], wanted, atol=1e-3, rtol=1e-3)

@@ -4,7 +4,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rlnlp.tasks.span_qa.windows import Pointers, read_in_windows
+from rlnlp.tasks.span_qa.windows import Embedded, Pointers, read_in_windows
 
 NULL = 1000
 
@@ -14,7 +14,7 @@ def batch_of(lengths, abstains, padding=0):
     numbers = torch.arange(max(lengths) + abstains + padding) + (1 - abstains)
     mask = numbers <= torch.tensor(lengths)[:, None]
     tokens = numbers.where(numbers > 0, NULL) * mask
-    return {"context_token": tokens, "context_mask": mask, "question_token": torch.arange(len(lengths))[:, None]}
+    return Embedded(tokens, torch.arange(len(lengths))[:, None], mask, mask[:, :1])
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)
@@ -28,11 +28,11 @@ def batch_of(lengths, abstains, padding=0):
 def test_each_token_is_read_with_its_question_and_as_far_from_an_edge_as_any_window_allows(
     lengths, size, overlap, abstains, padding
 ):
-    def read(batch):
-        tokens = batch["context_token"]
+    def read(window):
+        tokens = window.context * window.context_mask
         assert tokens.shape[1] <= size
         first = tokens[:, abstains : abstains + 1].expand_as(tokens)
-        return Pointers(torch.stack([tokens + 100 * batch["question_token"], first], -1).float(), tokens)
+        return Pointers(torch.stack([tokens + 100 * window.question, first], -1).float(), tokens)
 
     logits = read_in_windows(read, batch_of(lengths, abstains, padding), size, overlap, abstains).logits
     room = size - abstains
@@ -47,8 +47,8 @@ def test_each_token_is_read_with_its_question_and_as_far_from_an_edge_as_any_win
 
 
 def test_the_window_least_willing_to_abstain_speaks_for_the_null_token():
-    def read(batch):
-        tokens = batch["context_token"]
+    def read(window):
+        tokens = window.context * window.context_mask
         assert (tokens[:, 0] == NULL).all()
         has_answer, is_padding = (tokens == 17).any(1), tokens[:, 1] == 0
         null = 5.0 - 8 * has_answer - 100 * is_padding

@@ -9,7 +9,7 @@ from rlnlp.tasks.span_qa.embedding import TokenInputs
 from rlnlp.tasks.span_qa.network import WordNetwork
 from rlnlp.tasks.span_qa.spans import Spans
 from rlnlp.tasks.span_qa.spec import DCNSettings
-from rlnlp.tasks.span_qa.windows import Pointers
+from rlnlp.tasks.span_qa.windows import Embedded, Pointers
 
 
 class DCN(WordNetwork):
@@ -22,12 +22,11 @@ class DCN(WordNetwork):
 
     def forward(self, batch: Batch) -> Trajectory:
         """The policy that is trained. Its steps depend on each other, so it reads its context whole."""
-        return self._decode(self.inputs.contextualized(batch))
+        return self._decode(self.inputs(batch))
 
-    def read(self, batch: Batch) -> Pointers:
-        trajectory = self._decode(batch)
+    def read(self, inputs: Embedded) -> Pointers:
+        trajectory = self._decode(inputs)
         return Pointers(trajectory.last_logits(), trajectory.features())
 
-    def _decode(self, batch: Batch) -> Trajectory:
-        encoded = self.encoder(*self.inputs(batch), batch["context_mask"], batch["question_mask"])
-        return self.decoder(encoded, batch["context_mask"])
+    def _decode(self, inputs: Embedded) -> Trajectory:
+        return self.decoder(self.encoder(*inputs), inputs.context_mask)

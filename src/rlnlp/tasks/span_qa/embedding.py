@@ -1,5 +1,6 @@
 """What a word reader is given for each token."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -10,11 +11,11 @@ from rlnlp.nn.dropout import SequenceDropout
 from rlnlp.nn.recurrent import MaskedLSTM
 from rlnlp.tasks.span_qa.contextual import ContextualVectors
 from rlnlp.tasks.span_qa.spec import WordReaderSettings
+from rlnlp.tasks.span_qa.windows import Embedded
 from rlnlp.tasks.span_qa.word_encoding import CHARACTER_IDS
 
 # Whether the token occurs in the other text as written, lower-cased and by its stem; capital, all capitals, digit.
 _WORD_FEATURES = 6
-_SIDES = ("context", "question")
 
 
 class Speller(nn.Module):
@@ -47,32 +48,24 @@ class TokenInputs(nn.Module):
         contextual_size = self.contextual.size if self.contextual else 0
         self.size = vector_size + contextual_size + 2 * character_hidden + _WORD_FEATURES * self.word_features
 
-    def contextualized(self, batch: Batch) -> Batch:
-        """The batch as `forward` needs it. The frozen encoder has windows of its own, so it sees whole contexts."""
-        if not self.contextual:
-            return batch
-        return batch | {f"{side}_state": state for side, state in zip(_SIDES, self.contextual(batch), strict=True)}
-
-    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """[B, context, size] and [B, question, size]"""
-        context, question = (self._embed(batch, side) for side in _SIDES)
-        if not self.word_features:
-            return context, question
+    def forward(self, batch: Batch) -> Embedded:
+        """Of whole contexts. A question word that a window lacks must not be flagged as if the context lacked it."""
         tokens = (batch["context_token"], batch["question_token"])
-        same = batch["forms"][tokens[0]][:, :, None] == batch["forms"][tokens[1]][:, None]
-        return (
-            torch.cat([context, same.any(2), batch["shapes"][tokens[0]]], -1),
-            torch.cat([question, same.any(1), batch["shapes"][tokens[1]]], -1),
-        )
-
-    def _embed(self, batch: Batch, side: str) -> Tensor:
-        tokens = batch[f"{side}_token"]
-        vectors = batch["vectors"][tokens].float()
-        if side == "context" and self.training and self.word_dropout:
+        sides = [batch["vectors"][side].float() for side in tokens]
+        if self.training and self.word_dropout:
             # Whole words go, and the rest are not rescaled: a dropped word looks just like an unknown one.
-            vectors = vectors * (torch.rand_like(vectors[..., :1]) >= self.word_dropout)
+            sides[0] = sides[0] * (torch.rand_like(sides[0][..., :1]) >= self.word_dropout)
         if self.contextual:
-            vectors = torch.cat([vectors, batch[f"{side}_state"]], -1)
+            sides = _joined(sides, self.contextual(batch))
         if self.speller:
-            vectors = torch.cat([vectors, self.speller(batch["spellings"][tokens])], -1)
-        return self.dropout(vectors)
+            sides = _joined(sides, [self.speller(batch["spellings"][side]) for side in tokens])
+        sides = [self.dropout(side) for side in sides]
+        if self.word_features:
+            same = batch["forms"][tokens[0]][:, :, None] == batch["forms"][tokens[1]][:, None]
+            sides = _joined(sides, [same.any(2), same.any(1)], [batch["shapes"][side] for side in tokens])
+        return Embedded(sides[0], sides[1], batch["context_mask"], batch["question_mask"])
+
+
+def _joined(*pairs: Sequence[Tensor]) -> list[Tensor]:
+    """Each pair holds features of the context and of the question."""
+    return [torch.cat(features, -1) for features in zip(*pairs, strict=True)]

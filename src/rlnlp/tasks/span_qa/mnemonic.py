@@ -5,7 +5,6 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from rlnlp.data.corpus import Batch
 from rlnlp.nn.dropout import SequenceDropout
 from rlnlp.nn.recurrent import MaskedLSTM
 from rlnlp.tasks.span_qa.alignment import AligningBlock, Comparison, Fusion, attention
@@ -13,7 +12,7 @@ from rlnlp.tasks.span_qa.embedding import TokenInputs
 from rlnlp.tasks.span_qa.network import WordNetwork
 from rlnlp.tasks.span_qa.spans import Spans
 from rlnlp.tasks.span_qa.spec import MnemonicSettings
-from rlnlp.tasks.span_qa.windows import Pointers
+from rlnlp.tasks.span_qa.windows import Embedded, Pointers
 
 
 class AnswerPointer(nn.Module):
@@ -52,9 +51,10 @@ class MnemonicReader(WordNetwork):
         self.pointer = AnswerPointer(size)
         self.dropout = SequenceDropout(settings.dropout)
 
-    def read(self, batch: Batch) -> Pointers:
-        masks = (batch["context_mask"], batch["question_mask"])
-        context, question = (self.dropout(self.encoder(*side)) for side in zip(self.inputs(batch), masks, strict=True))
+    def read(self, inputs: Embedded) -> Pointers:
+        masks = (inputs.context_mask, inputs.question_mask)
+        context = self.dropout(self.encoder(inputs.context, inputs.context_mask))
+        question = self.dropout(self.encoder(inputs.question, inputs.question_mask))
         aligned, memory = [], None
         for block, collector in zip(self.blocks, self.collectors, strict=True):
             output, memory = block(context, question, *masks, memory)

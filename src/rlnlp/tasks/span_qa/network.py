@@ -10,7 +10,7 @@ from rlnlp.data.corpus import Batch
 from rlnlp.tasks.span_qa.embedding import TokenInputs
 from rlnlp.tasks.span_qa.spans import Spans
 from rlnlp.tasks.span_qa.spec import WordReaderSettings
-from rlnlp.tasks.span_qa.windows import Pointers, read_in_windows
+from rlnlp.tasks.span_qa.windows import Embedded, Pointers, read_in_windows
 
 
 class SpanNetwork(nn.Module, ABC):
@@ -36,9 +36,9 @@ class WordNetwork(SpanNetwork):
         self.window, self.overlap = settings.window, settings.window_overlap
 
     @abstractmethod
-    def read(self, batch: Batch) -> Pointers: ...
+    def read(self, inputs: Embedded) -> Pointers: ...
 
     def point(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        batch = self.inputs.contextualized(batch)
-        logits, features = read_in_windows(self.read, batch, self.window, self.overlap, self.spans.abstains)
+        inputs = self.inputs(batch)
+        logits, features = read_in_windows(self.read, inputs, self.window, self.overlap, self.spans.abstains)
         return log_softmax(logits.mT).mT, features

@@ -15,7 +15,7 @@ from rlnlp.errors import UserError
 from rlnlp.nn import pretrained
 from rlnlp.tasks.span_qa.encoding import Passages
 from rlnlp.tasks.span_qa.tokens import Texts, as_bounds
-from rlnlp.tasks.span_qa.windows import count_windows, locate, parts, window_step
+from rlnlp.tasks.span_qa.windows import at_once, count_windows, locate, window_step
 
 NULL_PIECE = -1  # the null token's `context_piece`
 
@@ -105,7 +105,7 @@ def read_pairs(read: Callable[[Tensor, Tensor, Tensor], Tensor], batch: Batch, w
     rows, width = inputs[0].shape
     if width > window:
         inputs = [F.pad(values, (0, -width % window)).view(-1, window) for values in inputs]
-    outputs = [read(*(values[part] for values in inputs)) for part in parts(len(inputs[0]), rows)]
+    outputs = [read(*part) for part in zip(*(values.split(at_once(rows)) for values in inputs), strict=True)]
     return torch.cat(outputs).unflatten(0, (rows, -1))
 
 

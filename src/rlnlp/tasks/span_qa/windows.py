@@ -11,9 +11,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from rlnlp.data.corpus import Batch
-
 _WINDOWS_AT_ONCE = 8
+
+
+class Embedded(NamedTuple):
+    context: Tensor  # [B, context, D]
+    question: Tensor  # [B, question, D]
+    context_mask: Tensor
+    question_mask: Tensor
 
 
 class Pointers(NamedTuple):
@@ -36,10 +41,9 @@ def locate(position: Tensor, room: Tensor | int, step: Tensor | int, count: Tens
     return window, position - window * step
 
 
-def parts(windows: int, rows: int) -> list[slice]:
-    """A batch's windows, a few at a time, so that predicting takes little more memory for a longer context."""
-    size = max(rows, _WINDOWS_AT_ONCE)
-    return [slice(first, first + size) for first in range(0, windows, size)]
+def at_once(rows: int) -> int:
+    """How many of a batch's windows are read together, so that a longer context takes little more memory."""
+    return max(rows, _WINDOWS_AT_ONCE)
 
 
 def with_null(logits: Tensor, nulls: Tensor, count: Tensor) -> Tensor:
@@ -50,25 +54,25 @@ def with_null(logits: Tensor, nulls: Tensor, count: Tensor) -> Tensor:
 
 
 def read_in_windows(
-    read: Callable[[Batch], Pointers], batch: Batch, size: int | None, overlap: int, abstains: bool
+    read: Callable[[Embedded], Pointers], inputs: Embedded, size: int | None, overlap: int, abstains: bool
 ) -> Pointers:
     """Run a word reader on windows of `size` tokens. If it abstains, each window begins with the null token."""
-    mask = batch["context_mask"]
+    mask = inputs.context_mask
     rows, width = mask.shape
     if size is None or width <= size:
-        return read(batch)
+        return read(inputs)
     lead = int(abstains)
     room = size - lead
     step = window_step(room, overlap)
     most = count_windows(width - lead, room, step)
     positions = torch.arange(width, device=mask.device)
-    firsts = lead + step * positions[:most, None]
-    windows = _fold(batch, F.pad(firsts + positions[:room], (lead, 0)).clamp_max(width))
-    shared = {key: values for key, values in batch.items() if key not in windows}
-    found = [read(shared | {key: values[part] for key, values in windows.items()}) for part in parts(rows * most, rows)]
+    firsts = lead + step * positions[:most]
+    windows = F.pad(firsts[:, None] + positions[:room], (lead, 0))
+    numbers = torch.arange(rows * most, device=mask.device).split(at_once(rows))
+    found = [read(_windows_of(inputs, part // most, windows[part % most])) for part in numbers]
     logits, features = (torch.cat(column).unflatten(0, (rows, most)) for column in zip(*found, strict=True))
 
-    count = 1 + (firsts.T[:, :-1] + room < mask.sum(1, keepdim=True)).sum(1, keepdim=True)
+    count = 1 + (firsts[:-1] + room < mask.sum(1, keepdim=True)).sum(1, keepdim=True)
     window, place = locate((positions - lead).where(mask, 0), room, step, count)
     joined = logits.flatten(1, 2).take_along_dim((window * size + lead + place)[..., None], 1)
     if abstains:
@@ -76,14 +80,10 @@ def read_in_windows(
     return Pointers(joined.where(mask[..., None], -torch.inf), features[:, 0])
 
 
-def _fold(batch: Batch, positions: Tensor) -> Batch:
-    """A row for each window [windows, size] of each row. The position just past the batch's width is padding."""
-    windows = {}
-    for key, values in batch.items():
-        if key.startswith("context_"):
-            windows[key] = torch.cat([values, torch.zeros_like(values[:, :1])], 1)[:, positions].flatten(0, 1)
-        elif key.startswith("question_"):
-            windows[key] = values[:, None].expand(-1, len(positions), *values.shape[1:]).flatten(0, 1)
+def _windows_of(inputs: Embedded, rows: Tensor, positions: Tensor) -> Embedded:
+    """One window for each of those rows [n], at positions [n, size] that may run past the batch's width."""
+    width = inputs.context.shape[1]
+    at = (rows[:, None], positions.clamp_max(width - 1))
     # A short row's later windows go unused, but a softmax over nothing would make their gradient NaN.
-    windows["context_mask"] = F.pad(windows["context_mask"][:, 1:], (1, 0), value=True)
-    return windows
+    mask = F.pad((inputs.context_mask[at] & (positions < width))[:, 1:], (1, 0), value=True)
+    return Embedded(inputs.context[at], inputs.question[rows], mask, inputs.question_mask[rows])
