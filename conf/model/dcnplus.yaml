@@ -32,6 +32,7 @@ sizes:
     learning_rate: 0.004
     epochs: 6
   paper:
+    cpu_bfloat16: true
     vectors: ["hf:google-bert/bert-base-uncased@300"]
     word_features: false
     hidden: 200

@@ -29,6 +29,7 @@ sizes:
     learning_rate: 0.001
     epochs: 1
   paper:
+    cpu_bfloat16: true
     vectors: ["hf:google-bert/bert-base-uncased@300"]
     character_hidden: 50
     hidden: 100

@@ -24,6 +24,7 @@ sizes:
     rl_batch_size: 8
     rl_steps: 120
   paper:
+    cpu_bfloat16: true
     vocabulary: 25000
     hidden: 512
     layers: 2

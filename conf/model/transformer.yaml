@@ -19,6 +19,7 @@ sizes:
     learning_rate: 0.0002
     epochs: 1
   paper:
+    cpu_bfloat16: true
     encoder: google-bert/bert-base-uncased
     dropout: null  # the encoder's own
     batch_size: 32

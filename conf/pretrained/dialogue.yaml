@@ -16,6 +16,7 @@ sizes:
     rl_batch_size: 2
     rl_steps: 8
   paper:
+    cpu_bfloat16: true
     max_reply_tokens: 24
     mmi_beam: 50
     openings: 1000

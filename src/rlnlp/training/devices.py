@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 import torch
 
 from rlnlp.errors import UserError
+from rlnlp.runs.plan import TrainerSettings
 
 
 def choose_device(accelerator: str, count: int = 1) -> torch.device:
@@ -23,6 +24,12 @@ def autocast(device: torch.device, precision: str) -> AbstractContextManager:
     """`auto` is bfloat16 on a GPU that has it, and float32 elsewhere."""
     automatic = precision == "auto" and device.type == "cuda" and torch.cuda.is_bf16_supported(False)
     return torch.autocast(device.type, torch.bfloat16, enabled=automatic or precision == "bfloat16")
+
+
+def training_precision(device: torch.device, trainer: TrainerSettings) -> str:
+    """Only training steps take the CPU's bfloat16, so that a trained model predicts alike on every CPU."""
+    wanted = trainer.precision == "auto" and trainer.cpu_bfloat16 and device.type == "cpu"
+    return "bfloat16" if wanted and torch.cpu._is_avx512_bf16_supported() else trainer.precision
 
 
 @contextmanager
