@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,6 +23,8 @@ _OFFSET_POSITIONS = {"camembert", "data2vec-text", "longformer", "mpnet", "rober
 # Finite in half precision too, so a row that is all padding gives no NaN.
 _MASKED_SCORE = -1e4
 _SPAN_HEAD = "span_head.safetensors"
+# With these, a config has transformers import a kernel from the hub or read a pickle. `save_pretrained` writes neither.
+_LOADS_CODE = re.compile(r'"(_?(?:attn|experts)_implementation(?:_internal)?|transformers_weights)":')
 
 
 def fetch_encoder(name_or_folder: str) -> tuple[Any, Any]:
@@ -50,8 +53,17 @@ def save_encoder(name_or_folder: str, folder: Path) -> None:
         tokenizer.save_pretrained(folder)
 
 
+def check_saved(folder: Path) -> None:
+    """A run folder may come from anyone."""
+    if found := _LOADS_CODE.search(json.dumps(_read_config(folder))):
+        raise UserError(
+            f"{folder / 'config.json'} sets {found[1]}, which could load code. Remove it to use this model."
+        )
+
+
 def load_encoder(folder: Path) -> nn.Module:
     """The saved model, in evaluation mode. Reads neither the network nor a pickle."""
+    check_saved(folder)
     # ALBERT's activation is the tanh approximation of GELU, spelt out in eight kernels. PyTorch has it as one.
     fused = {"hidden_act": "gelu_pytorch_tanh"} if _read_config(folder).get("hidden_act") == "gelu_new" else {}
     return _load_model(str(folder), local_files_only=True, use_safetensors=True, **fused)
@@ -85,6 +97,7 @@ def load_span_head(folder: Path, size: int) -> nn.Linear:
 
 def export_reader(saved: Path, encoder: nn.Module, head: nn.Linear, folder: Path) -> None:
     """Write a folder for `AutoModelForQuestionAnswering`: those weights, with the saved config and tokenizer."""
+    check_saved(saved)
     options = {"local_files_only": True, "trust_remote_code": False}
     with _loading(str(saved)) as transformers:
         reader = transformers.AutoModelForQuestionAnswering.from_pretrained(saved, use_safetensors=True, **options)

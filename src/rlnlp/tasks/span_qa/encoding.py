@@ -53,7 +53,7 @@ def encode_answers(
     counts = {
         "answers start or end inside a token, so their spans cover it": inside_tokens,
         "questions are in a script without spaces, and are scored by character": passages.queries.unspaced.sum(),
-        "of the unanswerable questions will be answered: this model was trained on none, so it never abstains": (
+        "unanswerable questions will be answered: this model was trained on none, so it never abstains": (
             0 if spans.abstains else int(unanswerable.sum())
         ),
     }

@@ -35,7 +35,7 @@ from rlnlp.tasks.span_qa.spec import (
 )
 from rlnlp.tasks.span_qa.transformer import TransformerReader, encode_pieces
 from rlnlp.tasks.span_qa.word_encoding import encode_words
-from rlnlp.training.task import Prediction, Task
+from rlnlp.training.task import Act, Prediction, Task
 
 Settings = TypeVar("Settings", bound=ReaderSettings)
 WordSettings = TypeVar("WordSettings", bound=WordReaderSettings)
@@ -71,6 +71,11 @@ class SpanQA(Task[Question, Settings]):
     def inherit_assets(self, source: Path, train: Sequence[Question]) -> None:
         super().inherit_assets(source, train)
         self._allow_abstaining(train)
+
+    def act(self, network: Any, batch: Batch) -> Act:
+        """The action is one of the valid spans, which one pass scores."""
+        log_probs, features = network.point(batch)
+        return Act(network.table(log_probs), -log_probs.gather(1, batch["gold"][:, None]).sum((1, 2)), features)
 
     def decode(self, network: SpanNetwork, batch: Batch, examples: Sequence[Question]) -> Tensor:
         return self._best_span(network.table(network.point(batch)[0]))
@@ -152,6 +157,11 @@ class WordTask(SpanQA[WordSettings]):
 class DCNTask(WordTask[DCNSettings]):
     def network(self) -> DCN:
         return DCN(self.settings, self.spans, self._vectors.size, self._encoder)
+
+    def act(self, network: DCN, batch: Batch) -> Act:
+        """The action is a whole run of the decoder."""
+        trajectory = network(batch)
+        return Act(trajectory, trajectory.cross_entropy(batch["gold"]), trajectory.features())
 
 
 class MnemonicTask(WordTask[MnemonicSettings]):
