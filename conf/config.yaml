@@ -17,6 +17,7 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
+task_source: null  # set by task=FILE.py:NAME
 seed: 0
 init_from: null
 size: ${data.size}
@@ -40,6 +41,7 @@ trainer:
   num_nodes: 1
   threads: null
   precision: auto
+  cpu_bfloat16: ${oc.select:model.sizes.${size}.cpu_bfloat16,false}
   graphs: true
   compile: true
 

@@ -5,9 +5,10 @@ import pytest
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _own_cache(tmp_path_factory):
+def _own_cache_and_state(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RLNLP_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         yield
 
 

@@ -15,7 +15,6 @@ from tiny_encoder import save_tiny_encoder
 
 import rlnlp
 from rlnlp.cli import main
-from rlnlp.errors import UserError
 from rlnlp.tasks.span_qa.demo import demo_questions
 
 FILES_DCN = ["task=dcnplus", "data=files", "size=small", "model.hidden=8", "stages.main.steps=4", "trainer.threads=1"]
@@ -90,18 +89,6 @@ def test_a_word_unseen_in_training_gets_its_vector(moved_run):
     known, unknown = task.encode([question]).tables["vectors"][1:3, :2]
     assert known[0] == -known[1] > 0
     assert not unknown.any()
-
-
-def test_a_checkpoint_that_would_run_code_is_refused(moved_run, tmp_path):
-    class Payload:
-        def __reduce__(self):
-            return os.mkdir, (str(tmp_path / "ran"),)
-
-    shutil.copytree(moved_run / "run", tmp_path / "run")
-    torch.save({"format": 1, "weights": Payload()}, tmp_path / "run" / "checkpoints" / "best.pt")
-    with pytest.raises(UserError, match="more than tensors"):
-        rlnlp.load(tmp_path / "run")
-    assert not (tmp_path / "ran").exists()
 
 
 def test_the_demo_learns_and_says_what_it_did(tmp_path):

@@ -3,9 +3,9 @@
 import sys
 from collections.abc import Sequence
 
-from rlnlp.cli.commands import COMMANDS, USAGE
+from rlnlp.cli.commands import COMMANDS
 from rlnlp.cli.process import tune_process
-from rlnlp.cli.terminal import program, say
+from rlnlp.cli.terminal import say
 from rlnlp.errors import Interrupted, UserError
 
 
@@ -13,7 +13,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     try:
         if not arguments or arguments[0] in ("-h", "--help", "help"):
-            print(USAGE.format(program=program()))
+            from rlnlp.cli.usage import usage
+
+            print(usage())
             return 0 if arguments else 2
         tune_process()
         if arguments[0] in COMMANDS:

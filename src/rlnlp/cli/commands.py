@@ -8,35 +8,6 @@ from pathlib import Path
 import rlnlp
 from rlnlp.cli.terminal import program, say, show, typed
 
-USAGE = """Policy-gradient training for NLP.
-
-  {program} task=NAME [KEY=VALUE...]         train, on demo data unless data= says otherwise
-  {program} experiment=NAME [KEY=VALUE...]   train a recorded recipe
-  {program} -m task=NAME KEY=A,B seed=0,1,2  sweep, then report
-  {program} task=NAME --cfg job --resolve    list every setting
-
-  {program} predict RUN FILE                 JSON lines, one per example
-  {program} evaluate RUN FILE                one JSON object of scores
-  {program} prepare task=NAME [KEY=VALUE...] download and cache only
-  {program} resume RUN_OR_SWEEP              continue whatever is unfinished
-  {program} report SWEEP...                  write report.html, report.md and results.csv
-  {program} dashboard SWEEP                  save a Weights & Biases workspace
-  {program} chat RUN                         talk with a dialogue model
-  {program} export RUN FOLDER                write a pretrained reader in Hugging Face format
-
-  task       dcnplus, mnemonic_reader, transformer_qa, refresh, dialogue, babi
-  model      for dcnplus: dcnplus, dcn; for refresh: refresh, pretrained, extract_scorer;
-             for dialogue: seq2seq, pretrained; for babi: rnn, lstm, bert, memory_network
-  data       demo, squad, squad_v2, cnn_dailymail, dailydialog, cornell, opensubtitles, babi,
-             files (data.train=FILE data.validation=FILE data.test=FILE)
-  objective  supervised, rl, mixed, uncertainty, mixer
-  estimator  sampled (estimator.samples=N), exact, candidates, clipped, top_k
-  baseline   none, moving_average, learned, self_critical, dynamic_critical,
-             leave_one_out, group_normalized, expected
-  reward     f1, exact_match, accuracy, rouge, mutual_information, dialogue,
-             or reward.function=file.py:function
-  others     seed=N  init_from=RUN  logger=wandb  diagnostics=gradient  debug=smoke  hydra.run.dir=FOLDER"""
-
 
 def predict(arguments: list[str]) -> int:
     options = _run_and_file("predict", arguments)
@@ -63,8 +34,9 @@ def export(arguments: list[str]) -> int:
     parser = _parser("export")
     parser.add_argument("run", help="a run folder")
     parser.add_argument("folder", type=Path, help="a new or empty folder")
+    parser.add_argument("settings", nargs="*", type=_setting, help="task=FILE.py:NAME, for a task of your own")
     options = parser.parse_args(arguments)
-    rlnlp.load(options.run, "cpu").export(options.folder)
+    rlnlp.load(options.run, "cpu", **dict(options.settings)).export(options.folder)
     show(f"Exported to {typed(options.folder.expanduser().absolute())}")
     return 0
 
@@ -96,10 +68,13 @@ def prepare(arguments: list[str]) -> int:
 def resume(arguments: list[str]) -> int:
     parser = _parser("resume")
     parser.add_argument("folder", type=Path, help="a run folder or a sweep folder")
-    folder = parser.parse_args(arguments).folder
+    parser.add_argument(
+        "--trust", action="append", default=[], metavar="FILE.py:NAME", help="code of the run's that may be run"
+    )
+    options = parser.parse_args(arguments)
     from rlnlp.cli.resuming import resume as resume_folder
 
-    return resume_folder(folder.expanduser().absolute())
+    return resume_folder(options.folder.expanduser().absolute(), options.trust)
 
 
 def report(arguments: list[str]) -> int:
@@ -139,7 +114,7 @@ def _run_and_file(command: str, arguments: list[str], file: bool = True) -> argp
     parser.add_argument("run", help="a run folder")
     if file:
         parser.add_argument("file", help="examples, in any format that the run's task reads")
-    parser.add_argument("settings", nargs="*", type=_setting, help="for example model.trigram_blocking=true")
+    parser.add_argument("settings", nargs="*", type=_setting, help="such as model.beam=5, or task=FILE.py:NAME")
     parser.add_argument("--accelerator", choices=("auto", "cpu", "cuda"), default="auto")
     return parser.parse_args(arguments)
 

@@ -16,6 +16,7 @@ from hydra.errors import HydraException, MissingConfigException, OverrideParseEx
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from rlnlp.cli.own_choices import OWN_KINDS, offer_own_choices
 from rlnlp.cli.resolve import resolve
 from rlnlp.errors import UserError
 from rlnlp.runs.plan import Plan
@@ -28,6 +29,8 @@ _PLUGINS = {
     "hydra/launcher=submitit_local": "slurm",
     "hydra/sweeper=optuna": "optuna",
 }
+
+offer_own_choices()
 
 
 def with_ready_settings(arguments: list[str]) -> list[str]:
@@ -91,7 +94,8 @@ def _reword(error: Exception) -> str:
         group, _, choice = error.missing_cfg_file.rpartition("/")
         if extra := _PLUGINS.get(f"{group}={choice}"):
             return f"{group}={choice} is not installed. In rlnlp's checkout, run: pip install -e '.[{extra}]'"
-        return f"There is no {group}={choice}. Choose from: {', '.join(error.options)}."
+        own = f", or your own as {group}=FILE.py:NAME" if group in OWN_KINDS else ""
+        return f"There is no {group}={choice}. Choose from: {', '.join(error.options)}{own}."
     if isinstance(error, OverrideParseException):
         return (
             f"Could not read the argument {error.override!r}. Settings look like key=value; "

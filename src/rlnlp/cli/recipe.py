@@ -1,202 +1,240 @@
 """Each stage's method. What was typed beats an experiment file, which beats the task's defaults.
 
-A default that conflicts with a choice gives way. A choice that cannot apply is refused, never ignored.
+A default that conflicts with a choice gives way. A choice that no stage can use is refused, never ignored.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 from rlnlp.errors import UserError
 from rlnlp.runs.plan import ModelSettings, Stage
-from rlnlp.training.choices import BASELINES, ESTIMATORS, OBJECTIVES, baselines_of, estimators_of
+from rlnlp.training.choices import (
+    BASELINES,
+    ESTIMATORS,
+    OBJECTIVES,
+    baseline_facts,
+    baselines_of,
+    estimators_of,
+    objectives_of,
+    takes_baseline,
+)
 from rlnlp.training.spec import Defaults, TaskSpec
 
 Config = dict[str, Any]
-METHOD_GROUPS = ("objective", "estimator", "baseline", "reward")
+METHOD_GROUPS = ("baseline", "estimator", "reward", "objective")
+
+_NEUTRAL = {"objective.entropy": 0, "reward.function_weight": 1, "reward.function_best": 1, "reward.weights": {}}
+_TRUE_OF_ANY_SUPERVISED_STAGE = (("objective.name", "supervised"), ("objective.kl", 0))
+_OPTION_TABLES: dict[str, Config] = {"objective": OBJECTIVES, "estimator": ESTIMATORS, "baseline": BASELINES}
+
+
+class ConflictError(UserError):
+    """Settings that are each valid, but not together."""
 
 
 def resolve_stages(config: Config, typed: set[str], spec: TaskSpec, model: ModelSettings) -> dict[str, Stage]:
     """A stage that names its own objective keeps it. The others follow the user's choices."""
-    chosen = _choices(config, typed, model)
-    listed = _as_supervised(config["stages"], typed, spec)
-    stages = {name: stage for name, stage in listed.items() if not stage.is_empty}
+    stages = _supervised_stages(config, typed, spec, model)
     following = [name for name in stages if not config["stages"][name].get("objective")]
-    if not stages:
-        last = next(reversed(listed), "main")
-        if not (listed and (config["init_from"] or model.starts_pretrained)):
-            raise UserError(f"Every stage has zero length. Set stages.{last}.epochs or stages.{last}.steps.")
-        stages = {last: listed[last]}  # the run only scores its starting weights
-    if not following:
-        ignored = _rl_choices(chosen)
-        if chosen["objective"].get("name", "supervised") != "supervised":
-            ignored.append(f"objective={chosen['objective']['name']}")
-        if ignored:
-            raise UserError(f"{ignored[0]} would be ignored: no stage that uses RL has any steps.")
-    for name in following:
-        # A stage that a task defines by its reward keeps that, as long as a later one can take the user's.
-        keeps_reward = name in spec.stages and name != following[-1]
-        method = _method(chosen, keeps_reward, spec.defaults(name), spec, model)
-        stages[name] = Stage.checked(stages[name].model_dump() | method, f"stages.{name}")
-    return stages
+    training = [name for name in following if not stages[name].is_empty]
+    chosen = _chosen(config, typed)
+
+    def without(dropped: Collection[str]) -> dict[str, Stage]:
+        recipe = Recipe({key: value for key, value in chosen.items() if key not in dropped}, spec, model)
+        # A stage that only scores can use no choice, though its sample outputs show its default reward.
+        methods = recipe.methods(training) or Recipe({}, spec, model).methods(following)
+        return {
+            name: Stage.checked(stage.model_dump() | methods.get(name, {}), f"stages.{name}")
+            for name, stage in stages.items()
+        }
+
+    # As few of an experiment's settings as possible give way, and only to something that was typed.
+    may_conflict = any(key.partition(".")[0] in (*METHOD_GROUPS, "model", "stages") for key in typed)
+    inherited = [key for key in chosen if may_conflict and not _was_typed(key, chosen, typed)]
+    for count in range(len(inherited)):
+        for dropped in combinations(inherited, count):
+            with suppress(ConflictError):
+                return without(dropped)
+    return without(inherited)
 
 
-def _as_supervised(config: Config, typed: set[str], spec: TaskSpec) -> dict[str, Stage]:
-    stages = {}
-    for name, values in config.items():
-        if not isinstance(values, dict) or values.get("objective") not in (None, "supervised"):
-            raise UserError(f"stages.{name}.objective is supervised, or null to follow objective=.")
-        if spec.stages and name not in spec.stages:
-            raise UserError(f"task={spec.name} has no stage {name}. Choose from: {', '.join(spec.stages)}.")
-        if spec.stages and not spec.stages[name] and not values.get("objective"):
-            raise UserError(f"stages.{name} of task={spec.name} is always supervised.")
-        if f"stages.{name}.epochs" in typed and f"stages.{name}.steps" not in typed:
-            values = values | {"steps": None}
-        stages[name] = Stage.checked(values | {"objective": {"name": "supervised"}}, f"stages.{name}")
-    return stages
+def _supervised_stages(config: Config, typed: set[str], spec: TaskSpec, model: ModelSettings) -> dict[str, Stage]:
+    """The stages that have steps, with everything but their methods."""
+    listed = {name: _supervised_stage(name, values, typed, spec) for name, values in config["stages"].items()}
+    for name, stage in listed.items():
+        own = sorted(key for key in typed if key.startswith(f"stages.{name}."))
+        if own and stage.is_empty and not any(key.endswith((".epochs", ".steps")) for key in own):
+            raise UserError(f"{own[0]} would be ignored: that stage has no steps. Set stages.{name}.epochs too.")
+    if stages := {name: stage for name, stage in listed.items() if not stage.is_empty}:
+        return stages
+    last = next(reversed(listed), "main")
+    if not (listed and (config["init_from"] or model.starts_pretrained)):
+        raise UserError(f"Every stage has zero length. Set stages.{last}.epochs or stages.{last}.steps.")
+    return {last: listed[last]}  # the run only scores its starting weights
 
 
-def _choices(config: Config, typed: set[str], model: ModelSettings) -> Config:
-    """Each group's settings that have a value, less those of an experiment file that conflict with a typed one."""
-    chosen = {group: {k: v for k, v in config[group].items() if v not in (None, {})} for group in METHOD_GROUPS}
-    tables: Config = {"objective": OBJECTIVES, "estimator": ESTIMATORS, "baseline": BASELINES}
-    for group, known in tables.items():
-        if (name := chosen[group].get("name")) and name not in known:
-            raise UserError(f"There is no {group}={name}. Choose from: {', '.join(known)}.")
+def _supervised_stage(name: str, values: Any, typed: set[str], spec: TaskSpec) -> Stage:
+    if not isinstance(values, dict) or values.get("objective") not in (None, "supervised"):
+        raise UserError(f"stages.{name}.objective is supervised, or null to follow objective=.")
+    if spec.stages and name not in spec.stages:
+        raise UserError(f"task={spec.name} has no stage {name}. Choose from: {', '.join(spec.stages)}.")
+    if spec.stages and not spec.stages[name] and not values.get("objective"):
+        raise UserError(f"stages.{name} of task={spec.name} is always supervised.")
+    if f"stages.{name}.epochs" in typed and f"stages.{name}.steps" not in typed:
+        values = values | {"steps": None}
+    return Stage.checked(values | {"objective": {"name": "supervised"}}, f"stages.{name}")
 
-    def was_typed(group: str, key: str = "name") -> bool:
-        names = {group, f"{group}.name"} if key == "name" else {f"{group}.{key}"}
-        return bool(typed & names) or any(name.startswith(f"{group}.{key}.") for name in typed)
 
-    def drop(group: str, keys: Iterable[str]) -> None:
-        chosen[group] = {k: v for k, v in chosen[group].items() if k not in keys or was_typed(group, k)}
-
-    objective, estimator = chosen["objective"].get("name"), chosen["estimator"].get("name")
-    baseline = chosen["baseline"].get("name")
-    if objective and was_typed("objective"):
-        drop("objective", _options(OBJECTIVES) - OBJECTIVES[objective].options.keys())
-    if objective == "supervised" and was_typed("objective"):
-        drop("estimator", set(chosen["estimator"]))
-        drop("baseline", set() if was_typed("baseline") else set(chosen["baseline"]))
-        drop("reward", {"function"} if "reward" in typed else {"weights", "function"})
-    elif estimator and was_typed("estimator"):
-        drop("estimator", _options(ESTIMATORS) - ESTIMATORS[estimator].options.keys())
-        if baseline not in baselines_of(estimator, model) and not was_typed("baseline"):
-            drop("baseline", set(chosen["baseline"]))
-    elif estimator and not _fits(
-        estimator,
-        baseline if was_typed("baseline") else None,
-        {key for key in chosen["estimator"] if was_typed("estimator", key)},
-        model,
+def _chosen(config: Config, typed: set[str]) -> Config:
+    """The method's settings that say something, under their dotted names."""
+    for group in ("objective", "estimator"):
+        if (name := config[group].get("name")) and name not in _OPTION_TABLES[group]:
+            raise UserError(f"There is no {group}={name}. Choose from: {', '.join(_OPTION_TABLES[group])}.")
+    settings = {f"{group}.{key}": value for group in METHOD_GROUPS for key, value in config[group].items()}
+    chosen = {key: value for key, value in settings.items() if value not in (None, _NEUTRAL.get(key))}
+    # `exact` has no baseline anyway. Typed over an experiment's `exact`, though, `none` asks for REINFORCE.
+    if (chosen.get("estimator.name"), chosen.get("baseline.name")) == ("exact", "none") and (
+        _was_typed("estimator.name", chosen, typed) or not _was_typed("baseline.name", chosen, typed)
     ):
-        drop("estimator", set(chosen["estimator"]))
+        del chosen["baseline.name"]
     return chosen
 
 
-def _options(facts: Config) -> set[str]:
-    return {option for fact in facts.values() for option in fact.options}
+def _was_typed(key: str, chosen: Config, typed: set[str]) -> bool:
+    group, _, setting = key.partition(".")
+    set_by_group = "name" if group != "reward" else "weights" if "reward.weights" in chosen else "function"
+    return (group in typed and setting == set_by_group) or any(f"{each}.".startswith(f"{key}.") for each in typed)
 
 
-def _fits(estimator: str, baseline: str | None, options: set[str], model: ModelSettings) -> bool:
-    return options <= ESTIMATORS[estimator].options.keys() and baseline in (None, *baselines_of(estimator, model))
+@dataclass(frozen=True)
+class Recipe:
+    """Each stage takes those of the chosen settings that apply to it. One that no stage takes is a conflict."""
 
+    chosen: Config
+    spec: TaskSpec
+    model: ModelSettings
 
-def _rl_choices(chosen: Config) -> list[str]:
-    """What was chosen that only RL can use."""
-    named = {
-        "baseline": chosen["baseline"].get("name"),
-        **{f"estimator.{key}".removesuffix(".name"): value for key, value in chosen["estimator"].items()},
-        "reward": "+".join(chosen["reward"].get("weights", ())) or None,
-        "reward.function": chosen["reward"].get("function"),
-    }
-    return [f"{key}={value}" for key, value in named.items() if value is not None]
+    def methods(self, stages: list[str]) -> dict[str, Config]:
+        methods = {stage: self._method(stage, is_last=stage == stages[-1]) for stage in stages}
+        taken = {f"{group}.{key}" for method in methods.values() for group in method for key in method[group]}
+        for key, value in self.chosen.items():
+            if key not in taken and (key, value) not in _TRUE_OF_ANY_SUPERVISED_STAGE:
+                raise ConflictError(self._explain_unused(key, list(methods.values())))
+        return methods
 
+    def _method(self, stage: str, is_last: bool) -> Config:
+        defaults = self.spec.defaults(stage)
+        objective = self._objective(defaults)
+        if objective["name"] == "supervised":
+            return {"objective": objective}
+        # A stage that a task defines by its reward keeps that, as long as a later one can take the user's.
+        reward = self._reward(defaults) if is_last or stage not in self.spec.stages else {"weights": defaults.reward}
+        estimator = self._estimator()
+        method = {"objective": {"kl": defaults.kl} | objective, "reward": reward, "estimator": estimator}
+        if not baselines_of(estimator["name"], self.model):
+            return method
+        baseline = self._baseline(estimator, defaults)
+        if estimator["samples"] is None:
+            facts = baseline_facts(baseline["name"])
+            estimator["samples"] = max(defaults.samples or facts.default_samples, facts.min_samples)
+        return method | {"baseline": baseline}
 
-def _method(chosen: Config, keeps_reward: bool, defaults: Defaults, spec: TaskSpec, model: ModelSettings) -> Config:
-    given, choices = chosen["objective"], _rl_choices(chosen)
-    offered = [name for name, facts in OBJECTIVES.items() if facts.everywhere or name in spec.other_objectives]
-    default = "rl" if choices and defaults.objective == "supervised" else defaults.objective
-    implied = [name for name in offered if given.keys() & OBJECTIVES[name].options]
-    # An option that the task's own recipe uses in one stage does not change its other stages.
-    implied = [name for name in implied if all(name != own.objective for own in spec.stages.values() if own)]
-    name = given.get("name") or next(iter(implied), default)
-    if name not in offered:
-        raise UserError(f"objective={name} does not apply to task={spec.name}. Choose from: {', '.join(offered)}.")
-    if "name" not in given and not implied and spec.stages and not keeps_reward:
-        given = {
-            key: value for key, value in given.items() if key not in _options(OBJECTIVES) - {*OBJECTIVES[name].options}
-        }
-    objective = {"name": name} | _with_options("objective", name, given, OBJECTIVES)
-    if name != "supervised":
-        reward = {"weights": defaults.reward} if keeps_reward else _reward(chosen["reward"], defaults, spec)
-        return {"objective": {"kl": defaults.kl} | objective, "reward": reward} | _estimator(chosen, defaults, model)
-    if choices:
-        others = ", ".join(other for other in offered if other != "supervised")
-        raise UserError(f"{choices[0]} does not apply to objective=supervised. It works with objective={others}.")
-    return {"objective": objective}
+    def _objective(self, defaults: Defaults) -> Config:
+        given, offered = self._given("objective"), objectives_of(self.spec)
+        # An option that the task's own recipe uses in one stage does not change its other stages.
+        in_recipe = {own.objective for own in self.spec.stages.values() if own}
+        implied = [name for name in offered if name not in in_recipe and given.keys() & OBJECTIVES[name].options]
+        asks_for_rl = any(not key.startswith("objective.") for key in self.chosen)
+        default = "rl" if asks_for_rl and defaults.objective == "supervised" else defaults.objective
+        name = given.get("name") or next(iter(implied), default)
+        _require("objective", name, offered, f"task={self.spec.name}")
+        return self._with_options("objective", name, OBJECTIVES[name].options)
 
-
-def _with_options(group: str, name: str, given: Config, facts: Config) -> Config:
-    for key in sorted(given.keys() & _options(facts) - facts[name].options.keys()):
-        owners = " or ".join(f"{group}={other}" for other in facts if key in facts[other].options)
-        raise UserError(f"{group}.{key} does not apply to {group}={name}. It works with {owners}.")
-    return facts[name].options | given
-
-
-def _estimator(chosen: Config, defaults: Defaults, model: ModelSettings) -> Config:
-    given, baseline, offered = chosen["estimator"], chosen["baseline"].get("name"), estimators_of(model)
-    fitting = [name for name in offered if _fits(name, baseline, given.keys() & _options(ESTIMATORS), model)]
-    name = given.get("name") or next(iter(fitting), "sampled" if baseline else offered[0])
-    if name not in offered:
-        raise UserError(f"estimator={name} does not apply to model={model.name}. Choose from: {', '.join(offered)}.")
-    estimator, possible = (
-        {"name": name} | _with_options("estimator", name, given, ESTIMATORS),
-        baselines_of(name, model),
-    )
-    if name == "top_k" and estimator["k"] == 1:
-        raise UserError("estimator=top_k draws from the best actions but the first, so it needs estimator.k=2 or more.")
-    if baseline and baseline not in possible and (name, baseline) != ("exact", "none"):
-        hosts = " or ".join(f"estimator={other}" for other in offered if baseline in baselines_of(other, model))
-        raise UserError(
-            f"baseline={baseline} does not apply to estimator={name} with model={model.name}."
-            + (f" It works with {hosts}." if hosts else "")
-            + (f" Choose from: {', '.join(possible)}." if possible else "")
-        )
-    if not possible:
-        return {"estimator": estimator}
-    default = (
-        defaults.baseline if defaults.baseline in possible else "leave_one_out" if len(possible) > 1 else possible[0]
-    )
-    return _sampling(estimator, {"name": default} | chosen["baseline"], defaults, possible)
-
-
-def _sampling(estimator: Config, baseline: Config, defaults: Defaults, possible: list[str]) -> Config:
-    samples, facts = estimator["samples"], BASELINES[baseline["name"]]
-    if "decay" in baseline and baseline["name"] != "moving_average":
-        raise UserError(
-            f"baseline.decay does not apply to baseline={baseline['name']}. It works with baseline=moving_average."
-        )
-    if isinstance(samples, int) and 0 < samples < facts.min_samples:
-        others = ", ".join(name for name in possible if BASELINES[name].min_samples <= samples)
-        raise UserError(
-            f"baseline={baseline['name']} needs estimator.samples={facts.min_samples} or more. "
-            f"With {samples}, choose from: {others}."
-        )
-    samples = (defaults.samples or facts.default_samples) if samples is None else samples
-    return {"estimator": estimator | {"samples": samples}, "baseline": baseline}
-
-
-def _reward(reward: Config, defaults: Defaults, spec: TaskSpec) -> Config:
-    for name in reward.get("weights", ()):
-        if name not in spec.rewards:
-            raise UserError(
-                f"reward={name} does not apply to task={spec.name}. "
-                f"Choose from: {', '.join(spec.rewards)}, or reward.function=file.py:function."
+    def _estimator(self) -> Config:
+        given, offered, baseline = self._given("estimator"), estimators_of(self.model), self.chosen.get("baseline.name")
+        hosts = [name for name in offered if not baseline or takes_baseline(name, baseline, self.model)]
+        fitting = [name for name in hosts if given.keys() <= ESTIMATORS[name].options.keys()]
+        name = given.get("name") or [*fitting, *hosts, "sampled" if "sampled" in offered else offered[0]][0]
+        _require("estimator", name, offered, f"model={self.model.name}")
+        if name not in hosts:
+            possible = baselines_of(name, self.model)
+            raise ConflictError(
+                f"baseline={baseline} does not apply to estimator={name} with model={self.model.name}."
+                + _works_with("estimator", hosts)
+                + (f" Choose from: {', '.join(possible)}." if possible else "")
             )
-    if "function" in reward:
-        return {"weights": {}} | reward
-    if (reward["function_weight"], reward["function_best"]) != (1, 1):
-        raise UserError("reward.function_weight and reward.function_best need reward.function=file.py:function.")
-    reward = {"weights": defaults.reward} | reward
-    if not any(reward["weights"].values()):
-        raise UserError("Every weight in reward.weights is zero, so there is nothing to learn from.")
-    return reward
+        estimator = self._with_options("estimator", name, ESTIMATORS[name].options)
+        if name == "top_k" and estimator["k"] == 1:
+            raise UserError("estimator=top_k draws from the k best actions but the first. Set estimator.k=2 or more.")
+        return estimator
+
+    def _baseline(self, estimator: Config, defaults: Defaults) -> Config:
+        possible, samples = baselines_of(estimator["name"], self.model), estimator["samples"]
+        limit = samples if isinstance(samples, int) and samples > 0 else float("inf")
+        affordable = [name for name in possible if BASELINES[name].min_samples <= limit]
+        preferred = [name for name in (defaults.baseline, "leave_one_out", "self_critical") if name in affordable]
+        name = self.chosen.get("baseline.name") or [*preferred, *affordable][0]
+        facts = baseline_facts(name)
+        if facts.min_samples > limit:
+            raise ConflictError(
+                f"baseline={name} needs estimator.samples={facts.min_samples} or more. "
+                f"With {samples}, choose from: {', '.join(affordable)}."
+            )
+        return self._with_options("baseline", name, facts.options)
+
+    def _reward(self, defaults: Defaults) -> Config:
+        reward = self._given("reward")
+        for name in reward.get("weights", ()):
+            if name not in self.spec.rewards:
+                raise UserError(
+                    f"reward={name} does not apply to task={self.spec.name}. "
+                    f"Choose from: {', '.join(self.spec.rewards)}, or your own as reward=FILE.py:NAME."
+                )
+        if "function" in reward:
+            return {"weights": {}} | reward
+        if reward.keys() & {"function_weight", "function_best"}:
+            raise ConflictError("reward.function_weight and reward.function_best need reward.function=FILE.py:NAME.")
+        reward = {"weights": defaults.reward} | reward
+        if not any(reward["weights"].values()):
+            raise UserError("Every weight in reward.weights is zero, so there is nothing to learn from.")
+        return reward
+
+    def _given(self, group: str) -> Config:
+        return {key.partition(".")[2]: value for key, value in self.chosen.items() if key.startswith(f"{group}.")}
+
+    def _with_options(self, group: str, name: str, options: Config) -> Config:
+        """An option of another choice is left for a stage that has that choice."""
+        others = {key for facts in _OPTION_TABLES[group].values() for key in facts.options} - options.keys()
+        given = {key: value for key, value in self._given(group).items() if key not in others}
+        if group == "baseline" and (unknown := given.keys() - {"name", *options}):
+            raise ConflictError(f"baseline.{min(unknown)} is not a setting of baseline={name}.")
+        return {"name": name} | options | given
+
+    def _explain_unused(self, key: str, methods: list[Config]) -> str:
+        group, _, option = key.partition(".")
+        value = "+".join(self.chosen[key]) if key == "reward.weights" else self.chosen[key]
+        choice = f"{group if option in ('name', 'weights') else key}={value}"
+        if not methods:
+            return f"{choice} would be ignored: no stage that uses RL has any steps."
+        last, objectives = methods[-1], objectives_of(self.spec)
+        if group not in last and "estimator" not in last:
+            others = [name for name in objectives if name != "supervised"]
+            return f"{choice} does not apply to objective=supervised.{_works_with('objective', others)}"
+        offered = {"objective": objectives, "estimator": estimators_of(self.model), "baseline": list(BASELINES)}[group]
+        owners = [name for name in offered if option in _OPTION_TABLES[group][name].options]
+        if not owners:
+            return f"{key} is not a setting of task={self.spec.name} with model={self.model.name}."
+        host = group if group in last else "estimator"
+        return f"{key} does not apply to {host}={last[host]['name']}.{_works_with(group, owners)}"
+
+
+def _require(group: str, name: str, offered: list[str], owner: str) -> None:
+    if name not in offered:
+        raise ConflictError(f"{group}={name} does not apply to {owner}. Choose from: {', '.join(offered)}.")
+
+
+def _works_with(group: str, names: list[str]) -> str:
+    return f" It works with {' or '.join(f'{group}={name}' for name in names)}." if names else ""

@@ -10,26 +10,23 @@ from rlnlp.tasks import find_task
 from rlnlp.training.spec import TaskSpec
 
 _RUNTIME_KEYS = ("cache_dir", "log_every", "checkpoint_minutes", "share_stages", "wandb", "diagnostics")
-_OTHER_KEYS = ("task", "seed", "init_from", "size", "data", "model", "stages", "trainer", "limit")
+_PLAIN_KEYS = ("task", "task_source", "seed", "init_from", "trainer", "limit")
+_OTHER_KEYS = ("size", "data", "model", "stages")
 
 
 def resolve(config: Config, overrides: list[str]) -> Plan:
-    if unknown := config.keys() - {*_RUNTIME_KEYS, *_OTHER_KEYS, *METHOD_GROUPS}:
+    if unknown := config.keys() - {*_RUNTIME_KEYS, *_PLAIN_KEYS, *_OTHER_KEYS, *METHOD_GROUPS}:
         raise UserError(f"{', '.join(sorted(unknown))} is not a setting here.")
     spec = find_task(config["task"])
     runtime = Runtime.checked({"directory": str(Path.cwd())} | {key: config[key] for key in _RUNTIME_KEYS})
     typed = {override.partition("=")[0].lstrip("+") for override in overrides}
     model = _model(config, spec, typed)
     plan = Plan.checked(
-        {key: config[key] for key in ("task", "seed", "init_from", "trainer", "limit")}
+        {key: config[key] for key in _PLAIN_KEYS}
         | {"data": _data(config["data"], spec), "model": model.model_dump(mode="json")}
         | {"stages": resolve_stages(config, typed, spec, model), "runtime": runtime, "overrides": overrides}
     )
-    parts = plan.trainer.processes * plan.trainer.accumulate
-    for name, stage in plan.stages.items():
-        if (size := stage.batch_size or plan.trainer.batch_size) < parts:
-            owner = f"stages.{name}" if stage.batch_size else "trainer"
-            raise UserError(f"{owner}.batch_size={size} cannot be split over {parts} devices and parts.")
+    _check_batch_sizes(plan, typed)
     unused = [key for key in model.supervised_keys if f"model.{key}" in typed]
     if unused and all(stage.objective.name == "rl" for stage in plan.stages.values()):
         raise UserError(
@@ -38,6 +35,20 @@ def resolve(config: Config, overrides: list[str]) -> Plan:
     if spec.check:
         spec.check(plan)
     return plan
+
+
+def _check_batch_sizes(plan: Plan, typed: set[str]) -> None:
+    parts = plan.trainer.processes * plan.trainer.accumulate
+    for name, stage in plan.stages.items():
+        if (size := stage.batch_size or plan.trainer.batch_size) < parts:
+            owner = f"stages.{name}" if stage.batch_size else "trainer"
+            raise UserError(f"{owner}.batch_size={size} cannot be split over {parts} devices and parts.")
+    # Beside stages whose sizes were all typed, or that have no steps, it is meant for evaluation.
+    keys = [f"stages.{name}.batch_size" for name, stage in plan.stages.items() if not stage.is_empty]
+    if "trainer.batch_size" in typed and set(keys) - typed and all(stage.batch_size for stage in plan.stages.values()):
+        raise UserError(
+            f"trainer.batch_size would not reach training: every stage has its own. Set {' and '.join(keys)}."
+        )
 
 
 def _data(values: Config, spec: TaskSpec) -> Config:
@@ -49,6 +60,14 @@ def _data(values: Config, spec: TaskSpec) -> Config:
 
 def _model(config: Config, spec: TaskSpec, typed: set[str]) -> ModelSettings:
     values = {key: value for key, value in config["model"].items() if key != "sizes"}
+    if "experiment" in typed and typed & {"model", "task"} and values.get("name") in spec.models:
+        # Its learning rates were tuned for its own model too, so dropping these would not make it fit.
+        foreign = {f"model.{key}" for key in values.keys() - spec.models[values["name"]].model_fields.keys()} - typed
+        if foreign:
+            raise UserError(
+                f"This experiment sets {min(foreign)}, which model={values['name']} does not have. "
+                f"In its place, type task={spec.name} data={config['data']['name']}."
+            )
     if not config["init_from"]:
         return spec.model_settings(values)
     source = RunFolder.open(str(config["init_from"])).plan()

@@ -1,22 +1,30 @@
 """Continues a run, or the unfinished jobs of a sweep, from the folder where its command was typed."""
 
-from contextlib import AbstractContextManager, chdir, nullcontext
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import chdir, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 from rlnlp.cli.composing import plans_for
 from rlnlp.cli.jobs import run_in_sweep, train
 from rlnlp.cli.summary import finish_sweep, show_summary
 from rlnlp.cli.terminal import say
 from rlnlp.errors import UserError
+from rlnlp.runs import trust
 from rlnlp.runs.folder import RunFolder
 from rlnlp.runs.plan import Plan
 from rlnlp.runs.sweep import Job, SweepFolder
+from rlnlp.tasks import load_task
+from rlnlp.training import own_code
+from rlnlp.training.choices import baseline_facts
 
 
-def resume(path: Path) -> int:
+def resume(path: Path, trusted: Sequence[str] = ()) -> int:
+    """Of the code that the folder names, only what the user has named before, or names in `trusted`, is run."""
     if (sweep := SweepFolder(path)).holds_sweep():
-        with _working_in(sweep.directory()):
+        with _continuing_in(sweep.directory(), trusted):
             for job in sweep.jobs():
                 run_in_sweep(job, partial(_plan_of, job))
         return finish_sweep(sweep)
@@ -26,17 +34,39 @@ def resume(path: Path) -> int:
     elif not run.holds_plan():
         raise UserError(f"{path} never started, so there is nothing to continue. {run.result().get('error', '')}")
     else:
-        with _working_in(run.plan().runtime.directory):
-            train(run.plan(), run, brief=True)
+        with _continuing_in(run.plan().runtime.directory, trusted):
+            train(_admitted(run.plan()), run, brief=True)
     if run.result()["status"] == "finished":  # on a node that only helped, it may not be yet
         show_summary(run)
     return 0
 
 
 def _plan_of(job: Job) -> Plan:
-    return job.folder.plan() if job.folder.holds_plan() else plans_for(job.overrides)[0]
+    if job.folder.holds_plan():
+        return _admitted(job.folder.plan())
+    if any("hydra.searchpath" in override for override in job.overrides):
+        raise UserError("Its overrides set hydra.searchpath, which would import code. No sweep records that.")
+    return _admitted(plans_for(job.overrides)[0])
 
 
-def _working_in(directory: str) -> AbstractContextManager:
+def _admitted(plan: Plan) -> Plan:
+    """Now, so that a refusal leaves the run as it was, and no worker process has to make one."""
+    if plan.task_source:
+        load_task(plan.task_source)
+    for stage in plan.stages.values():
+        if stage.baseline:
+            baseline_facts(stage.baseline.name)
+        if stage.reward and stage.reward.function:
+            own_code.admit("reward", stage.reward.function)
+    return plan
+
+
+@contextmanager
+def _continuing_in(directory: str, trusted: Sequence[str]) -> Iterator[None]:
     """If the directory is gone, as it is on another machine, relative paths start from the current one."""
-    return chdir(directory) if Path(directory).is_dir() else nullcontext()
+    with (
+        chdir(directory) if Path(directory).is_dir() else nullcontext(),
+        patch.dict(os.environ, PYTHONSAFEPATH="1"),  # or a worker process would import from that directory first
+        trust.stored_names(trusted),
+    ):
+        yield

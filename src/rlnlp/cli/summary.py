@@ -3,16 +3,22 @@
 import shlex
 import textwrap
 from collections.abc import Sequence
+from itertools import groupby
 from pathlib import Path
 
 from rlnlp.cli.terminal import program, say, show, typed
 from rlnlp.runs.folder import RunFolder
 from rlnlp.runs.plan import Plan
+from rlnlp.runs.scores import score_text, with_reading
 from rlnlp.runs.sweep import SweepFolder
+from rlnlp.runs.text import aligned
 from rlnlp.training.choices import describe_method
 from rlnlp.training.spec import TaskSpec
 
 _SAMPLES_SHOWN = 3
+_SCORES_IN_A_LINE = 7
+_WIDTH = 120
+_PLURALS = {"answer": "answers", "summary": "summaries", "reply": "replies"}
 
 
 def show_method(plan: Plan, spec: TaskSpec) -> None:
@@ -29,38 +35,61 @@ def show_method(plan: Plan, spec: TaskSpec) -> None:
 
 def show_scores(run: RunFolder) -> None:
     result = run.result()
-    say(f"  {typed(run.path)}: {result['headline']} {result['metrics'][result['headline']]:.2f}")
+    say(f"  {typed(run.path)}: {result['headline']} {score_text(result['metrics'][result['headline']])}")
 
 
 def show_summary(run: RunFolder) -> None:
     result = run.result()
+    output = result.get("output", "output")
     lines = ["", "Scores on generated demo data, not comparable with any paper:" if result["demo"] else "Scores:"]
     lines += _score_lines(result["metrics"])
-    lines += ["", "Sample answers:"]
+    lines += ["", f"Sample {_PLURALS.get(output, 'outputs')}:"]
     for sample in run.samples()[:_SAMPLES_SHOWN]:
         lines += [
-            f"  {_short(sample['input'])}",
-            f"    answer:    {textwrap.shorten(sample['greedy'], 105)}",
-            f"    reference: {textwrap.shorten(sample['reference'], 105)}",
+            f"  {_end_of(sample['input'])}",
+            f"    {output + ':':<10} {_start_of(sample['greedy'])}",
+            f"    reference: {_start_of(sample['reference'])}",
         ]
     lines += ["", f"Run folder: {typed(run.path)}  ({sum(result['seconds'].values()):.0f} s)", "Next:"]
-    lines.append(f"  {program()} predict {typed(run.path)} FILE")
-    if result["demo"]:
-        lines.append(f"  {program()} -m task={result['task']} baseline=self_critical,leave_one_out seed=0,1,2")
-    show("\n".join(lines))
+    show("\n".join(lines + [f"  {program()} {command}" for command in _next_commands(run, output)]))
+
+
+def _next_commands(run: RunFolder, output: str) -> list[str]:
+    plan = run.plan()
+    task = shlex.quote(f"task={plan.task_source or plan.task}")
+    own_task = f" {task}" if plan.task_source else ""
+    commands = [f"chat {typed(run.path)}{own_task}"] if output == "reply" else []
+    commands.append(f"predict {typed(run.path)} FILE{own_task}")
+    if plan.data["name"] == "demo":
+        commands.append(f"-m {task} baseline=self_critical,leave_one_out seed=0,1,2")
+    return commands
 
 
 def _score_lines(metrics: dict[str, float]) -> list[str]:
-    """Scores that share a prefix, such as `test/lead`, share a line."""
-    groups: dict[str, list[str]] = {}
+    """Scores that share a prefix, such as `test/lead`, share a line. Many scores get a column for each prefix."""
+    groups: dict[str, dict[str, str]] = {}
     for key, value in metrics.items():
         prefix, _, name = key.rpartition("/")
-        groups.setdefault(prefix, []).append(f"{name}={value:.2f}")
+        groups.setdefault(prefix, {})[name] = score_text(value)
+    if len(next(iter(groups.values()))) > _SCORES_IN_A_LINE:
+        splits = groupby(groups.items(), key=lambda group: group[0].partition("/")[0])
+        return [line for _, columns in splits for line in _score_table(dict(columns))]
     width = max(map(len, groups)) + 4
     return [
-        textwrap.fill("  ".join(cells), 120, initial_indent=f"  {prefix}".ljust(width), subsequent_indent=" " * width)
-        for prefix, cells in groups.items()
+        textwrap.fill(
+            "  ".join(f"{name}={score}" for name, score in scores.items()),
+            _WIDTH,
+            initial_indent=f"  {prefix}".ljust(width),
+            subsequent_indent=" " * width,
+        )
+        for prefix, scores in groups.items()
     ]
+
+
+def _score_table(columns: dict[str, dict[str, str]]) -> list[str]:
+    names = dict.fromkeys(name for scores in columns.values() for name in scores)
+    rows = [[with_reading(name), *(scores.get(name, "-") for scores in columns.values())] for name in names]
+    return [f"  {line}" for line in aligned(["", *columns], rows, [False] + [True] * len(columns))]
 
 
 def show_report(folders: Sequence[Path], output: Path, reference: str | None = None, metric: str | None = None) -> None:
@@ -92,8 +121,8 @@ def _show_best_trial(sweep: SweepFolder) -> None:
     result = best.folder.result()
     others = [override for override in best.overrides if not override.startswith("seed=")]
     show(
-        f"\nBest of {len(trials)} trials: {typed(best.folder.path)}, with {result['selected_by']} {best.score:.2f}"
-        f"{' on demo data' if result['demo'] else ''}.\n"
+        f"\nBest of {len(trials)} trials: {typed(best.folder.path)}, with {result['selected_by']} "
+        f"{score_text(best.score or 0)}{' on demo data' if result['demo'] else ''}.\n"
         "Picking the best flatters its score. Measure it on fresh seeds:\n"
         f"  {program()} -m {shlex.join(others)} seed={','.join(str(result['seed'] + n) for n in range(1, 6))}"
     )
@@ -104,7 +133,12 @@ def resume_command(folder: Path) -> str:
     return f"{program()} resume {typed(sweep.path if sweep else folder)}"
 
 
-def _short(text: object) -> str:
-    """The end of a long input is kept, since that is where its question is."""
-    words = " ".join(str(text).split())
-    return words if len(words) <= 110 else "..." + textwrap.shorten(words[::-1], 107, placeholder="")[::-1]
+def _start_of(text: str) -> str:
+    """Cut by characters, since not every script has spaces."""
+    line, room = " ".join(text.split()), _WIDTH - 15
+    return line if len(line) <= room else f"{line[: room - 3]}..."
+
+
+def _end_of(text: str) -> str:
+    """The end of a long input is where its question is."""
+    return _start_of(text[::-1])[::-1]

@@ -15,7 +15,8 @@ def replacing(target: Path) -> Iterator[BinaryIO]:
     """A file to write, which takes the place of `target` once it is whole and on disk. One writer at a time."""
     partial = target.with_name(f".{target.name}.partial")
     try:
-        with partial.open("wb") as file:
+        partial.unlink(missing_ok=True)  # in someone else's folder, it could be a link to any file
+        with partial.open("xb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())

@@ -1,6 +1,6 @@
 """Everything that decides a run, resolved and checked. A run folder keeps it as config.json."""
 
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import (
     BaseModel,
@@ -45,6 +45,12 @@ def _explain(problem: Any, key: str) -> str:
     return f"{name}={problem['input']}: {problem['msg']}."
 
 
+class TrainingDefaults(NamedTuple):
+    batch_size: int = 32
+    learning_rate: float = 0.001
+    epochs: float = 5
+
+
 class ModelSettings(Settings):
     # The settings that prepared data depends on. Models that agree on them share it.
     encoding_keys: ClassVar[set[str]] = set()
@@ -54,6 +60,7 @@ class ModelSettings(Settings):
     supervised_keys: ClassVar[set[str]] = set()
     estimators: ClassVar[tuple[str, ...]] = ("sampled", "exact")  # the default first
     starts_pretrained: ClassVar[bool] = False  # whether it can be scored, or trained by RL alone, as it comes
+    training: ClassVar[TrainingDefaults] = TrainingDefaults()  # for a model that has no file in conf/model
 
     name: str
 
@@ -107,6 +114,8 @@ class EstimatorSettings(Settings):
 
 
 class BaselineSettings(Settings):
+    model_config = ConfigDict(extra="allow")  # the options of the user's own baseline
+
     name: str
     decay: Share | None = None
 
@@ -155,6 +164,7 @@ class TrainerSettings(Settings):
     num_nodes: PositiveInt
     threads: PositiveInt | None
     precision: Literal["auto", "float32", "bfloat16"]
+    cpu_bfloat16: bool = False  # whether `auto` trains in it on a CPU that has the instructions
     graphs: bool
     compile: bool
 
@@ -194,6 +204,7 @@ class Runtime(Settings):
 
 class Plan(Settings):
     task: str
+    task_source: str | None = None  # FILE.py:NAME or MODULE:NAME, unless the task is built in or installed
     seed: NonNegativeInt
     init_from: str | None
     data: dict[str, Any]  # the task's spec gives these two their types

@@ -1,5 +1,6 @@
 """A run's resolved settings under their dotted names."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,3 +14,9 @@ def flatten(mapping: Mapping[str, Any]) -> dict[str, Any]:
         else:
             flat[str(key)] = value
     return flat
+
+
+def parse_override(override: str) -> tuple[str, str]:
+    """Its key and its value, without the backslashes that a sweep adds."""
+    key, _, value = override.partition("=")
+    return key.lstrip("+~"), "(removed)" if key.startswith("~") else re.sub(r"\\([][(){}:=, \\])", r"\1", value)

@@ -7,8 +7,10 @@ from typing import Any
 from filelock import FileLock
 
 from rlnlp.errors import UserError
+from rlnlp.runs import trust
 from rlnlp.runs.atomic import read_json, write_json
 from rlnlp.runs.folder import FORMAT, RunFolder, check_format
+from rlnlp.runs.settings import parse_override
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,10 @@ class SweepFolder:
         return self._record().get("search", False)
 
     def jobs(self) -> list[Job]:
-        return [Job(RunFolder(self.path / job["folder"]), job["overrides"]) for job in self._record()["jobs"]]
+        rows = self._record()["jobs"]
+        if not all(row["folder"].isdecimal() for row in rows):
+            raise UserError(f"{self.path / 'sweep.json'} is damaged: a job's folder is not a number.")
+        return [Job(RunFolder(self.path / row["folder"]), row["overrides"]) for row in rows]
 
     def create(self, jobs: list[Job]) -> None:
         """With no jobs, a search. The same sweep, unfinished, is taken up again, as when its script is requeued."""
@@ -74,6 +79,10 @@ class SweepFolder:
             self.path.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise UserError(f"Could not make the sweep folder {self.path}: {error.strerror}.") from error
+        # `resume` may be the first to load the reward of a job that never started.
+        for key, value in {parse_override(override) for job in jobs for override in job.overrides}:
+            if key in ("reward", "reward.function") and ":" in value:
+                trust.remember(value.strip("'\""))
         self._write({"format": FORMAT, "directory": str(Path.cwd()), "search": not jobs}, jobs)
 
     def add(self, job: Job) -> None:

@@ -1,15 +1,23 @@
 """The core's methods under the names that users type. Free of torch, so that a bad choice is refused at once."""
 
-from typing import NamedTuple
+import inspect
+from typing import Any, NamedTuple
 
+from rlnlp.errors import UserError
 from rlnlp.runs.plan import ModelSettings, Stage
+from rlnlp.training import own_code
+from rlnlp.training.spec import TaskSpec
 
 
 class BaselineFacts(NamedTuple):
     core_class: str
-    unbiased: bool = True
+    options: dict[str, Any]  # with their defaults
+    unbiased: bool | None = True  # None if its author does not say
     min_samples: int = 1
-    default_samples: int = 1
+
+    @property
+    def default_samples(self) -> int:
+        return 1 if self.min_samples == 1 else max(4, self.min_samples)
 
 
 class EstimatorFacts(NamedTuple):
@@ -25,14 +33,14 @@ class ObjectiveFacts(NamedTuple):
 
 
 BASELINES = {
-    "none": BaselineFacts("NoBaseline"),
-    "moving_average": BaselineFacts("MovingAverage"),
-    "learned": BaselineFacts("Learned"),
-    "self_critical": BaselineFacts("SelfCritical"),
-    "dynamic_critical": BaselineFacts("DynamicCritical", unbiased=False),
-    "leave_one_out": BaselineFacts("LeaveOneOut", min_samples=2, default_samples=4),
-    "group_normalized": BaselineFacts("GroupNormalized", unbiased=False, min_samples=2, default_samples=4),
-    "expected": BaselineFacts("Expected"),
+    "none": BaselineFacts("NoBaseline", {}),
+    "moving_average": BaselineFacts("MovingAverage", {"decay": 0.95}),
+    "learned": BaselineFacts("Learned", {}),
+    "self_critical": BaselineFacts("SelfCritical", {}),
+    "dynamic_critical": BaselineFacts("DynamicCritical", {}, unbiased=False),
+    "leave_one_out": BaselineFacts("LeaveOneOut", {}, min_samples=2),
+    "group_normalized": BaselineFacts("GroupNormalized", {}, unbiased=False, min_samples=2),
+    "expected": BaselineFacts("Expected", {}),
 }
 ESTIMATORS = {
     "sampled": EstimatorFacts("Sampled", {"samples": None}),
@@ -48,6 +56,30 @@ OBJECTIVES = {
     "uncertainty": ObjectiveFacts("Uncertainty", {}),
     "mixer": ObjectiveFacts("Mixer", {"handover": 8}, everywhere=False),
 }
+BIAS_LABELS = {True: "unbiased", False: "biased by design", None: "bias unknown"}
+
+
+def baseline_facts(name: str) -> BaselineFacts:
+    """The user's own class gives its options as its constructor's defaults, and the rest as attributes."""
+    if name in BASELINES:
+        return BASELINES[name]
+    if not own_code.is_own("baseline", name):
+        known = ", ".join([*BASELINES, *own_code.installed("baseline")])
+        raise UserError(f"There is no baseline={name}. Choose from: {known}, or your own as baseline=FILE.py:NAME.")
+    baseline = own_code.load("baseline", name)
+    # By name, since importing the class would import torch.
+    if "rlnlp.core.baselines" not in (parent.__module__ for parent in getattr(baseline, "__mro__", ())):
+        raise UserError(f"baseline={name} must name a subclass of rlnlp.core.Baseline, but it is {baseline!r:.80}.")
+    options = {
+        key: parameter.default
+        for key, parameter in inspect.signature(baseline).parameters.items()
+        if key != "features" and parameter.default is not parameter.empty
+    }
+    return BaselineFacts(name, options, getattr(baseline, "unbiased", None), getattr(baseline, "min_samples", 1))
+
+
+def objectives_of(spec: TaskSpec) -> list[str]:
+    return [name for name, facts in OBJECTIVES.items() if facts.everywhere or name in spec.other_objectives]
 
 
 def estimators_of(model: ModelSettings) -> list[str]:
@@ -55,13 +87,15 @@ def estimators_of(model: ModelSettings) -> list[str]:
     return [*model.estimators, *(["clipped"] if "sampled" in model.estimators else [])]
 
 
-def baselines_of(estimator: str, model: ModelSettings) -> list[str]:
-    if "samples" not in ESTIMATORS[estimator].options:
-        return []
+def takes_baseline(estimator: str, baseline: str, model: ModelSettings) -> bool:
     if estimator == "top_k":
-        return ["dynamic_critical"]
+        return baseline == "dynamic_critical"
     unfit = {"expected": "exact" not in model.estimators, "dynamic_critical": estimator == "clipped"}
-    return [name for name in BASELINES if not unfit.get(name)]
+    return "samples" in ESTIMATORS[estimator].options and not unfit.get(baseline)
+
+
+def baselines_of(estimator: str, model: ModelSettings) -> list[str]:
+    return [name for name in BASELINES if takes_baseline(estimator, name, model)]
 
 
 def describe_method(stage: Stage, exact_label: str) -> str:
@@ -79,7 +113,7 @@ def describe_method(stage: Stage, exact_label: str) -> str:
         words += [f"estimator={name}"] if name != "sampled" else []
         words += [f"estimator.{key}={value:g}" for key, value in options.items()]
         words += [f"baseline={stage.baseline.name}"] if stage.baseline else []
-        unbiased = ESTIMATORS[name].unbiased and (not stage.baseline or BASELINES[stage.baseline.name].unbiased)
-        label = exact_label if name == "exact" else "unbiased" if unbiased else "biased by design"
+        unbiased = ESTIMATORS[name].unbiased and (not stage.baseline or baseline_facts(stage.baseline.name).unbiased)
+        label = exact_label if name == "exact" else BIAS_LABELS[unbiased]
         words.append(f"(on-policy, {label})" if name == "sampled" else f"({label})")
     return " ".join(words)

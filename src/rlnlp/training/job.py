@@ -110,6 +110,7 @@ def _open_session(plan: Plan, spec: TaskSpec, run: RunFolder) -> Session:
         **summary,
         **software(),
         hardware=hardware(device),
+        output=session.task.output,
         headline=f"{split}/{session.task.headline}",
         selected_by=f"val/{session.task.headline}",
         scorer=session.task.describe_scorer(session.examples("test" if split == "test" else "validation")),

@@ -1,7 +1,10 @@
 """Builds the core's objects from a stage's settings."""
 
+import inspect
+
 from rlnlp import core
 from rlnlp.runs.plan import BaselineSettings, EstimatorSettings, Settings, Stage
+from rlnlp.training import own_code
 from rlnlp.training.choices import BASELINES, ESTIMATORS, OBJECTIVES
 
 
@@ -18,8 +21,10 @@ def build_method(stage: Stage, feature_size: int) -> core.Method:
 
 
 def build_baseline(settings: BaselineSettings, feature_size: int) -> core.Baseline:
-    baseline = getattr(core, BASELINES[settings.name].core_class)
-    return baseline(feature_size) if baseline is core.Learned else baseline(**_options(settings))
+    name = settings.name
+    baseline = getattr(core, BASELINES[name].core_class) if name in BASELINES else own_code.load("baseline", name)
+    features = {"features": feature_size} if "features" in inspect.signature(baseline).parameters else {}
+    return baseline(**features, **_options(settings))
 
 
 def _build_estimator(settings: EstimatorSettings) -> core.Estimator:

@@ -1,10 +1,9 @@
-"""The Lightning module that every task extends. It holds the one training step."""
+"""The Lightning module that trains every task. It holds the one training step."""
 
 import copy
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import torch
 from pytorch_lightning import LightningModule
@@ -16,29 +15,22 @@ from rlnlp.data.corpus import Batch
 from rlnlp.nn.fusion import fusing
 from rlnlp.nn.shapes import fixed_shapes
 from rlnlp.training.checkpoints import load_weights, trained_weights
-from rlnlp.training.devices import autocast
+from rlnlp.training.devices import autocast, training_precision
 from rlnlp.training.methods import build_method
 from rlnlp.training.replay import Replayer
 from rlnlp.training.rewards import StageReward
 from rlnlp.training.schedule import Schedule, Work, reseed
 from rlnlp.training.session import Session
 from rlnlp.training.targets import training_corpus
+from rlnlp.training.task import Act
 from rlnlp.training.weights import FlatWeights
 
 
-class Act(NamedTuple):
-    """What a network makes of a batch."""
+class PolicyGradientModule(LightningModule):
+    """Trains one stage. A task extends it only if its stages differ in more than their methods."""
 
-    policy: Policy
-    supervised: Tensor | None  # [B] the task's own loss; a stage that has no use for it may go without
-    features: Tensor | None  # [B, network.feature_size], for a critic
-
-
-class PolicyGradientModule(LightningModule, ABC):
-    """Trains one stage. A task supplies `act`, which must not wait for the host or branch on a tensor."""
-
-    @abstractmethod
-    def act(self, network: Any, batch: Batch) -> Act: ...
+    def act(self, network: Any, batch: Batch) -> Act:
+        return self.session.task.act(network, batch)
 
     def trained_part(self) -> nn.Module:
         return self.network
@@ -106,6 +98,7 @@ class PolicyGradientModule(LightningModule, ABC):
             capturable=on_gpu,
         )
         self.fixed_shapes = on_gpu
+        self.precision = training_precision(device, self.settings)
         self.replay = Replayer(on_gpu and self.settings.graphs)
         return self.optimizer
 
@@ -188,7 +181,7 @@ class PolicyGradientModule(LightningModule, ABC):
     @torch.no_grad()
     def _collect(self, widths: Widths, key: Hashable) -> None:
         batch = self.corpus.batch(self.rows[0], widths)
-        with autocast(self.device, self.settings.precision), fixed_shapes(self.fixed_shapes):
+        with autocast(self.device, self.precision), fixed_shapes(self.fixed_shapes):
             act = self.act(self.network, batch)
             reward = self.reward(batch, partial(self.training_examples, self.rows[0]))
             found = self.method.collect(act.policy, reward, act.features)
@@ -199,7 +192,7 @@ class PolicyGradientModule(LightningModule, ABC):
         rows, real = self.rows
         batch = self.corpus.batch(rows, widths)
         compiling = self.settings.compile and self.device.type == "cuda"
-        with autocast(self.device, self.settings.precision), fixed_shapes(self.fixed_shapes):
+        with autocast(self.device, self.precision), fixed_shapes(self.fixed_shapes):
             with torch.no_grad():
                 reference = self.reference(batch) if self.stage.objective.kl else None
             with fusing(compiling):

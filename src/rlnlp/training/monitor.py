@@ -12,6 +12,7 @@ from pytorch_lightning import Callback
 
 from rlnlp.data.progress_bar import progress_bar
 from rlnlp.errors import DivergedError, Interrupted
+from rlnlp.runs.scores import score_text
 from rlnlp.runs.signals import handle_stops
 from rlnlp.training.checkpoints import load_checkpoint, save_checkpoint, trained_weights
 from rlnlp.training.module import PolicyGradientModule
@@ -129,7 +130,7 @@ class Monitor(Callback):
         position.best_score = best
         position.finished = position.step == module.schedule.steps or position.stale_validations == settings.patience
         shown = session.task.headline if session.task.headline in scores else next(iter(scores))
-        self._shown[f"val/{shown}"] = f"{scores[shown]:.1f}"
+        self._shown[f"val/{shown}"] = score_text(scores[shown])
         return {f"val/{name}": value for name, value in scores.items()}
 
     def _log(self, row: dict[str, float]) -> None:

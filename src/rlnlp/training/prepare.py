@@ -1,8 +1,10 @@
 """From a plan's data settings to encoded splits in the cache."""
 
 import hashlib
+import sys
 from collections import Counter
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -50,9 +52,7 @@ def prepare(plan: Plan, spec: TaskSpec) -> Prepared:
         "limit": plan.limit.examples,
         "encoding": task.settings.encoding(),
         "assets": _tree_fingerprint(inherited) if inherited else task.identify_assets(),
-        "code": code_digest(
-            "rlnlp.data", "rlnlp.metrics", "rlnlp.nn", __name__, type(task).__module__.rpartition(".")[0]
-        ),
+        "code": code_digest("rlnlp.data", "rlnlp.metrics", "rlnlp.nn", __name__, _home_of(task)),
     }
 
     @paused_collector()
@@ -94,9 +94,7 @@ def _read(task: Task, data: DataSettings, paths: dict[str, Path], limit: int | N
     else:
         assert isinstance(data, FileData)
         splits = task.read_splits(data, paths)
-        for split, reading in splits.items():
-            if split != "train" and reading.examples == splits["train"].examples:
-                raise UserError(f"data.{split} holds the same examples as data.train, so its score would mean nothing.")
+        _note_overlaps(task, splits)
         if "validation" not in splits:
             train, validation = split_by_document(task, splits["train"].examples, data.validation_share)
             splits |= {"train": Reading(train, splits["train"].notes), "validation": Reading(validation, [])}
@@ -105,6 +103,22 @@ def _read(task: Task, data: DataSettings, paths: dict[str, Path], limit: int | N
     if not train:
         raise UserError(f"No example is left to train on: {'; '.join(splits['train'].notes)}.")
     return {split: Reading(splits[split].examples[:limit], splits[split].notes) for split in SPLITS if split in splits}
+
+
+def _note_overlaps(task: Task, splits: dict[str, Reading]) -> None:
+    """Examples are compared by what they say, so that neither their order nor their ids can hide a reused file."""
+
+    def content_of(example: Any) -> int:
+        return hash((task.document(example), task.prompt(example), repr(task.references(example))))
+
+    contents = {split: list(map(content_of, reading.examples)) for split, reading in splits.items()}
+    for earlier, later in combinations([split for split in SPLITS if split in splits], 2):
+        seen = set(contents[earlier])
+        if earlier == "train" and seen == set(contents[later]):
+            raise UserError(f"data.{later} holds the same examples as data.train, so its score would mean nothing.")
+        if shared := sum(content in seen for content in contents[later]):
+            note = f"{shared:,} of {len(contents[later]):,} examples are also in the {earlier} split"
+            splits[later] = Reading(splits[later].examples, [*splits[later].notes, note])
 
 
 def _write(task: Task, splits: dict[str, Reading], folder: Path, assets: str) -> None:
@@ -116,6 +130,13 @@ def _write(task: Task, splits: dict[str, Reading], folder: Path, assets: str) ->
         summary["data"][split] = save_examples(folder / f"{split}.examples", task.example_class, examples)
         summary["notes"] += [f"{split}: {note}" for note in notes + corpus.notes]
     write_json(folder / "summary.json", summary)
+
+
+def _home_of(task: Task) -> str:
+    """The task's package or, if it is not in a regular one, its one file."""
+    module = type(task).__module__
+    package = module.rpartition(".")[0]
+    return package if getattr(sys.modules.get(package), "__file__", None) else module
 
 
 def _tree_fingerprint(folder: Path) -> str:

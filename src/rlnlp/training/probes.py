@@ -10,7 +10,7 @@ from rlnlp.core import Exact, Method, MovingAverage, Sampled, TablePolicy
 from rlnlp.core.diagnostics import gradient, gradient_moments
 from rlnlp.data.buckets import Buckets
 from rlnlp.runs.plan import BaselineSettings
-from rlnlp.training.choices import BASELINES, baselines_of
+from rlnlp.training.choices import baseline_facts, baselines_of
 from rlnlp.training.methods import build_baseline
 from rlnlp.training.module import PolicyGradientModule
 from rlnlp.training.schedule import reseed
@@ -37,9 +37,10 @@ def measure_gradients(module: PolicyGradientModule) -> dict[str, float]:
     # Only a policy that is itself a table has a true gradient to compare with.
     exact = gradient(Method(estimator=Exact()), policy, reward, parameters) if type(policy) is TablePolicy else None
     series = {}
-    for name in baselines_of("sampled", module.session.task.settings):
-        own = module.stage.baseline is not None and module.stage.baseline.name == name
-        if settings.samples < BASELINES[name].min_samples or (name == "learned" and not own):
+    trained = [module.stage.baseline.name] if module.stage.baseline else []
+    for name in dict.fromkeys(baselines_of("sampled", module.session.task.settings) + trained):
+        own = name in trained
+        if settings.samples < baseline_facts(name).min_samples or (name == "learned" and not own):
             continue  # a critic exists only in the run that trains it
         baseline = module.method.baseline if own else build_baseline(BaselineSettings(name=name), 0).to(module.device)
         if isinstance(baseline, MovingAverage) and not own:
@@ -76,5 +77,5 @@ def sample_outputs(module: PolicyGradientModule) -> list[Prediction]:
     return rows
 
 
-def _text(output: str | list[str]) -> str:
-    return output if isinstance(output, str) else " ".join(output)
+def _text(output: object) -> str:
+    return " ".join(map(str, output)) if isinstance(output, list) else str(output)

@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rlnlp.errors import UserError
-from rlnlp.runs.plan import DataSettings, ModelSettings, Plan
+from rlnlp.runs.plan import DataSettings, DemoData, FileData, ModelSettings, Plan
 
 if TYPE_CHECKING:
     from rlnlp.training.task import Task
@@ -23,13 +23,13 @@ class Defaults(NamedTuple):
     kl: float = 0.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class TaskSpec:
     name: str
-    task_class: str  # "module:Class" of its Task
-    module_class: str  # and of its Lightning module
-    models: dict[str, type[ModelSettings]]
-    data: dict[str, type[DataSettings]]
+    task_class: "str | type[Task]"  # as "module:Class", it is imported only once the settings have been accepted
+    module_class: str = "rlnlp.training.module:PolicyGradientModule"
+    models: dict[str, type[ModelSettings]]  # the default first
+    data: dict[str, type[DataSettings]] = field(default_factory=lambda: {"demo": DemoData, "files": FileData})
     rewards: tuple[str, ...]  # the default first
     objective: str  # the paper's
     baseline: str  # the default whenever actions are sampled
@@ -52,9 +52,8 @@ class TaskSpec:
     def task(
         self, model: dict[str, Any], folder: Path, data: dict[str, Any] | None = None, accelerator: str = "auto"
     ) -> "Task":
-        return resolve_name(self.task_class)(
-            self.model_settings(model), folder, data and self.data_settings(data), accelerator
-        )
+        task_class = resolve_name(self.task_class) if isinstance(self.task_class, str) else self.task_class
+        return task_class(self.model_settings(model), folder, self.data_settings(data) if data else None, accelerator)
 
     def _choose(self, group: str, options: dict[str, Any], values: dict[str, Any]) -> Any:
         if values.get("name") not in options:

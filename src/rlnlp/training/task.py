@@ -1,19 +1,19 @@
-"""What a task brings besides its Lightning module: reading, encoding, a network, decoding and scoring."""
+"""What a task brings: reading, encoding, a network, a policy, decoding and scoring. It needs no Lightning."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, cast
 
 import torch
 from torch import Tensor, nn
 
-from rlnlp.core import Reward
+from rlnlp.core import Policy, Reward
 from rlnlp.data.cache import Cache, link_tree
 from rlnlp.data.corpus import Batch, Corpus
 from rlnlp.data.downloads import Source, download
-from rlnlp.data.files import Reading, Record
-from rlnlp.data.streams import Input, Stream
+from rlnlp.data.files import Reading, Record, read_records
+from rlnlp.data.streams import Identifiers, Input, Stream
 from rlnlp.errors import UserError
 from rlnlp.runs.plan import SPLITS, DataSettings, Download, FileData, ModelSettings, Stage, TrainerSettings
 from rlnlp.training.evaluation import predict
@@ -21,6 +21,14 @@ from rlnlp.training.evaluation import predict
 Example = TypeVar("Example")
 Model = TypeVar("Model", bound=ModelSettings)
 Prediction = dict[str, Any]
+
+
+class Act(NamedTuple):
+    """What a network makes of a batch."""
+
+    policy: Policy
+    supervised: Tensor | None  # [B] the task's own loss; a stage that has no use for it may go without
+    features: Tensor | None  # [B, network.feature_size], for a critic
 
 
 class Evaluation(NamedTuple):
@@ -34,7 +42,7 @@ class Task(ABC, Generic[Example, Model]):
     example_class: ClassVar[type]  # a dataclass of plain values, with an `id`
     output: ClassVar[str]  # the key of a prediction that holds its text
     headline: ClassVar[str]  # the score that picks checkpoints; higher is better
-    scorer: ClassVar[dict[str, Any]]  # runs are only compared if this agrees
+    scorer: ClassVar[dict[str, Any]] = {}  # runs are only compared if this agrees
     # Batch and outcomes -> [B, A] between 0 and 1, with no waiting for the host. The default comes first.
     rewards: ClassVar[dict[str, Callable[[Batch, Tensor], Tensor]]]
 
@@ -46,8 +54,15 @@ class Task(ABC, Generic[Example, Model]):
         self.data = data  # what the model was trained on, which may say how its files are laid out
         self.folder = folder
 
-    @abstractmethod
-    def read(self, path: Path, labelled: bool) -> Reading[Example]: ...
+    def read(self, path: Path, labelled: bool) -> Reading[Example]:
+        """Unless a task reads more, a file is JSON lines, a JSON array or Parquet."""
+        reading = self.parse(read_records(path), labelled)
+        if not reading.examples:
+            raise UserError(f"{path} holds no examples.")
+        identifiers = Identifiers()
+        for number, example in enumerate(cast(list[Any], reading.examples), start=1):
+            identifiers.add(str(example.id), f"{path}, example {number}")
+        return reading
 
     @abstractmethod
     def parse(self, records: Iterable[Record], labelled: bool) -> Reading[Example]:
@@ -62,9 +77,9 @@ class Task(ABC, Generic[Example, Model]):
     @abstractmethod
     def demo(self, count: int, seed: int) -> list[Example]: ...
 
-    @abstractmethod
     def document(self, example: Example) -> str:
         """Examples of one document stay on one side when validation data is split off."""
+        return self.prompt(example)
 
     def locate(self, data: FileData, cache: Cache) -> dict[str, Path]:
         """The files that the data comes from, downloaded if need be."""
@@ -90,7 +105,6 @@ class Task(ABC, Generic[Example, Model]):
         """Plain values that change when something that `save_assets` reads from outside does."""
         return None
 
-    @abstractmethod
     def save_assets(self, train: Sequence[Example], cache: Cache) -> None:
         """Fill `folder`, with nothing that runs code when it is read."""
 
@@ -113,9 +127,13 @@ class Task(ABC, Generic[Example, Model]):
     def network(self) -> nn.Module:
         """A fresh network. Parameters that need no gradient come from the assets, and stay out of checkpoints."""
 
-    @abstractmethod
+    def act(self, network: Any, batch: Batch) -> Act:
+        """It must not wait for the host or branch on a tensor. A task's own Lightning module may do this instead."""
+        raise NotImplementedError(f"{type(self).__name__} needs an `act` method")
+
     def decode(self, network: Any, batch: Batch, examples: Sequence[Example]) -> Tensor:
         """The outcomes [B, 1, ...] to report."""
+        return self.act(network, batch).policy.greedy().outcomes
 
     @abstractmethod
     def predictions(self, examples: Sequence[Example], batch: Batch, outcomes: Tensor) -> list[list[Prediction]]:

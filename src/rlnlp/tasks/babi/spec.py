@@ -67,7 +67,6 @@ BabiSettings = RecurrentSettings | BertSettings | MemorySettings
 BABI = TaskSpec(
     name="babi",
     task_class="rlnlp.tasks.babi.task:Babi",
-    module_class="rlnlp.tasks.babi.module:BabiModule",
     models={
         "lstm": RecurrentSettings,
         "rnn": RecurrentSettings,

@@ -8,7 +8,9 @@ from statistics import fmean
 from typing import Any, ClassVar
 
 from torch import Tensor
+from torch.nn import functional as F
 
+from rlnlp.core import TablePolicy
 from rlnlp.data.cache import Cache
 from rlnlp.data.corpus import Batch, Corpus
 from rlnlp.data.files import Reading, Record
@@ -23,9 +25,9 @@ from rlnlp.tasks.babi.memory import MemoryNetwork
 from rlnlp.tasks.babi.reader import Question, parse_rows, read_questions, stream_questions
 from rlnlp.tasks.babi.recurrent import RecurrentReader
 from rlnlp.tasks.babi.spec import BabiData, BabiSettings, BertSettings, MemorySettings
-from rlnlp.tasks.babi.vocabulary import Vocabulary
+from rlnlp.tasks.babi.vocabulary import UNSEEN_ANSWER, Vocabulary
 from rlnlp.training.prepare import split_by_document
-from rlnlp.training.task import Prediction, Task, fetch
+from rlnlp.training.task import Act, Prediction, Task, fetch
 
 
 def accuracy(batch: Batch, outcomes: Tensor) -> Tensor:
@@ -98,8 +100,12 @@ class Babi(Task[Question, BabiSettings]):
             return MemoryNetwork(self.settings, words, answers)
         return RecurrentReader(self.settings, words, answers)
 
-    def decode(self, network: Classifier, batch: Batch, examples: Sequence[Question]) -> Tensor:
-        return network(batch).argmax(1)[:, None, None]
+    def act(self, network: Classifier, batch: Batch) -> Act:
+        """An answer is an action."""
+        features = network.features(batch)
+        logits = network.head(features)
+        supervised = F.cross_entropy(logits, batch["answer"], ignore_index=UNSEEN_ANSWER, reduction="none")
+        return Act(TablePolicy(logits), supervised, features.detach())
 
     def predictions(self, examples: Sequence[Question], batch: Batch, outcomes: Tensor) -> list[list[Prediction]]:
         return [[{"answer": self._vocabulary.answers[number]} for number in row] for row in outcomes[..., 0].tolist()]

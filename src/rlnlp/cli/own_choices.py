@@ -1,0 +1,80 @@
+"""Hydra choices that need no YAML file: the user's own tasks, baselines and rewards, and each of a task's rewards."""
+
+from typing import Any
+
+from hydra.core.config_search_path import ConfigSearchPath
+from hydra.core.object_type import ObjectType
+from hydra.core.plugins import Plugins
+from hydra.plugins.config_source import ConfigResult, ConfigSource
+from hydra.plugins.search_path_plugin import SearchPathPlugin
+from omegaconf import OmegaConf
+
+from rlnlp.runs.plan import ModelSettings
+from rlnlp.tasks import TASKS, known_tasks, load_task
+from rlnlp.training import own_code
+from rlnlp.training.choices import baseline_facts
+
+OWN_KINDS = ("task", "baseline", "reward")
+
+
+def offer_own_choices() -> None:
+    Plugins.instance().register(OwnChoices)
+    Plugins.instance().register(_SearchOwnChoices)
+
+
+def _own_models() -> dict[str, type[ModelSettings]]:
+    """Hydra reads the choice of task before that of model, so the task has been loaded by now."""
+    return {name: model for spec in known_tasks() if spec.name not in TASKS for name, model in spec.models.items()}
+
+
+def _listed(group: str) -> list[str]:
+    if group == "model":
+        return list(_own_models())
+    of_tasks = [name for spec in known_tasks() for name in spec.rewards] if group == "reward" else []
+    return [*own_code.installed(group), *of_tasks] if group in OWN_KINDS else []
+
+
+def _config(group: str, name: str) -> dict[str, Any]:
+    if group == "task":
+        spec = load_task(name)
+        source = None if name == spec.name else name
+        return {"defaults": [{"override /model": next(iter(spec.models))}], "task": spec.name, "task_source": source}
+    if group == "model":
+        model = _own_models()[name]
+        fields = model.model_fields.items()
+        values = {
+            key: "???" if field.is_required() else field.get_default(call_default_factory=True) for key, field in fields
+        }
+        return values | {"name": name, "sizes": dict.fromkeys(("small", "paper"), model.training._asdict())}
+    if group == "baseline":
+        return {"name": name} | baseline_facts(name).options
+    return {"function": name} if own_code.is_own("reward", name) else {"weights": {name: 1.0}}
+
+
+class OwnChoices(ConfigSource):
+    @staticmethod
+    def scheme() -> str:
+        return "rlnlp"
+
+    def available(self) -> bool:
+        return True
+
+    def is_group(self, config_path: str) -> bool:
+        return config_path in (*OWN_KINDS, "model")
+
+    def is_config(self, config_path: str) -> bool:
+        group, _, name = config_path.partition("/")
+        return (group in OWN_KINDS and ":" in name) or name in _listed(group)
+
+    def load_config(self, config_path: str) -> ConfigResult:
+        group, _, name = config_path.partition("/")
+        header = {"package": "_global_" if group == "task" else None}
+        return ConfigResult(self.provider, self.full_path(), OmegaConf.create(_config(group, name)), header)
+
+    def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
+        return [] if results_filter == ObjectType.GROUP else sorted(set(_listed(config_path)))
+
+
+class _SearchOwnChoices(SearchPathPlugin):
+    def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
+        search_path.append("rlnlp", f"{OwnChoices.scheme()}://")

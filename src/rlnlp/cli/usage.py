@@ -1,0 +1,56 @@
+"""`--help`. Its lists of choices come from the tables that decide what is accepted."""
+
+import textwrap
+from collections.abc import Iterable
+
+from rlnlp.cli.terminal import program
+from rlnlp.tasks import TASKS, find_task
+from rlnlp.training.choices import BASELINES, ESTIMATORS, OBJECTIVES
+from rlnlp.training.own_code import installed
+
+_COMMANDS = """Policy-gradient training for NLP.
+
+  {program} task=NAME [KEY=VALUE...]         train, on demo data unless data= says otherwise
+  {program} experiment=NAME [KEY=VALUE...]   train a recorded recipe
+  {program} -m task=NAME KEY=A,B seed=0,1,2  sweep, then report
+  {program} task=NAME --cfg job --resolve    list every setting
+
+  {program} predict RUN FILE                 JSON lines, one per example
+  {program} evaluate RUN FILE                one JSON object of scores
+  {program} prepare task=NAME [KEY=VALUE...] download and cache only
+  {program} resume RUN_OR_SWEEP              continue whatever is unfinished
+  {program} report SWEEP...                  write report.html, report.md and results.csv
+  {program} dashboard SWEEP                  save a Weights & Biases workspace
+  {program} chat RUN                         talk with a dialogue model
+  {program} export RUN FOLDER                write a pretrained reader in Hugging Face format
+"""
+_OTHERS = (
+    "seed=N",
+    "estimator.samples=N",
+    "reward=dialogue",
+    "init_from=RUN",
+    "logger=wandb",
+    "diagnostics=gradient",
+    "debug=smoke",
+    "hydra.run.dir=FOLDER",
+)
+
+
+def usage() -> str:
+    lines = [_COMMANDS.format(program=program())]
+    for spec in map(find_task, TASKS):
+        lines.append(f"  task={spec.name}")
+        lines += [_row("  model", spec.models), _row("  data", spec.data), _row("  reward", spec.rewards)]
+    lines += ["", _row("objective", OBJECTIVES), _row("estimator", ESTIMATORS), _row("baseline", BASELINES)]
+    if own := [f"{kind}={name}" for kind in ("task", "baseline", "reward") for name in installed(kind)]:
+        lines.append(_row("installed", own))
+    lines += [
+        _row("your data", ["data=files data.train=FILE [data.validation=FILE] [data.test=FILE]"]),
+        _row("your code", ["task=FILE.py:NAME", "baseline=FILE.py:NAME", "reward=FILE.py:NAME"]),
+        _row("others", _OTHERS),
+    ]
+    return "\n".join(lines)
+
+
+def _row(label: str, names: Iterable[str]) -> str:
+    return textwrap.fill(", ".join(names), 100, initial_indent=f"  {label}".ljust(13), subsequent_indent=" " * 13)

@@ -1,0 +1,65 @@
+"""Mistakes with whole files, and text that could do harm, through the real commands."""
+
+import json
+
+import pytest
+
+from rlnlp.cli import main
+
+ROWS = {
+    "dcnplus": lambda n: {
+        "context": f"Turin is where Ada {n} lives.",
+        "question": "Where?",
+        "answers": {"text": ["Turin"], "answer_start": [0]},
+    },
+    "refresh": lambda n: {"article": f"Ada {n} won. It rained. All left.", "highlights": f"Ada {n} won."},
+    "babi": lambda n: {"story": [f"Ada {n} went home."], "question": "Where?", "answer": "home"},
+    "dialogue": lambda n: {"turns": [f"Hello {n}.", f"Hi {n}."]},
+}
+each_task = pytest.mark.parametrize("task", ROWS)
+
+
+@pytest.fixture
+def prepare(tmp_path, capsys):
+    """Writes each split's rows, and gives the exit code and what was said."""
+
+    def run(task, **splits):
+        for split, rows in splits.items():
+            (tmp_path / f"{split}.jsonl").write_text(json.dumps(rows))
+        files = [f"data.{split}={tmp_path}/{split}.jsonl" for split in splits]
+        return main(["prepare", f"task={task}", "data=files", "size=small", *files]), capsys.readouterr().err
+
+    return run
+
+
+@each_task
+def test_a_training_file_is_not_a_test_file_in_any_order(task, prepare):
+    rows = [ROWS[task](n) for n in range(12)]
+    code, said = prepare(task, train=rows, test=rows[::-1])
+    assert code == 1
+    assert "data.train" in said
+    assert "mean nothing" in said
+
+
+def test_examples_that_two_splits_share_are_counted(prepare):
+    rows = [ROWS["babi"](n) for n in range(20)]
+    code, said = prepare("babi", train=rows[:10], validation=rows[10:15], test=rows[8:13])
+    assert code == 0
+    assert "test: 2 of 5 examples are also in the train split" in said
+    assert "test: 3 of 5 examples are also in the validation split" in said
+    assert "validation: 0" not in said
+
+
+@each_task
+def test_an_empty_split_a_repeated_id_and_another_tasks_file_are_named(task, prepare):
+    rows = [ROWS[task](n) for n in range(12)]
+    other = ROWS["refresh" if task == "babi" else "babi"](0)
+    for bad, cause in [
+        ([], "holds no"),
+        ([row | {"id": 7} for row in rows], "'7' was already"),
+        ([other], next(iter(other))),
+    ]:
+        code, said = prepare(task, train=rows, test=bad)
+        assert code == 1
+        assert "test.jsonl" in said
+        assert cause in said
