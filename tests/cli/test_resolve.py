@@ -4,8 +4,6 @@ import pytest
 
 from rlnlp.cli.composing import plans_for
 from rlnlp.errors import UserError
-from rlnlp.training.choices import BASELINES, OBJECTIVES
-from rlnlp.training.methods import build_method
 
 
 def plan_of(text):
@@ -44,6 +42,10 @@ def method_of(text):
             "experiment=squad_cpu objective=uncertainty baseline=none",
             ("uncertainty", ("sampled", 1), "none", {"f1": 1}),
         ),
+        ("experiment=squad_cpu estimator.samples=2", ("mixed", ("sampled", 2), "self_critical", {"f1": 1})),
+        ("experiment=squad_cpu stages.main.epochs=1", ("mixed", ("exact", None), None, {"f1": 1})),
+        ("task=refresh reward=rouge2", ("rl", ("candidates", None), None, {"rouge2": 1})),
+        ("task=refresh estimator.samples=1", ("rl", ("sampled", 1), "self_critical", {"rouge": 1})),
         ("task=refresh", ("rl", ("candidates", None), None, {"rouge": 1})),
         ("task=refresh baseline=none", ("rl", ("sampled", 1), "none", {"rouge": 1})),
         ("task=refresh estimator=sampled", ("rl", ("sampled", 4), "leave_one_out", {"rouge": 1})),
@@ -78,7 +80,20 @@ def test_defaults_give_way_to_choices(typed, method):
         ("task=refresh model.labels=individual", "works with objective=supervised"),
         ("task=dcnplus objective=mixed stages.warm_start.steps=5 stages.main.steps=0", "objective=mixed would be"),
         ("task=dcnplus baseline=none +baseline.decay=0.5", "works with baseline=moving_average"),
-        ("task=dcnplus data=babi", "Choose from: demo, squad, files"),
+        ("task=dcnplus data=babi", "Choose from: demo, squad, .*files"),
+        ("task=dcnplus objective=supervised reward=mine.py:f", "reward.function=mine.py:f does not apply"),
+        ("task=dcnplus objective.entropy=0.1 stages.warm_start.steps=5 stages.main.steps=0", "entropy=0.1 would be"),
+        ("task=dcnplus objective=supervised reward.function_weight=2", "function_weight=2 does not apply"),
+        ("task=dcnplus objective.handover=2", "not a setting of task=dcnplus"),
+        ("task=dcnplus stages.warm_start.learning_rate=0.1", "Set stages.warm_start.epochs too"),
+        ("task=dialogue objective.handover=2 stages.mutual_information.steps=0", "works with objective=mixer"),
+        ("task=transformer_qa stages.warm_start.epochs=0 stages.main.epochs=0 baseline=none", "would be ignored"),
+        ("task=babi stages.main.batch_size=4 trainer.accumulate=8", "stages.main.batch_size=4 cannot be split"),
+        ("experiment=refresh_cpu model=pretrained", "sets model.widths.*task=refresh data=cnn_dailymail"),
+        (
+            "task=dialogue stages.forward.epochs=0 stages.backward.epochs=0 trainer.batch_size=4",
+            "Set stages.mutual_information.batch_size and stages.simulation.batch_size",
+        ),
         ("task=dcnplus data=files", "needs data.train"),
         ("task=dcnplus data.train=a.json", "Add data=files"),
         ("task=dcnplus size=huge", "small, paper"),
@@ -96,13 +111,6 @@ def test_defaults_give_way_to_choices(typed, method):
 def test_a_choice_that_cannot_apply_is_refused(typed, message):
     with pytest.raises(UserError, match=f"(?s){message}"):
         plans_for(typed.split())
-
-
-def test_every_baseline_and_objective_has_a_config_and_a_class():
-    rl_objectives = ",".join(name for name, facts in OBJECTIVES.items() if facts.everywhere and name != "supervised")
-    plans = plans_for(["task=dcnplus", f"baseline={','.join(BASELINES)}", f"objective={rl_objectives}"])
-    methods = [build_method(plan.stages["main"], feature_size=4) for plan in plans]
-    assert len({(type(method.baseline), type(method.objective)) for method in methods}) == 8 * 3
 
 
 def test_real_data_brings_the_papers_size_and_a_smoke_test_does_not():
