@@ -3,20 +3,11 @@
 import json
 
 import pytest
+from example_rows import ROWS
 
 from rlnlp.cli import main
 
-ROWS = {
-    "dcnplus": lambda n: {
-        "context": f"Turin is where Ada {n} lives.",
-        "question": "Where?",
-        "answers": {"text": ["Turin"], "answer_start": [0]},
-    },
-    "refresh": lambda n: {"article": f"Ada {n} won. It rained. All left.", "highlights": f"Ada {n} won."},
-    "babi": lambda n: {"story": [f"Ada {n} went home."], "question": "Where?", "answer": "home"},
-    "dialogue": lambda n: {"turns": [f"Hello {n}.", f"Hi {n}."]},
-}
-each_task = pytest.mark.parametrize("task", ROWS)
+each_task = pytest.mark.parametrize("task", ["dcnplus", "refresh", "babi", "dialogue"])
 
 
 @pytest.fixture
