@@ -28,8 +28,14 @@ class Conversation(Policy):
 
     def score(self, choices: Tensor) -> Rollout:
         turns, end = choices.unflatten(2, (self.turns, self._steps)), self._speaker.end
-        sources = self._opening.before_each(Text.closed(turns, end)).source()
-        log_probs = self._speaker.score(sources, Text.spoken(turns, end).flat(), recompute=True).view_as(choices)
+        if self.turns == 1:  # the samples share their source, which is then read once
+            sources, targets = self._opening.source(), Text.spoken(choices, end)
+        else:
+            sources, targets = (
+                self._opening.before_each(Text.closed(turns, end)).source(),
+                Text.spoken(turns, end).flat(),
+            )
+        log_probs = self._speaker.score(sources, targets, recompute=True).view_as(choices)
         if self._prefix:
             log_probs = log_probs.where(~self._prefix.resized(choices.shape[2]).mask[:, None], 0)
         return Rollout(choices, log_probs, turns)
