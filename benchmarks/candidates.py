@@ -1,21 +1,20 @@
-"""REFRESH's candidate sets from raw text on one core, beside scoring each subset with a ROUGE library.
+"""REFRESH's candidate sets from raw text on one core, by the package or by scoring each subset with a library."""
 
-pip install -e '.[peers]'
-python benchmarks/candidates.py ARTICLES.jsonl
-"""
-
-import argparse
 import os
 import time
 from collections.abc import Callable
 from functools import partial
-from itertools import combinations, islice
+from importlib import import_module
+from itertools import combinations
 from pathlib import Path
 
 import torch
+from loops import open_session
+from table import Measurement
+from timing import peak_resident_bytes
 
 from rlnlp.cli.composing import plans_for
-from rlnlp.data.files import Record, read_records
+from rlnlp.data.files import Record
 from rlnlp.metrics.rouge_scores import ROUGE_TYPES, rouge
 from rlnlp.tasks import find_task
 from rlnlp.tasks.summarization.overlap import overlap_corpus
@@ -24,6 +23,7 @@ from rlnlp.training.rewards import StageReward
 from rlnlp.training.targets import find_targets
 
 P, M, K, MAX_SENTENCES = 10, 3, 5, 110
+CHECKED = 8
 Extracts = list[list[list[int]]]  # per article, its K best
 
 
@@ -58,33 +58,21 @@ def best_rewards(records: list[Record], found: Extracts) -> float:
     return sum(sum(rouge(e, a.summary).values()) / 3 for e, a in zip(extracts, articles, strict=True)) / len(articles)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", type=Path)
-    parser.add_argument("--articles", type=int, default=20_000)
-    options = parser.parse_args()
+def time_candidates(overrides: list[str], scorer: str, count: int) -> Measurement:
+    """`scorer` is `rlnlp` or a library's module. A library keeps nothing between articles, so a few will do."""
     os.environ["RAYON_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
-    from rouge_score.rouge_scorer import RougeScorer
-    from rouge_score_rs.rouge_scorer import RougeScorer as RustScorer
-
-    records = list(islice(read_records(options.file), options.articles))
-    python, rust = (scorer(list(ROUGE_TYPES), use_stemmer=True) for scorer in (RougeScorer, RustScorer))
-    # The libraries keep nothing between articles, so a sample gives their rate. The package starts cold.
-    contenders = {
-        "rlnlp": (with_package, records),
-        "rouge-score-rs": (partial(with_library, rust.score_batch), records[:2000]),
-        "rouge-score": (partial(with_library, lambda *pairs: list(map(python.score, *pairs))), records[:30]),
-    }
-    print("| Scorer | Articles | Articles/s | rlnlp is | Best reward, first 30 |\n" + "|---" * 5 + "|")
-    ours = None
-    for name, (build, own) in contenders.items():
-        started = time.process_time()
-        found = build(own)
-        rate = len(own) / (time.process_time() - started)
-        ours = ours or rate
-        print(f"| {name} | {len(own):,} | {rate:,.1f} | {ours / rate:.1f}x | {best_rewards(own[:30], found):.6f} |")
-
-
-if __name__ == "__main__":
-    main()
+    build: Callable[[list[Record]], Extracts] = with_package
+    if scorer != "rlnlp":
+        library = import_module(f"{scorer}.rouge_scorer").RougeScorer(list(ROUGE_TYPES), use_stemmer=True)
+        build = partial(with_library, getattr(library, "score_batch", lambda *pairs: list(map(library.score, *pairs))))
+    with open_session(overrides) as session:
+        records = [
+            Record(article.id, {"article": "\n".join(article.sentences), "highlights": "\n".join(article.summary)})
+            for article in session.examples("train")[:count]
+        ]
+    started = time.process_time()
+    found = build(records)
+    seconds = time.process_time() - started
+    notes = [f"{len(records):,} articles", f"best reward {best_rewards(records[:CHECKED], found):.6f}"]
+    return Measurement([seconds], peak_resident_bytes(), len(records), notes=notes)

@@ -1,57 +1,15 @@
-"""DCN+ and its mixed objective as one would write them from the paper: the yardstick for the fast path.
-
-Eager PyTorch, shuffled batches padded to their longest example, packed LSTMs, and the official scorer on the host.
-It has the same parameters as the package's network, and a test checks that it computes the same function.
-"""
-
-import random
-from collections.abc import Iterator
-from typing import NamedTuple
+"""DCN+ and its mixed objective as a plain loop."""
 
 import torch
+from plain import padded, run_packed
+from plain_spans import Item, items_of, span_f1
 from torch import Tensor, nn
 from torch.distributions import Categorical
 from torch.nn import functional as F
-from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_sequence
 
-from rlnlp.data.corpus import Corpus
-from rlnlp.metrics import squad_f1
 from rlnlp.nn.dropout import SequenceDropout
-from rlnlp.tasks.span_qa.reader import Question
 from rlnlp.tasks.span_qa.spec import DCNSettings
-
-
-class Item(NamedTuple):
-    context: Tensor
-    question: Tensor
-    gold: Tensor
-    token_from: Tensor
-    token_to: Tensor
-    source: Question
-
-
-def items_of(corpus: Corpus, questions: list[Question]) -> list[Item]:
-    """The same tokens as the package trains on, one example at a time."""
-
-    def rows(axis_name: str, key: str) -> list[Tensor]:
-        axis = corpus.axes[axis_name]
-        values = axis.values[f"{axis_name}_{key}"].long()
-        return [values[a : a + n] for a, n in zip(axis.starts.tolist(), axis.lengths.tolist(), strict=True)]
-
-    columns = rows("context", "token"), rows("question", "token"), corpus.columns["gold"]
-    return [Item(*row) for row in zip(*columns, rows("context", "from"), rows("context", "to"), questions, strict=True)]
-
-
-def batches(items: list[Item], size: int) -> Iterator[list[Item]]:
-    shuffler = random.Random(0)
-    while True:
-        order = shuffler.sample(items, len(items))
-        yield from (order[first : first + size] for first in range(0, len(order), size))
-
-
-def read(lstm: nn.LSTM, inputs: Tensor, lengths: Tensor) -> Tensor:
-    packed = pack_padded_sequence(inputs, lengths, batch_first=True, enforce_sorted=False)
-    return pad_packed_sequence(lstm(packed)[0], batch_first=True)[0]
+from rlnlp.training.session import Session
 
 
 def coattend(context: Tensor, question: Tensor, sentinels: Tensor, masks: list[Tensor]) -> tuple[Tensor, ...]:
@@ -102,22 +60,22 @@ class PlainDCN(nn.Module):
     def encode(self, batch: list[Item]) -> tuple[Tensor, Tensor]:
         device = self.sentinels.device
         sides = [item.context for item in batch], [item.question for item in batch]
-        lengths = [torch.tensor([len(row) for row in side]) for side in sides]
-        tokens = [pad_sequence(side, batch_first=True).to(device) for side in sides]
+        tokens, lengths = zip(*(padded(side, device) for side in sides), strict=True)
         masks = [side > 0 for side in tokens]
         context, question = (self.embedding(side) for side in tokens)
         if self.training:
             context = context * (torch.rand_like(context[..., :1]) >= self.settings.word_dropout)
         outputs = []
         for layer in range(2):
-            context = read(self.lstms[layer], self.dropout(context), lengths[0])
-            question = read(self.lstms[layer], self.dropout(question), lengths[1])
+            context = run_packed(self.lstms[layer], self.dropout(context), lengths[0])[0]
+            question = run_packed(self.lstms[layer], self.dropout(question), lengths[1])[0]
             if layer == 0:
                 question = self.question_projection(question).tanh()
             summary, question, coattention = coattend(context, question, self.sentinels[layer], masks)
             outputs += [context, summary, coattention]
             context = summary
-        return self.dropout(read(self.lstms[2], self.dropout(torch.cat(outputs, -1)), lengths[0])), masks[0]
+        encoded, _ = run_packed(self.lstms[2], self.dropout(torch.cat(outputs, -1)), lengths[0])
+        return self.dropout(encoded), masks[0]
 
     def decode(self, encoded: Tensor, mask: Tensor, targets: Tensor | None) -> tuple[Tensor, Tensor]:
         """Greedily, with the targets' log-probability; or without targets by sampling, with the draws'."""
@@ -135,19 +93,16 @@ class PlainDCN(nn.Module):
             active, span = (chosen != span).any(1) | (step == 0), chosen
         return span, total
 
-    def rewards(self, batch: list[Item], spans: Tensor) -> Tensor:
-        scores = []
-        for item, (start, end) in zip(batch, spans.tolist(), strict=True):
-            valid = 0 <= end - start < self.settings.max_answer_tokens
-            text = item.source.context[item.token_from[start] : item.token_to[end]] if valid else ""
-            scores.append(squad_f1(text, item.source.references))
-        return torch.tensor(scores, device=spans.device)
-
     def forward(self, batch: list[Item]) -> Tensor:
         encoded, mask = self.encode(batch)
         greedy, gold_log_prob = self.decode(encoded, mask, torch.stack([i.gold for i in batch]).to(mask.device))
         sampled, sampled_log_prob = self.decode(encoded, mask, None)
-        rewards = self.rewards(batch, sampled)
-        surrogate = -((rewards - self.rewards(batch, greedy)) * sampled_log_prob).mean()
+        rewards, baseline = (span_f1(batch, spans, self.settings.max_answer_tokens) for spans in (sampled, greedy))
+        surrogate = -((rewards - baseline) * sampled_log_prob).mean()
         losses = torch.stack([-gold_log_prob.mean(), surrogate - surrogate.detach() + 1 - rewards.mean()])
         return (losses * (-self.log_variances).exp() / 2 + self.log_variances).sum()
+
+
+def build(session: Session) -> tuple[list[Item], PlainDCN]:
+    corpus = session.corpus("train")
+    return items_of(corpus, session.examples("train")), PlainDCN(session.task.settings, corpus.tables["vectors"])

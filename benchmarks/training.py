@@ -1,0 +1,165 @@
+"""The comparisons of training speed."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from options import Options
+from processes import attempt, isolated
+from table import Comparison, Entry, Measurement
+
+from rlnlp.errors import UserError
+
+_VECTORS = "model.vectors=random@{}"  # they are frozen, so their values cannot change the speed
+_ONLY_SIMULATION = ["stages.forward.steps=1", "stages.backward.steps=1", "stages.mutual_information.steps=0"]
+
+
+class Size(NamedTuple):
+    batch: int
+    steps: int  # per round
+    plain_steps: int
+
+
+class Workload(NamedTuple):
+    title: str
+    overrides: list[str]
+    on_cpu: Size
+    on_gpu: Size
+    stage: str = "main"
+    targets: tuple[str, str] = ("2x", "6x")  # on a CPU and on a GPU
+
+
+WORKLOADS = {
+    "dcnplus": Workload(
+        "DCN+, mixed", [_VECTORS.format(300)], Size(16, 2, 1), Size(64, 300, 10), targets=("3x", "10x")
+    ),
+    "mnemonic_reader": Workload("Mnemonic Reader, RL", [_VECTORS.format(300)], Size(16, 3, 1), Size(48, 300, 20)),
+    "refresh": Workload("REFRESH", [_VECTORS.format(200)], Size(20, 4, 3), Size(20, 300, 50)),
+    "dialogue": Workload(
+        "Dialogue, RL over 2 turns",
+        [*_ONLY_SIMULATION, "model.first_turns=2", "model.last_turns=2"],
+        Size(8, 1, 1),
+        Size(64, 100, 10),
+        "simulation",
+    ),
+    "babi": Workload("bAbI, LSTM", [], Size(64, 100, 40), Size(64, 100, 100)),
+}
+
+
+class Contest:
+    """One workload on the hardware and data at hand."""
+
+    def __init__(self, task: str, workload: Workload, options: Options) -> None:
+        self.options, self.stage = options, workload.stage
+        self.size = workload.on_gpu if options.on_gpu else workload.on_cpu
+        if options.quick:
+            self.size = Size(self.size.batch // (1 if task == "babi" else 2), *(-(-n // 2) for n in self.size[1:]))
+        batch = f"++stages.{self.stage}.batch_size={self.size.batch}"
+        self.overrides = [f"task={task}", "size=paper", *options.data(task), *workload.overrides, batch]
+        self.title = f"{workload.title}; {options.data_name(task)}, batch {self.size.batch}"
+        try:
+            isolated("loops:fill_cache", self.overrides, self.stage)
+            self.obstacle = ""
+        except UserError as error:
+            self.obstacle = str(error).partition("\n")[0]
+
+    def measure(self, function: str, *arguments: object) -> Measurement | str:
+        return self.obstacle or attempt(isolated, function, *arguments)
+
+    def rounds(self, function: str, *arguments: object, overrides: tuple[str, ...] = ()) -> Measurement | str:
+        settings = [*self.overrides, *overrides]
+        return self.measure(function, settings, self.stage, self.size.steps, self.options.rounds, *arguments)
+
+    def package(self, *overrides: str) -> Measurement | str:
+        return self.rounds("loops:time_package", overrides=overrides)
+
+    def plain(self, module: str, switches: bool, autocast: bool = False) -> Measurement | str:
+        steps = self.size.steps if switches and not self.options.on_gpu else self.size.plain_steps
+        arguments = self.overrides, self.stage, steps, self.options.rounds, f"{module}:build", switches, autocast
+        return self.measure("loops:time_plain", *arguments)
+
+    def variants(self) -> Iterator[Entry]:
+        """The package with part of its fast path off. On a GPU, the first one's warm-up is that of capture alone."""
+        if self.options.on_gpu:
+            yield Entry("rlnlp, replayed, not compiled", self.package("trainer.compile=false"))
+            yield Entry("rlnlp, eager", self.package("trainer.compile=false", "trainer.graphs=false"))
+        elif not self.options.quick:
+            yield Entry("rlnlp, float32", self.package("trainer.precision=float32"))
+
+    def supervised(self, default: Measurement | str) -> Comparison:
+        entries = [
+            Entry("rlnlp, RL", default),
+            Entry("rlnlp, supervised", self.package("objective=supervised"), "0.91x"),
+        ]
+        return Comparison(f"The cost of RL: {self.title}", entries)
+
+
+def against_plain_loop(task: str, options: Options) -> Iterator[Comparison]:
+    workload, module = WORKLOADS[task], f"plain_{task}"
+    contest = Contest(task, workload, options)
+    entries = [
+        Entry("rlnlp", contest.package()),
+        Entry("plain loop", contest.plain(module, switches=False), workload.targets[options.on_gpu]),
+        Entry("plain, switches", contest.plain(module, switches=True)),
+        Entry("plain, switches, autocast", contest.plain(module, switches=True, autocast=True)),
+        *contest.variants(),
+    ]
+    yield Comparison(contest.title, entries)
+    if task == "mnemonic_reader":
+        yield contest.supervised(entries[0].result)
+    if task == "dcnplus":
+        count = contest.size.batch * (30 if options.on_gpu else 2)
+        found = contest.measure("loops:time_between_steps", contest.overrides, contest.stage, count, options.rounds)
+        results = [found] * 2 if isinstance(found, str) else found
+        yield Comparison("DCN+ between steps", list(map(Entry, ("validation", "checkpoint"), results)), ratios=False)
+
+
+def against_trl(options: Options) -> Iterator[Comparison]:
+    reward = f"reward.function='{Path(__file__).with_name('variety.py')}:varied_words'"
+    model = ["model=pretrained", "model.pretrained=distilbert/distilgpt2", "model.max_reply_tokens=20"]
+    method = ["model.first_turns=1", "model.last_turns=1", "estimator.samples=4", reward, *_ONLY_SIMULATION]
+    title = "Leave-one-out RL on distilgpt2, 4 samples of 20 tokens"
+    contest = Contest(
+        "dialogue", Workload(title, model + method, Size(4, 1, 1), Size(32, 10, 10), "simulation"), options
+    )
+    tuned = {"beta": 0.0, "gradient_checkpointing": False, "disable_dropout": True}
+    entries = [
+        Entry("rlnlp", contest.package()),
+        Entry("TRL, tuned, bfloat16", contest.rounds("peers:time_rloo", tuned | {"bf16": True}), "2x"),
+        Entry("TRL, tuned, float32", contest.rounds("peers:time_rloo", tuned | {"bf16": False}), "2x"),
+        Entry("TRL, defaults", contest.rounds("peers:time_rloo", {})),
+        *contest.variants(),
+    ]
+    yield Comparison(contest.title, entries, "prompts")
+
+
+def against_trainer(options: Options) -> Iterator[Comparison]:
+    encoder = "google-bert/bert-base-uncased" if options.on_gpu else "sentence-transformers/all-MiniLM-L6-v2"
+    workload = Workload(encoder.partition("/")[2], [f"model.encoder={encoder}"], Size(8, 3, 1), Size(32, 50, 50))
+    contest = Contest("transformer_qa", workload, options)
+    cost_of_rl = contest.supervised(contest.package())
+    entries = [
+        Entry("rlnlp", cost_of_rl.entries[1].result),
+        Entry("Trainer, as in its QA example", contest.rounds("peers:time_trainer", False), "2x"),
+        Entry("Trainer, tuned", contest.rounds("peers:time_trainer", True)),
+    ]
+    yield Comparison(f"Fine-tuning {contest.title}", entries)
+    yield cost_of_rl
+    if options.is_real("transformer_qa"):
+        entries = [
+            Entry("rlnlp", contest.measure("loops:time_preparing", contest.overrides)),
+            Entry("`datasets.map`", contest.measure("peers:time_tokenising", contest.overrides)),
+        ]
+        yield Comparison("SQuAD from the raw files to windows of pieces", entries)
+
+
+def against_rouge_libraries(options: Options) -> Iterator[Comparison]:
+    contest = Contest("refresh", WORKLOADS["refresh"], options)
+    counts = {"rlnlp": 10_000, "rouge_score_rs": 500, "rouge_score": 8}
+    entries = [
+        Entry(
+            name, contest.measure("candidates:time_candidates", contest.overrides, name, count), "4x" * ("_rs" in name)
+        )
+        for name, count in counts.items()
+    ]
+    yield Comparison(f"REFRESH's candidates, one core; {options.data_name('refresh')}", entries, "articles")
