@@ -2,14 +2,17 @@
 
 import re
 from importlib.resources import files
+from itertools import cycle
 
 import pytest
 from grid import GROUPS, MODELS, PAGE, REWARDS, current_page, every_choice, outcome
+from running import open_session
 
 from rlnlp.cli import main
 from rlnlp.cli.composing import plans_for
 from rlnlp.tasks import TASKS, find_task
 from rlnlp.training.methods import build_method
+from rlnlp.training.stage import build_module
 
 
 def suggested(refusal):
@@ -52,6 +55,36 @@ def test_every_combination_is_honoured_or_refused_with_a_way_out(task, model):
     for stage in stages.values():
         method = build_method(stage, feature_size=4)
         assert ("rl" in method.objective.terms) == (stage.reward is not None)
+
+
+TINY_MODELS = {
+    "dcnplus": "task=dcnplus model.hidden=4 model.pool=2 model.decoder_steps=2",
+    "mnemonic_reader": "task=mnemonic_reader model.hidden=4 model.blocks=1",
+    "refresh": "task=refresh model.hidden=4",
+    "extract_scorer": "task=refresh model.hidden=4",
+    "lstm": "task=babi",
+    "seq2seq": "task=dialogue model.hidden=8 model.max_reply_tokens=3 model.last_turns=2",
+}
+
+
+@pytest.mark.parametrize("model", TINY_MODELS)
+def test_every_accepted_method_takes_a_step(model, tmp_path):
+    """On one model for each kind of policy. The task's rewards take turns."""
+    few = ["data.train_examples=8", "data.validation_examples=2", "trainer.accelerator=cpu"]
+    session = open_session(tmp_path, *TINY_MODELS[model].split(), f"model={model}", *few)
+    plan, rewards, stages = session.plan, cycle(session.spec.rewards), {}
+    for choices in every_choice("objective", "estimator", "baseline"):
+        if all(choices.values()) or not choices["baseline"]:
+            found = outcome(plan.task, model, **choices, reward=next(rewards) if choices["estimator"] else None)
+            for name, stage in {} if isinstance(found, str) else found.stages.items():
+                stages[name, stage.objective, stage.estimator, stage.baseline and stage.baseline.name] = stage
+    assert len(stages) > 45
+    for (name, *_), stage in stages.items():
+        session.plan = plan.model_copy(update={"stages": {name: stage.model_copy(update={"batch_size": 2})}})
+        module = build_module(session, name)
+        module.configure_optimizers()
+        module.training_step(0)
+        assert module.unread[0].isfinite().all(), stage
 
 
 def test_joining_choices_equals_composing_them():

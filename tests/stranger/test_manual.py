@@ -1,4 +1,4 @@
-"""Every command that a page shows. One that needs a corpus or a download is resolved, and the others are run, shrunk."""
+"""Every command that a page shows. One that needs a corpus or a download is resolved; the others are run, shrunk."""
 
 import io
 import json
