@@ -1,0 +1,16 @@
+# @package _global_
+# A six-layer MiniLM on a part of one SQuAD epoch, sized for a CPU. It was trained to rank MS MARCO, never on SQuAD.
+defaults:
+  - override /task: transformer_qa
+  - override /data: squad
+
+model:
+  encoder: cross-encoder/ms-marco-MiniLM-L6-v2
+  dropout: 0.0
+stages:
+  warm_start: {epochs: 0.12, learning_rate: 0.0001}
+  main: {epochs: 0.03, learning_rate: 0.00002}
+trainer:
+  batch_size: 16
+  average_decay: 0.99
+  keep: last
