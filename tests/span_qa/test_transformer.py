@@ -119,6 +119,15 @@ def test_a_bare_encoders_head_follows_the_seed_and_dropout_can_be_switched_off(t
         assert torch.equal(network.point(batch)[0], network.point(batch)[0]) == repeats
 
 
+def test_an_encoder_that_was_a_classifier_is_trained_and_exported(tmp_path):
+    source = save_tiny_reader(tmp_path / "source", "distilbert")
+    transformers.AutoModelForSequenceClassification.from_pretrained(source, num_labels=3).save_pretrained(source)
+    run = train(tmp_path / "run", "task=transformer_qa", *TINY, f"model.encoder={source}", "limit.steps=1")
+    assert main(["export", str(run.path), str(tmp_path / "exported")]) == 0
+    exported = Reference(tmp_path / "exported", exported=True)
+    assert answers(run) == [exported.answer(**row) for row in ROWS]
+
+
 def test_a_damaged_head_is_named(tmp_path):
     source = save_tiny_reader(tmp_path / "source", "bert", fine_tuned=True)
     run = train(tmp_path / "run", "task=transformer_qa", *TINY, f"model.encoder={source}", *NO_TRAINING)

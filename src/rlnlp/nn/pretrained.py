@@ -78,7 +78,7 @@ def save_reader(name_or_folder: str, folder: Path) -> None:
         if type(config) not in transformers.MODEL_FOR_QUESTION_ANSWERING_MAPPING:
             return
         reader, report = transformers.AutoModelForQuestionAnswering.from_pretrained(
-            source, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+            source, num_labels=2, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
         )
     if not report["missing_keys"]:
         safetensors.torch.save_file(_span_head(reader).state_dict(), folder / _SPAN_HEAD)
@@ -100,7 +100,10 @@ def export_reader(saved: Path, encoder: nn.Module, head: nn.Linear, folder: Path
     check_saved(saved)
     options = {"local_files_only": True, "trust_remote_code": False}
     with _loading(str(saved)) as transformers:
-        reader = transformers.AutoModelForQuestionAnswering.from_pretrained(saved, use_safetensors=True, **options)
+        # An encoder that was a classifier still has its number of labels, which here would count the span's two ends.
+        reader = transformers.AutoModelForQuestionAnswering.from_pretrained(
+            saved, num_labels=2, use_safetensors=True, **options
+        )
         # `encode` gives segments to every model that has them, but ALBERT's tokenizer leaves them out unless asked.
         inputs = ["input_ids", *["token_type_ids"] * _has_segments(reader.config), "attention_mask"]
         tokenizer = transformers.AutoTokenizer.from_pretrained(saved, model_input_names=inputs, **options)
