@@ -19,7 +19,7 @@ def write_curves(run: RunFolder) -> None:
     panels = {
         "Validation" + (" (demo data)" if result.get("demo") else ""): [score] if score else [],
         "Losses": series.names(rows, "train/loss/"),
-        "Reward": ["train/reward", "train/baseline"],
+        "Reward": ["train/reward", "train/baseline", *series.names(rows, "train/reward/")],
     }
     stages = series.by_stage(rows)
     with paper_style():
@@ -56,7 +56,7 @@ def _draw(axes: Axes, names: list[str], stretches: list[series.Rows]) -> None:
         for curve in curves:
             axes.plot(curve.x, curve.y, color=colour, marker="o" if len(curve.x) < 12 else "")
         if curves:
-            label = short_label(name.removeprefix("train/").removeprefix("loss/"), 24)
+            label = short_label(name.removeprefix("train/").removeprefix("loss/").removeprefix("reward/"), 24)
             axes.text(1, 1.04 - 0.08 * drawn, label, color=colour, ha="right", transform=axes.transAxes)
             drawn += 1
     if not drawn:
@@ -66,11 +66,12 @@ def _draw(axes: Axes, names: list[str], stretches: list[series.Rows]) -> None:
 def _mark_stages(axes: Axes, stages: dict[str, series.Rows]) -> None:
     start = 0
     place = axes.get_xaxis_transform()
-    for stage, rows in stages.items():
+    for number, (stage, rows) in enumerate(stages.items()):
         end = rows[-1]["step"]
         if start:
             axes.plot([start, start], [0, 1], color=GREY, linewidth=0.6, linestyle=":", transform=place)
         if len(stages) > 1:
-            axes.text((start + end) / 2, -0.29, short_label(stage, 20), color=GREY, ha="center", transform=place)
+            height = -0.25 - 0.07 * (number % 2)  # short stages' names would run into each other
+            axes.text((start + end) / 2, height, short_label(stage, 20), color=GREY, ha="center", transform=place)
         start = end
     axes.set_xlim(0, 1.02 * max(start, 1))

@@ -13,12 +13,21 @@ from rlnlp.analysis.account import has_credentials
 from rlnlp.analysis.grouping import names_choice, varying
 from rlnlp.analysis.records import Run, canonical, load_runs
 from rlnlp.errors import UserError
+from rlnlp.runs.scores import with_reading
 from rlnlp.runs.sweep import SweepFolder
 
 _SECTIONS = {
     "Quality": ("val/",),
     "Reward": ("train/reward", "train/baseline", "train/advantage", "train/zero_advantage", "train/entropy"),
-    "Gradient health": ("train/gradient_norm", "gradient/", "train/loss/", "train/learning_rate"),
+    "Gradient health": (
+        "train/gradient_norm",
+        "gradient/",
+        "train/loss/",
+        "train/weight/",
+        "train/clipped",
+        "train/prefix",
+        "train/learning_rate",
+    ),
     "Speed": ("train/examples_per_second", "seconds"),
 }
 
@@ -70,7 +79,9 @@ def build_workspace(runs: Sequence[Run], entity: str, project: str, groups: list
         for title, prefixes in _SECTIONS.items()
     }
     headlines = dict.fromkeys(run.result["headline"] for run in runs if run.result.get("headline"))
-    contents["Quality"][:0] = [panels.BarPlot(title=f"Final {name}", metrics=[name]) for name in headlines]
+    contents["Quality"][:0] = [
+        panels.BarPlot(title=f"Final {with_reading(name)}", metrics=[name]) for name in headlines
+    ]
     contents["Samples"] = [panels.WeavePanelSummaryTable(table_name="samples")]
     demo = " (demo data)" if any(run.result.get("demo") for run in runs) else ""
     return views.Workspace(
@@ -93,7 +104,9 @@ def _literal(text: str) -> str:
 
 
 def _line(name: str) -> panels.LinePlot:
-    return panels.LinePlot(title=name, x="step", y=[name], groupby_aggfunc="mean", groupby_rangefunc="minmax")
+    return panels.LinePlot(
+        title=with_reading(name), x="step", y=[name], groupby_aggfunc="mean", groupby_rangefunc="minmax"
+    )
 
 
 def _grouping_keys(runs: Sequence[Run]) -> list[str]:

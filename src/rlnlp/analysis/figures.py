@@ -18,6 +18,7 @@ from rlnlp.analysis.intervals import Estimate
 from rlnlp.analysis.plotting import COLOURS, GREY, add_panel, paper_style, short_label, to_svg
 from rlnlp.analysis.records import Run
 from rlnlp.analysis.summary import Comparisons
+from rlnlp.runs.scores import with_reading
 
 _WIDTH = 8.4  # inches
 _INCHES_PER_CHARACTER = 0.062
@@ -27,6 +28,8 @@ _TRAINING = {
     "train/advantage": "Advantage",
     "train/entropy": "Entropy",
     "train/zero_advantage": "Share with zero advantage",
+    "train/clipped": "Share of steps clipped",
+    "train/prefix": "Tokens taught by cross-entropy",
 }
 _GRADIENT = {"gradient/variance/": "Variance", "gradient/noise/": "Noise", "gradient/bias/": "Bias"}
 _BANDS = (
@@ -68,9 +71,19 @@ def draw_block(block: Block, comparisons: Comparisons) -> list[Plot]:
         if any(setting.scores for setting in block.settings):
             plots.append(_scores(block, comparisons, colours, block.scoring.metric + demo))
         if score:
-            svg = _curves([Panel(score + demo, score), Panel(score + demo, score, "seconds")], colours, rows)
+            shown = dict.fromkeys(
+                [score, *series.names(every_row, "val/perplexity")]
+            )  # a supervised stage has no turns
+            svg = _curves(
+                [Panel(with_reading(name) + demo, name, x) for name in shown for x in ("step", "seconds")],
+                colours,
+                rows,
+            )
             plots.append(Plot("learning", svg, f"Validation score by step and by wall time. {_BANDS}{subset}"))
-        if panels := [Panel(title + demo, name) for name, title in _TRAINING.items() if name in logged]:
+        titles = _TRAINING | {
+            name: f"Reward: {name.split('/', 2)[2]}" for name in series.names(every_row, "train/reward/")
+        }
+        if panels := [Panel(title + demo, name) for name, title in titles.items() if name in logged]:
             caption = f"The policy during training, with lines and bands as for the validation score.{subset}"
             plots.append(Plot("training", _curves(panels, colours, rows), caption))
         if any(series.names(every_row, prefix) for prefix in _GRADIENT):
@@ -155,7 +168,7 @@ def _draw_setting(axes: Axes, panel: Panel, rows: Mapping[Run, series.Rows], col
                 axes.plot(*curve, ":x", color=colour, linewidth=0.9, markevery=[-1], markersize=5)
             continue
         # A line across two stages would show rewards for a supervised stage in between.
-        for stage, part in (series.by_stage(each) if panel.series in _TRAINING else {"": each}).items():
+        for stage, part in (series.by_stage(each) if panel.series.startswith("train/") else {"": each}).items():
             if len((curve := series.curve(part, panel.series, panel.against)).x):
                 stretches.setdefault(stage, []).append(curve)
     for curves in stretches.values():

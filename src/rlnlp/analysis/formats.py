@@ -5,12 +5,13 @@ import io
 import re
 import textwrap
 from collections.abc import Sequence
+from dataclasses import astuple
 from typing import Any
 
 from rlnlp.analysis.grouping import Block, Setting
 from rlnlp.analysis.intervals import Estimate
 from rlnlp.analysis.summary import SURVIVORS, Comparisons, Summary, Table, interval_method
-from rlnlp.runs.text import printable
+from rlnlp.runs.text import aligned, printable
 
 _TERMINAL_DIFFERENCES = 6
 # An underscore inside a word is not markup. The last line's characters would start a link, a heading or a list.
@@ -36,18 +37,10 @@ def terminal_text(summaries: Sequence[Summary], guide: str) -> str:
             more = len(values) - _TERMINAL_DIFFERENCES
             shown = values[:_TERMINAL_DIFFERENCES] + ([f"and {more} more in the report"] if more > 0 else [])
             differences.append(f"{label} also has {', '.join(shown)}")
-        table = [summary.title, summary.scoring, *_aligned(summary.results)]
+        table = [summary.title, summary.scoring, *aligned(*astuple(summary.results))]
         parts += [table, summary.verdicts, differences, summary.notes]
     parts.append(textwrap.wrap(guide, 110))
     return "\n\n".join("\n".join(map(printable, lines)) for lines in parts if lines)
-
-
-def _aligned(table: Table) -> list[str]:
-    rows = [[printable(cell) for cell in row] for row in [table.header, *table.rows]]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * width for width in widths])
-    forms = [f"{'>' if numeric else '<'}{width}" for numeric, width in zip(table.numeric, widths, strict=True)]
-    return ["  ".join(map(format, row, forms)) for row in rows]
 
 
 def markdown(text: str) -> str:

@@ -1,7 +1,7 @@
 """What is known about each job, however far it got."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,11 +9,15 @@ from typing import Any
 from rlnlp.analysis.series import is_finite
 from rlnlp.errors import UserError
 from rlnlp.runs.folder import RunFolder
-from rlnlp.runs.settings import flatten
+from rlnlp.runs.settings import flatten, parse_override
 from rlnlp.runs.sweep import SweepFolder
 
 _NOT_SETTINGS = {"seed", "runtime", "overrides"}
 _NOT_SWEPT = {"seed", "runtime", "hydra", "logger", "diagnostics"}
+# Like the hardware, it only says what `precision=auto` comes to. So it parts two runs only if it was typed.
+_CPU_PRECISION = "trainer.cpu_bfloat16"
+
+Completion = Callable[[dict[str, Any]], dict[str, Any]]  # adds to a config the defaults that it leaves out
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,13 +65,13 @@ def setting_text(value: Any) -> str:
     return value if isinstance(value, str) else canonical(value)
 
 
-def load_runs(paths: Sequence[Path]) -> list[Run]:
+def load_runs(paths: Sequence[Path], complete: Completion = dict) -> list[Run]:
     """Every job under `paths`, in order. A folder that is named twice is read once."""
     runs: dict[Path, Run] = {}
     for source in (Path(path).expanduser() for path in paths):
         for folder, overrides in _jobs(source):
             if folder.path.resolve() not in runs:
-                runs[folder.path.resolve()] = _load_run(folder, source, overrides)
+                runs[folder.path.resolve()] = _load_run(folder, source, overrides, complete)
     if not runs:
         raise UserError("There are no jobs to report on. Name at least one sweep or run folder that has some.")
     return list(runs.values())
@@ -81,18 +85,15 @@ def _jobs(source: Path) -> list[tuple[RunFolder, list[str] | None]]:
     raise UserError(f"{source} is neither a sweep folder nor a run folder: it has no sweep.json or result.json.")
 
 
-def _load_run(folder: RunFolder, source: Path, overrides: list[str] | None) -> Run:
+def _load_run(folder: RunFolder, source: Path, overrides: list[str] | None, complete: Completion) -> Run:
     result = folder.result() if folder.holds_run() else {}
-    config = folder.config() if (folder.path / "config.json").is_file() else {}
-    typed = dict(map(_parse_override, overrides or config.get("overrides") or []))
+    config = complete(folder.config()) if folder.holds_plan() else {}
+    typed = dict(map(parse_override, overrides or config.get("overrides") or []))
     seed = result.get("seed", config.get("seed"))
     if seed is None and typed.get("seed", "").isdecimal():
         seed = int(typed["seed"])
     choices = {key: value for key, value in typed.items() if key.replace("/", ".").split(".")[0] not in _NOT_SWEPT}
     settings = flatten({key: value for key, value in config.items() if key not in _NOT_SETTINGS})
+    if _CPU_PRECISION not in choices:
+        settings.pop(_CPU_PRECISION, None)
     return Run(folder, source, seed, choices, settings or None, result)
-
-
-def _parse_override(override: str) -> tuple[str, str]:
-    key, _, value = override.partition("=")
-    return key.lstrip("+~"), "(removed)" if key.startswith("~") else value

@@ -12,7 +12,7 @@ from rlnlp.analysis import formats
 from rlnlp.analysis.comparisons import compare
 from rlnlp.analysis.figures import Plot, draw_block, featured
 from rlnlp.analysis.grouping import Block, group_runs
-from rlnlp.analysis.records import Run, load_runs
+from rlnlp.analysis.records import Completion, Run, load_runs
 from rlnlp.analysis.series import is_finite
 from rlnlp.analysis.summary import BLANK, Comparisons, Summary, Table, other_metrics, reading_guide, summarize
 from rlnlp.errors import UserError
@@ -41,10 +41,14 @@ class Section:
 
 
 def write_report(
-    paths: Sequence[Path], output: Path, reference: str | None = None, metric: str | None = None
+    paths: Sequence[Path],
+    output: Path,
+    reference: str | None = None,
+    metric: str | None = None,
+    complete: Completion = dict,
 ) -> Report:
     """Compare the runs in sweep or run folders. docs/reports.md says what the statistics assume."""
-    runs = load_runs(paths)
+    runs = load_runs(paths, complete)
     _check_metric(runs, metric)
     blocks = group_runs(runs, metric)
     comparisons = compare(blocks, reference)

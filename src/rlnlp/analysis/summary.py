@@ -9,10 +9,12 @@ from rlnlp.analysis.comparisons import Comparison
 from rlnlp.analysis.grouping import Block, Setting
 from rlnlp.analysis.intervals import SEEDS_FOR_A_CLAIM, Estimate, two_groups, unseen_share
 from rlnlp.analysis.records import canonical, setting_text
+from rlnlp.runs.scores import decimals, with_reading
 
 Comparisons = Mapping[Setting, Comparison]
 BLANK = "-"
 SURVIVORS = "* Over finished seeds only, which flatters a setting whose worst seeds failed."
+_METRICS_ACROSS = 8  # more than this go down the page
 
 
 @dataclass(frozen=True)
@@ -34,11 +36,13 @@ class Summary:
 
 
 def summarize(block: Block, comparisons: Comparisons) -> Summary:
-    digits = _digits(block)
+    digits = decimals(*(score for setting in block.settings for score in setting.scores.values()))
     scoring = block.scoring
     choices = [f"{key}={value}" for key, value in block.choices.items() if key != "task"]
     return Summary(
-        title=" ".join([scoring.task, *choices]) + f": {scoring.metric}" + (" (demo data)" if scoring.demo else ""),
+        title=" ".join([scoring.task, *choices])
+        + f": {with_reading(scoring.metric)}"
+        + (" (demo data)" if scoring.demo else ""),
         scoring=_scoring(block),
         results=_results(block, comparisons, digits),
         seeds=_seeds(block, digits),
@@ -83,19 +87,21 @@ def other_metrics(block: Block) -> Table:
     """Means of everything else that was scored, such as the majority or lead-3 score."""
     found = dict.fromkeys(name for setting in block.settings for run in setting.runs for name in run.metrics)
     names = [name for name in found if name != block.scoring.metric]
-    rows = [[setting.label, *(_mean_of(setting, name) for name in names)] for setting in block.settings]
-    return Table(["Setting", *names], rows if names else [], [False] + [True] * len(names))
+    labels = [setting.label for setting in block.settings]
+    means = {with_reading(name): _means(block, name) for name in names}
+    if len(names) > max(len(labels), _METRICS_ACROSS):
+        return Table(["Metric", *labels], [[name, *row] for name, row in means.items()], [False] + [True] * len(labels))
+    rows = [list(row) for row in zip(labels, *means.values(), strict=True)]
+    return Table(["Setting", *means], rows if names else [], [False] + [True] * len(names))
 
 
-def _mean_of(setting: Setting, name: str) -> str:
-    values = [run.metrics[name] for run in setting.runs if name in run.metrics]
-    if not values:
-        return BLANK
-    return f"{fmean(values):.{2 if abs(fmean(values)) >= 1 else 4}f}" + ("*" if len(values) < len(setting.runs) else "")
-
-
-def _digits(block: Block) -> int:
-    return 2 if any(abs(score) >= 1 for setting in block.settings for score in setting.scores.values()) else 4
+def _means(block: Block, name: str) -> list[str]:
+    found = [[run.metrics[name] for run in setting.runs if name in run.metrics] for setting in block.settings]
+    digits = decimals(*(fmean(values) for values in found if values))
+    return [
+        f"{fmean(values):.{digits}f}" + "*" * (len(values) < len(setting.runs)) if values else BLANK
+        for setting, values in zip(block.settings, found, strict=True)
+    ]
 
 
 def _scoring(block: Block) -> str:

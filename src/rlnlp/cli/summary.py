@@ -3,15 +3,19 @@
 import shlex
 import textwrap
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 from rlnlp.cli.terminal import program, say, show, typed
+from rlnlp.errors import UserError
 from rlnlp.runs.folder import RunFolder
 from rlnlp.runs.plan import Plan
-from rlnlp.runs.scores import score_text, with_reading
+from rlnlp.runs.scores import decimals, score_text, with_reading
 from rlnlp.runs.sweep import SweepFolder
 from rlnlp.runs.text import aligned
+from rlnlp.tasks import TASKS, find_task
 from rlnlp.training.choices import describe_method
 from rlnlp.training.spec import TaskSpec
 
@@ -67,17 +71,17 @@ def _next_commands(run: RunFolder, output: str) -> list[str]:
 
 def _score_lines(metrics: dict[str, float]) -> list[str]:
     """Scores that share a prefix, such as `test/lead`, share a line. Many scores get a column for each prefix."""
-    groups: dict[str, dict[str, str]] = {}
+    groups: dict[str, dict[str, float]] = {}
     for key, value in metrics.items():
         prefix, _, name = key.rpartition("/")
-        groups.setdefault(prefix, {})[name] = score_text(value)
+        groups.setdefault(prefix, {})[name] = value
     if len(next(iter(groups.values()))) > _SCORES_IN_A_LINE:
         splits = groupby(groups.items(), key=lambda group: group[0].partition("/")[0])
         return [line for _, columns in splits for line in _score_table(dict(columns))]
     width = max(map(len, groups)) + 4
     return [
         textwrap.fill(
-            "  ".join(f"{name}={score}" for name, score in scores.items()),
+            "  ".join(f"{name}={score_text(score)}" for name, score in scores.items()),
             _WIDTH,
             initial_indent=f"  {prefix}".ljust(width),
             subsequent_indent=" " * width,
@@ -86,17 +90,31 @@ def _score_lines(metrics: dict[str, float]) -> list[str]:
     ]
 
 
-def _score_table(columns: dict[str, dict[str, str]]) -> list[str]:
-    names = dict.fromkeys(name for scores in columns.values() for name in scores)
-    rows = [[with_reading(name), *(scores.get(name, "-") for scores in columns.values())] for name in names]
+def _score_table(columns: dict[str, dict[str, float]]) -> list[str]:
+    rows = []
+    for name in dict.fromkeys(name for scores in columns.values() for name in scores):
+        digits = decimals(*(scores.get(name, 0) for scores in columns.values()))
+        cells = [f"{scores[name]:.{digits}f}" if name in scores else "-" for scores in columns.values()]
+        rows.append([with_reading(name), *cells])
     return [f"  {line}" for line in aligned(["", *columns], rows, [False] + [True] * len(columns))]
 
 
 def show_report(folders: Sequence[Path], output: Path, reference: str | None = None, metric: str | None = None) -> None:
     from rlnlp.analysis.report import write_report
 
-    report = write_report(folders, output, reference, metric)
+    report = write_report(folders, output, reference, metric, _with_defaults)
     show(f"\n{report.table}\n\nReport: {typed(report.html)}")
+
+
+def _with_defaults(config: dict[str, Any]) -> dict[str, Any]:
+    """So that a run from before a setting existed is pooled with one that has its default."""
+    with suppress(UserError):  # a config that this version cannot read is reported on as it is
+        config = Plan.checked(config).model_dump(mode="json")
+        if config["task"] in TASKS:  # any other would have to be imported
+            spec = find_task(config["task"])
+            config["model"] = spec.model_settings(config["model"]).model_dump(mode="json")
+            config["data"] = spec.data_settings(config["data"]).model_dump(mode="json")
+    return config
 
 
 def finish_sweep(sweep: SweepFolder) -> int:
