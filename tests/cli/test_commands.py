@@ -107,7 +107,7 @@ def test_the_demo_learns_and_says_what_it_did(tmp_path):
     [
         (["task=dcnplus", "baseline=greedy"], "self_critical"),
         (["task=dcnplus", "seed=0,1"], "add -m"),
-        (["task=dcnplus", "data=files", "data.train=my (1).json"], "quote"),
+        (["task=dcnplus", "data=files", "data.train=Ada's (1).json"], "quote"),
         (["task=dcnplus", "data=files", "data.train=absent.json"], "absent.json"),
         (["train"], "no command 'train'"),
         (["predict", "absent", "file.json"], "not a run folder"),

@@ -1,11 +1,15 @@
 """Mistakes with whole files, and text that could do harm, through the real commands."""
 
+import io
 import json
+import re
 
 import pytest
 from example_rows import ROWS
+from running import train
 
 from rlnlp.cli import main
+from rlnlp.model import Model
 
 each_task = pytest.mark.parametrize("task", ["dcnplus", "refresh", "babi", "dialogue"])
 
@@ -54,3 +58,29 @@ def test_an_empty_split_a_repeated_id_and_another_tasks_file_are_named(task, pre
         assert code == 1
         assert "test.jsonl" in said
         assert cause in said
+
+
+def test_a_dialogue_run_on_hostile_text_is_shown_as_text_and_in_its_own_units(tmp_path, monkeypatch, capsys):
+    hostile = "=1+1 <script>alert(1)</script> \x1b[31m\u202e 你好"
+    path = tmp_path / "我的 对话 (1).jsonl"
+    path.write_text("\n".join(json.dumps({"turns": [f"{hostile} {n}", hostile]}) for n in range(20)))
+    small = ["debug=smoke", "model.hidden=8", "model.beam=2", "model.mmi_beam=2", "model.dull=[alert]"]
+    run = train(tmp_path / "run", "task=dialogue", "data=files", f"data.train={path}", *small)
+    monkeypatch.setattr("sys.stdin", io.StringIO(hostile))
+    monkeypatch.setattr(Model, "predict", lambda *_: [{"reply": hostile}])
+    assert main(["chat", str(run.path)]) == main(["report", str(run.path), "--metric", "val/perplexity"]) == 0
+    shown = capsys.readouterr().out
+    assert not {"\x1b", "\u202e"} & set(shown)
+    for text in (
+        "reference: =1+1 <script>",
+        "\n=1+1 <script>",
+        "Sample replies",
+        "rlnlp chat",
+        "perplexity (lower is better)",
+    ):
+        assert text in shown
+    assert re.search(r"distinct_1 \(0 to 1\) .* [01]\.\d\d", shown)
+    page = (run.path / "report.html").read_text()
+    assert "&lt;script&gt;" in page
+    assert "<script" not in page
+    assert "| val/human/fluency (nats per token, lower is better) |" in (run.path / "report.md").read_text()

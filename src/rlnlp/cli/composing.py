@@ -29,6 +29,10 @@ _PLUGINS = {
     "hydra/launcher=submitit_local": "slurm",
     "hydra/sweeper=optuna": "optuna",
 }
+_PATH_KEYS = (
+    r"\+*(data\.(train|validation|test|path|\w+_column)|model\.(encoder|pretrained|vectors)|hydra\.(run|sweep)\.dir"
+    r"|init_from|cache_dir|task|baseline|reward(\.function)?)"
+)
 
 offer_own_choices()
 
@@ -43,6 +47,20 @@ def with_ready_settings(arguments: list[str]) -> list[str]:
     return extended
 
 
+def with_quoted_paths(arguments: list[str]) -> list[str]:
+    """Hydra's grammar has no bare Chinese or brackets. A value that it cannot read, and that is no list, is a name."""
+    quoted = []
+    for argument in arguments:
+        key, _, value = argument.partition("=")
+        if re.fullmatch(_PATH_KEYS, key) and not re.search(r"""[,'"]""", value):
+            try:
+                OverridesParser.create().parse_override(argument)
+            except HydraException:
+                argument = f"{key}='{value}'"
+        quoted.append(argument)
+    return quoted
+
+
 def plan_from(config: DictConfig, overrides: list[str]) -> Plan:
     with plain_errors():
         values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
@@ -52,7 +70,7 @@ def plan_from(config: DictConfig, overrides: list[str]) -> Plan:
 def plans_for(overrides: list[str]) -> list[Plan]:
     """One plan for each job that the overrides would sweep over."""
     with initialize_config_module(CONFIG_MODULE, version_base="1.3"), plain_errors():
-        return [plan_from(compose("config", job), job) for job in expand(overrides)]
+        return [plan_from(compose("config", job), job) for job in expand(with_quoted_paths(overrides))]
 
 
 def expand(overrides: list[str]) -> list[list[str]]:
@@ -99,7 +117,7 @@ def _reword(error: Exception) -> str:
     if isinstance(error, OverrideParseException):
         return (
             f"Could not read the argument {error.override!r}. Settings look like key=value; "
-            "quote a value with unusual characters twice, as in \"data.train='my (1).json'\"."
+            "quote a value with unusual characters twice, as in \"data.train='Ada, 2020.json'\"."
         )
     if key := re.match(r"Could not override '([^']+)'", text):
         if key[1] in ("data.train", "data.validation", "data.test"):

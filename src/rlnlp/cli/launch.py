@@ -13,7 +13,15 @@ from hydra.experimental.callback import Callback
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from rlnlp.cli.composing import CONFIG_MODULE, composing_jobs_once, expand, plain_errors, plan_from, with_ready_settings
+from rlnlp.cli.composing import (
+    CONFIG_MODULE,
+    composing_jobs_once,
+    expand,
+    plain_errors,
+    plan_from,
+    with_quoted_paths,
+    with_ready_settings,
+)
 from rlnlp.cli.jobs import run_in_sweep, train
 from rlnlp.cli.summary import finish_sweep
 from rlnlp.cli.terminal import say
@@ -84,7 +92,7 @@ def _run_hydra(arguments: list[str]) -> None:
     application = hydra.main(f"pkg://{CONFIG_MODULE}", "config", version_base="1.3")(_job)
     # Hydra reads sys.argv, and would print a traceback of its own for any error.
     with (
-        patch.object(sys, "argv", [sys.argv[0], *with_ready_settings(arguments)]),
+        patch.object(sys, "argv", [sys.argv[0], *with_ready_settings(with_quoted_paths(arguments))]),
         patch.dict(os.environ, HYDRA_FULL_ERROR="1"),
         composing_jobs_once(),
         restoring_handlers(),
