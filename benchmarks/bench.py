@@ -28,8 +28,10 @@ PARTS = {task: partial(training.against_plain_loop, task) for task in training.W
 
 def parse_arguments(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("length", nargs="?", choices=("quick", "full"), default="full", help="quick uses demo data")
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS), metavar="PART", help=", ".join(PARTS))
+    parser.add_argument(
+        "length", nargs="?", choices=("quick", "full"), default="full", help="quick downloads no corpus"
+    )
+    parser.add_argument("--only", nargs="+", choices=PARTS, metavar="PART", help=", ".join(PARTS))
     for corpus, keys in CORPORA.items():
         names = tuple(key.upper() for key in keys)
         parser.add_argument(f"--{corpus}", nargs=len(keys), type=_local, metavar=names, help="in place of the download")
@@ -55,12 +57,12 @@ def _task_and_file(text: str) -> tuple[str, Path]:
 def main(arguments: list[str]) -> None:
     asked = parse_arguments(arguments)
     tune_process()  # the plain loops and the peers get the same allocator
-    hardware, on_gpu = isolated("timing:hardware")
+    hardware, on_gpu, has_bfloat16 = isolated("timing:hardware")
     files = {corpus: paths for corpus in CORPORA if (paths := getattr(asked, corpus))}
     print(f"{hardware}\n\n{HEADER}", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
-        options = Options(asked.length == "quick", on_gpu, Path(scratch), files, asked.unseen)
-        for part in asked.only:
+        options = Options(asked.length == "quick", on_gpu, has_bfloat16, Path(scratch), files, asked.unseen)
+        for part in asked.only or [part for part in PARTS if part != "demos" or not options.quick]:
             for comparison in PARTS[part](options):
                 print(*lines(comparison), sep="\n", flush=True)
     if not on_gpu:

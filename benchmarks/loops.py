@@ -22,6 +22,7 @@ from rlnlp.data.cache import link_tree
 from rlnlp.runs.folder import RunFolder
 from rlnlp.tasks import find_task
 from rlnlp.training.checkpoints import save_checkpoint
+from rlnlp.training.devices import autocast
 from rlnlp.training.monitor import Monitor
 from rlnlp.training.prepare import prepare
 from rlnlp.training.schedule import Schedule
@@ -104,7 +105,7 @@ def time_package(overrides: Sequence[str], stage: str, steps: int, rounds: int) 
 
 
 def time_plain(
-    overrides: Sequence[str], stage: str, steps: int, rounds: int, build: str, switches: bool, autocast: bool
+    overrides: Sequence[str], stage: str, steps: int, rounds: int, build: str, switches: bool, precision: str
 ) -> Measurement:
     """`build` names a function from a session to its items, and a network that turns a list of them into a loss.
 
@@ -128,7 +129,7 @@ def time_plain(
             for step, batch in enumerate(cycle(batches)):
                 if step % len(batches) == 0:
                     lap()
-                with torch.autocast(device.type, torch.bfloat16, enabled=autocast):
+                with autocast(device, precision):
                     loss = model(batch)
                 optimizer.zero_grad()
                 loss.backward()

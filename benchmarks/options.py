@@ -29,6 +29,7 @@ TASKS = {
 class Options:
     quick: bool
     on_gpu: bool
+    has_bfloat16: bool
     scratch: Path
     files: dict[str, list[Path]] = field(default_factory=dict)  # by corpus
     unseen: list[tuple[str, Path]] = field(default_factory=list)  # a task, and a file for its demo model to score
@@ -36,6 +37,11 @@ class Options:
     @property
     def rounds(self) -> int:
         return 2 if self.quick else 3
+
+    @property
+    def precisions(self) -> list[str]:
+        """Those that may be a rival's fastest. On a GPU, autocast can slow a loop that is bound by launches."""
+        return ["float32"] * (self.on_gpu or not self.has_bfloat16) + ["bfloat16"] * self.has_bfloat16
 
     def is_real(self, task: str) -> bool:
         """A quick run downloads no corpus."""

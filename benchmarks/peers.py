@@ -42,8 +42,10 @@ def time_rloo(overrides: Sequence[str], stage: str, steps: int, rounds: int, opt
         return _time_trainer(trainer, session, len(batches), rounds, len(prompts))
 
 
-def time_trainer(overrides: Sequence[str], stage: str, steps: int, rounds: int, tuned: bool) -> Measurement:
-    """Its QA example pads every window to the full length, in float32. Tuned, it pads batches of like length."""
+def time_trainer(
+    overrides: Sequence[str], stage: str, steps: int, rounds: int, tuned: bool, precision: str
+) -> Measurement:
+    """Its QA example pads every window to the full length. Tuned, it pads batches of like length."""
     from datasets import Dataset
     from transformers import AutoModelForQuestionAnswering, AutoTokenizer, Trainer, TrainingArguments
 
@@ -58,7 +60,7 @@ def time_trainer(overrides: Sequence[str], stage: str, steps: int, rounds: int, 
         features = _windows(tokenizer, settings, columns, padded=not tuned, overflow=False)
         options = {
             "train_sampling_strategy": "sequential",
-            "bf16": tuned,
+            "bf16": precision == "bfloat16",
             "tf32": tuned and session.device.type == "cuda",
         }
         trainer = Trainer(

@@ -65,8 +65,9 @@ def peak_resident_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * RSS_UNIT
 
 
-def hardware() -> tuple[str, bool]:
-    """In words, and whether it is a GPU."""
+def hardware() -> tuple[str, bool, bool]:
+    """In words; whether it is a GPU; and whether it has bfloat16."""
     on_gpu = torch.cuda.is_available()
     cpu = f"{torch.get_num_threads()} CPU threads ({torch.backends.cpu.get_cpu_capability()})"
-    return f"{torch.cuda.get_device_name() + ', ' if on_gpu else ''}{cpu}, torch {torch.__version__}", on_gpu
+    words = f"{torch.cuda.get_device_name() + ', ' if on_gpu else ''}{cpu}, torch {torch.__version__}"
+    return words, on_gpu, torch.cuda.is_bf16_supported(False) if on_gpu else torch.cpu._is_avx512_bf16_supported()

@@ -1,6 +1,7 @@
 """The comparisons of training speed."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from table import Comparison, Entry, Measurement
 from rlnlp.errors import UserError
 
 _VECTORS = "model.vectors=random@{}"  # they are frozen, so their values cannot change the speed
+_BFLOAT16_ON_CPU = ("dcnplus", "mnemonic_reader", "dialogue")
 _ONLY_SIMULATION = ["stages.forward.steps=1", "stages.backward.steps=1", "stages.mutual_information.steps=0"]
 
 
@@ -30,16 +32,14 @@ class Workload(NamedTuple):
 
 
 WORKLOADS = {
-    "dcnplus": Workload(
-        "DCN+, mixed", [_VECTORS.format(300)], Size(16, 2, 1), Size(64, 300, 10), targets=("3x", "10x")
-    ),
-    "mnemonic_reader": Workload("Mnemonic Reader, RL", [_VECTORS.format(300)], Size(16, 3, 1), Size(48, 300, 20)),
-    "refresh": Workload("REFRESH", [_VECTORS.format(200)], Size(20, 4, 3), Size(20, 300, 50)),
+    "dcnplus": Workload("DCN+, mixed", [_VECTORS.format(300)], Size(16, 2, 1), Size(64, 40, 10), targets=("3x", "10x")),
+    "mnemonic_reader": Workload("Mnemonic Reader, RL", [_VECTORS.format(300)], Size(16, 3, 1), Size(48, 40, 20)),
+    "refresh": Workload("REFRESH", [_VECTORS.format(200)], Size(20, 4, 3), Size(20, 100, 50)),
     "dialogue": Workload(
         "Dialogue, RL over 2 turns",
         [*_ONLY_SIMULATION, "model.first_turns=2", "model.last_turns=2"],
         Size(8, 1, 1),
-        Size(64, 100, 10),
+        Size(64, 20, 10),
         "simulation",
     ),
     "babi": Workload("bAbI, LSTM", [], Size(64, 100, 40), Size(64, 100, 100)),
@@ -73,18 +73,16 @@ class Contest:
     def package(self, *overrides: str) -> Measurement | str:
         return self.rounds("loops:time_package", overrides=overrides)
 
-    def plain(self, module: str, switches: bool, autocast: bool = False) -> Measurement | str:
+    def plain(self, module: str, switches: bool, precision: str = "float32") -> Measurement | str:
         steps = self.size.steps if switches and not self.options.on_gpu else self.size.plain_steps
-        arguments = self.overrides, self.stage, steps, self.options.rounds, f"{module}:build", switches, autocast
+        arguments = self.overrides, self.stage, steps, self.options.rounds, f"{module}:build", switches, precision
         return self.measure("loops:time_plain", *arguments)
 
-    def variants(self) -> Iterator[Entry]:
-        """The package with part of its fast path off. On a GPU, the first one's warm-up is that of capture alone."""
+    def on_a_gpu(self) -> Iterator[Entry]:
+        """The first one's warm-up is capture alone. The two should agree on the gradient norm in their notes."""
         if self.options.on_gpu:
             yield Entry("rlnlp, replayed, not compiled", self.package("trainer.compile=false"))
             yield Entry("rlnlp, eager", self.package("trainer.compile=false", "trainer.graphs=false"))
-        elif not self.options.quick:
-            yield Entry("rlnlp, float32", self.package("trainer.precision=float32"))
 
     def supervised(self, default: Measurement | str) -> Comparison:
         entries = [
@@ -100,10 +98,11 @@ def against_plain_loop(task: str, options: Options) -> Iterator[Comparison]:
     entries = [
         Entry("rlnlp", contest.package()),
         Entry("plain loop", contest.plain(module, switches=False), workload.targets[options.on_gpu]),
-        Entry("plain, switches", contest.plain(module, switches=True)),
-        Entry("plain, switches, autocast", contest.plain(module, switches=True, autocast=True)),
-        *contest.variants(),
+        *(Entry(f"plain, switches, {name}", contest.plain(module, True, name)) for name in options.precisions),
+        *contest.on_a_gpu(),
     ]
+    if task in _BFLOAT16_ON_CPU and options.has_bfloat16 and not (options.on_gpu or options.quick):
+        entries.append(Entry("rlnlp, float32", contest.package("trainer.precision=float32")))
     yield Comparison(contest.title, entries)
     if task == "mnemonic_reader":
         yield contest.supervised(entries[0].result)
@@ -119,16 +118,16 @@ def against_trl(options: Options) -> Iterator[Comparison]:
     model = ["model=pretrained", "model.pretrained=distilbert/distilgpt2", "model.max_reply_tokens=20"]
     method = ["model.first_turns=1", "model.last_turns=1", "estimator.samples=4", reward, *_ONLY_SIMULATION]
     title = "Leave-one-out RL on distilgpt2, 4 samples of 20 tokens"
-    contest = Contest(
-        "dialogue", Workload(title, model + method, Size(4, 1, 1), Size(32, 10, 10), "simulation"), options
-    )
+    workload = Workload(title, model + method, Size(8, 1, 1), Size(32, 10, 10), "simulation")
+    contest = Contest("dialogue", workload, options)
     tuned = {"beta": 0.0, "gradient_checkpointing": False, "disable_dropout": True}
     entries = [
         Entry("rlnlp", contest.package()),
-        Entry("TRL, tuned, bfloat16", contest.rounds("peers:time_rloo", tuned | {"bf16": True}), "2x"),
-        Entry("TRL, tuned, float32", contest.rounds("peers:time_rloo", tuned | {"bf16": False}), "2x"),
+        *(
+            Entry(f"TRL, tuned, {name}", contest.rounds("peers:time_rloo", tuned | {"bf16": name == "bfloat16"}), "2x")
+            for name in options.precisions
+        ),
         Entry("TRL, defaults", contest.rounds("peers:time_rloo", {})),
-        *contest.variants(),
     ]
     yield Comparison(contest.title, entries, "prompts")
 
@@ -140,8 +139,11 @@ def against_trainer(options: Options) -> Iterator[Comparison]:
     cost_of_rl = contest.supervised(contest.package())
     entries = [
         Entry("rlnlp", cost_of_rl.entries[1].result),
-        Entry("Trainer, as in its QA example", contest.rounds("peers:time_trainer", False), "2x"),
-        Entry("Trainer, tuned", contest.rounds("peers:time_trainer", True)),
+        Entry("Trainer, as in its QA example", contest.rounds("peers:time_trainer", False, "float32"), "2x"),
+        *(
+            Entry(f"Trainer, tuned, {name}", contest.rounds("peers:time_trainer", True, name))
+            for name in options.precisions
+        ),
     ]
     yield Comparison(f"Fine-tuning {contest.title}", entries)
     yield cost_of_rl
@@ -155,11 +157,7 @@ def against_trainer(options: Options) -> Iterator[Comparison]:
 
 def against_rouge_libraries(options: Options) -> Iterator[Comparison]:
     contest = Contest("refresh", WORKLOADS["refresh"], options)
-    counts = {"rlnlp": 10_000, "rouge_score_rs": 500, "rouge_score": 8}
-    entries = [
-        Entry(
-            name, contest.measure("candidates:time_candidates", contest.overrides, name, count), "4x" * ("_rs" in name)
-        )
-        for name, count in counts.items()
-    ]
+    counts = {"rlnlp": 20_000, "rouge_score_rs": 500, "rouge_score": 8}
+    measure = partial(contest.measure, "candidates:time_candidates", contest.overrides)
+    entries = [Entry(name, measure(name, count), "4x" if "_rs" in name else "") for name, count in counts.items()]
     yield Comparison(f"REFRESH's candidates, one core; {options.data_name('refresh')}", entries, "articles")

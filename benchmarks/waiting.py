@@ -26,7 +26,7 @@ def start_up(options: Options) -> Iterator[Comparison]:
 
         def first_batch(number: int) -> Measurement | str:
             folder = f"hydra.run.dir='{options.scratch}/first-batch-{number}'"
-            return attempt(time_command, *settings, cache, folder, until="main:")  # the progress bar
+            return attempt(time_command, *settings, cache, folder, until="step/s")  # the progress bar
 
         entries = [
             Entry("raw file to first batch", first_batch(0), "20 s"),
@@ -103,14 +103,14 @@ def _at_ten_times(work: str, entries: list[Entry], further_target: str = "") -> 
     return Comparison(work, [small, large._replace(target=f"12 times{further_target}")], ratios=False)
 
 
-def _train_demo(task: str, options: Options) -> Measurement | str:
+def _train_demo(task: str, options: Options, *overrides: str) -> Measurement | str:
     with empty_cache() as cache:
-        return attempt(time_command, f"task={task}", cache, f"hydra.run.dir='{options.scratch / task}'")
+        return attempt(time_command, f"task={task}", *overrides, cache, f"hydra.run.dir='{options.scratch / task}'")
 
 
 def _demo_run(task: str, options: Options) -> Path:
     if not (options.scratch / task).exists():
-        _train_demo(task, options)
+        _train_demo(task, options, *["debug=smoke"] * options.quick)
     return options.scratch / task
 
 
