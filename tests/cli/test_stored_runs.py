@@ -10,6 +10,7 @@ import torch
 import rlnlp
 from rlnlp.cli import main
 from rlnlp.runs.folder import RunFolder
+from rlnlp.tasks import TASKS
 
 STORED = sorted(path.parent for path in (Path(__file__).parents[1] / "stored_runs").glob("format-*/*/result.json"))
 each_stored_run = pytest.mark.parametrize("stored", STORED, ids=lambda path: f"{path.parent.name}-{path.name}")
@@ -20,14 +21,14 @@ def read_lines(path):
 
 
 def test_every_task_has_one():
-    assert {path.name for path in STORED} >= {"dcnplus", "babi", "refresh"}
+    assert {path.name for path in STORED} == set(TASKS)
 
 
 @each_stored_run
 def test_it_predicts_as_it_did(stored):
-    assert rlnlp.load(stored, "cpu").predict(stored / "examples.jsonl") == read_lines(
-        stored / "predictions.validation.jsonl"
-    )
+    # Dialogue's own predictions are whole conversations, so what `predict` gave was kept beside them.
+    recorded = stored / ("replies.jsonl" if stored.name == "dialogue" else "predictions.validation.jsonl")
+    assert rlnlp.load(stored, "cpu").predict(stored / "examples.jsonl") == read_lines(recorded)
 
 
 @each_stored_run
