@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 from loops import open_session
 from table import Measurement
-from timing import peak_resident_bytes
+from timing import peak_bytes
 
 from rlnlp.cli.composing import plans_for
 from rlnlp.data.files import Record
@@ -75,4 +75,4 @@ def time_candidates(overrides: list[str], scorer: str, count: int) -> Measuremen
     found = build(records)
     seconds = time.process_time() - started
     notes = [f"{len(records):,} articles", f"best reward {best_rewards(records[:CHECKED], found):.6f}"]
-    return Measurement([seconds], peak_resident_bytes(), len(records), notes=notes)
+    return Measurement([seconds], peak_bytes(), len(records), notes=notes)

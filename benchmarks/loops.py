@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from options import empty_cache
 from table import Measurement
-from timing import Lap, peak_resident_bytes, time_rounds
+from timing import Lap, peak_bytes, time_rounds
 from torch import nn
 
 from rlnlp.cli.composing import plans_for
@@ -158,7 +158,7 @@ def time_between_steps(overrides: Sequence[str], stage: str, count: int, rounds:
                 started = time.perf_counter()
                 work()
                 seconds.append(time.perf_counter() - started)
-            found.append(Measurement(seconds, peak_resident_bytes(), None if found else count))
+            found.append(Measurement(seconds, peak_bytes(session.device), None if found else count))
         return found
 
 
@@ -167,7 +167,7 @@ def time_preparing(overrides: Sequence[str]) -> Measurement:
         (plan,) = plans_for([*overrides, cache])
         started = time.perf_counter()
         prepare(plan, find_task(plan.task))
-        return Measurement([time.perf_counter() - started], peak_resident_bytes())
+        return Measurement([time.perf_counter() - started], peak_bytes())
 
 
 def describe_size(model: nn.Module) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from loops import bucketed_batches, describe_size, open_session
 from plain import sequences
 from table import Measurement
-from timing import Lap, peak_resident_bytes, time_rounds
+from timing import Lap, peak_bytes, time_rounds
 from variety import varied_words
 
 from rlnlp.data.cache import Cache
@@ -95,7 +95,7 @@ def time_tokenising(overrides: Sequence[str]) -> Measurement:
             for answer in asked["answers"][:1]
         ]
         Dataset.from_list(rows).map(partial(_windows, tokenizer, settings), batched=True, remove_columns=list(rows[0]))
-    return Measurement([time.perf_counter() - started], peak_resident_bytes())
+    return Measurement([time.perf_counter() - started], peak_bytes())
 
 
 def _windows(

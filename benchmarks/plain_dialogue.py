@@ -39,6 +39,11 @@ class PlainSeq2Seq(nn.Module):
         memory, mask = ((part.repeat_interleave(times, 0)) for part in (outputs + embedded, mask))
         return memory, mask, tuple(part.repeat_interleave(times, 1) for part in state)
 
+    def summary(self, sources: Turns) -> Tensor:
+        tokens, lengths = padded(sources, self.words.device)
+        outputs, _ = run_packed(self.encoder, self.embed(tokens), lengths)
+        return outputs.float().sum(1) / lengths[:, None].to(tokens.device)
+
     def log_probs(self, hidden: Tensor, memory: Tensor, mask: Tensor, wanted: Tensor | slice = slice(None)) -> Tensor:
         affinity = (self.query(hidden) @ memory.mT * self.size**-0.5).masked_fill(~mask[:, None], -torch.inf)
         combined = self.combine(torch.cat([hidden, affinity.softmax(-1) @ memory], -1))[wanted]
@@ -78,7 +83,7 @@ class PlainSimulation(nn.Module):
         ease = -self.supervised.mean_score(replies, self.dull * len(replies)).view(len(replies), -1).mean(1)
         spoke = torch.tensor([len(turn) > 0 for turn in earlier], device=ease.device)
         previous = [turn if len(turn) else torch.tensor([END]) for turn in earlier]
-        summaries = (self.supervised.read(turns)[2][0][-1].float() for turns in (previous, replies))
+        summaries = map(self.supervised.summary, (previous, replies))
         flow = -F.cosine_similarity(*summaries).clamp(1e-3, 1).log() * spoke
         coherence = self.supervised.mean_score(joined(earlier, last), replies) + self.backward.mean_score(replies, last)
         return 0.25 * ease + 0.25 * flow + 0.5 * coherence

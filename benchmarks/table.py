@@ -1,4 +1,4 @@
-"""What a benchmark finds, and the one table that shows it. No torch here: see `timing.run_command`."""
+"""What a benchmark finds, and the one table that shows it. No torch here: `processes` says why."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field

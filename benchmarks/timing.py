@@ -45,11 +45,12 @@ def time_rounds(loop: Callable[[Lap], object], rounds: int, count: int, device: 
         raise RuntimeError(f"The loop ended after {len(spans)} of its {warm_rounds + rounds} rounds.")
     warm_up = max(0.0, sum(spans[:warm_rounds]) - warm_rounds * median(seconds))
     if not profiler:
-        return Measurement(seconds, peak_resident_bytes(), count, warm_up)
+        return Measurement(seconds, peak_bytes(device), count, warm_up)
     profiler.stop()
     # Profiling slows the host and not the kernels, so the wall time is that of the rounds without it.
-    busy = covered_seconds(event.time_range for event in profiler.events() if event.device_type == DeviceType.CUDA)
-    return Measurement(seconds, torch.cuda.max_memory_allocated(), count, warm_up, min(1.0, busy / median(seconds)))
+    kernels = [event for event in profiler.events() if event.device_type == DeviceType.CUDA]
+    busy = covered_seconds(kernel.time_range for kernel in kernels if not kernel.is_user_annotation)
+    return Measurement(seconds, peak_bytes(device), count, warm_up, min(1.0, busy / median(seconds)))
 
 
 def covered_seconds(ranges: Iterable) -> float:
@@ -61,7 +62,9 @@ def covered_seconds(ranges: Iterable) -> float:
     return covered / 1e6
 
 
-def peak_resident_bytes() -> int:
+def peak_bytes(device: torch.device | None = None) -> int:
+    if device and device.type == "cuda":
+        return torch.cuda.max_memory_allocated()
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * RSS_UNIT
 
 

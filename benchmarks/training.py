@@ -32,8 +32,8 @@ class Workload(NamedTuple):
 
 
 WORKLOADS = {
-    "dcnplus": Workload("DCN+, mixed", [_VECTORS.format(300)], Size(16, 2, 1), Size(64, 40, 10), targets=("3x", "10x")),
-    "mnemonic_reader": Workload("Mnemonic Reader, RL", [_VECTORS.format(300)], Size(16, 3, 1), Size(48, 40, 20)),
+    "dcnplus": Workload("DCN+", [_VECTORS.format(300)], Size(16, 2, 1), Size(64, 40, 10), targets=("3x", "10x")),
+    "mnemonic_reader": Workload("Mnemonic Reader", [_VECTORS.format(300)], Size(16, 3, 1), Size(48, 40, 20)),
     "refresh": Workload("REFRESH", [_VECTORS.format(200)], Size(20, 4, 3), Size(20, 100, 50)),
     "dialogue": Workload(
         "Dialogue, RL over 2 turns",
@@ -134,7 +134,7 @@ def against_trl(options: Options) -> Iterator[Comparison]:
 
 def against_trainer(options: Options) -> Iterator[Comparison]:
     encoder = "google-bert/bert-base-uncased" if options.on_gpu else "sentence-transformers/all-MiniLM-L6-v2"
-    workload = Workload(encoder.partition("/")[2], [f"model.encoder={encoder}"], Size(8, 3, 1), Size(32, 50, 50))
+    workload = Workload(encoder.partition("/")[2], [f"model.encoder={encoder}"], Size(12, 2, 2), Size(32, 50, 50))
     contest = Contest("transformer_qa", workload, options)
     cost_of_rl = contest.supervised(contest.package())
     entries = [

@@ -9,6 +9,7 @@ from processes import attempt, time_command
 from running import TINY
 from table import Comparison, Entry, Measurement, lines
 from torch.autograd import DeviceType
+from torch.autograd.profiler_util import FunctionEvent
 
 
 def run_rounds(monkeypatch, durations, device):
@@ -29,15 +30,15 @@ def test_warming_up_is_kept_out_of_the_rounds(monkeypatch):
 
 
 def test_a_gpu_is_busy_while_any_kernel_runs_in_a_round_of_its_own(monkeypatch):
-    def event(device, start, end):
-        return SimpleNamespace(device_type=device, time_range=SimpleNamespace(start=start * 1e6, end=end * 1e6))
+    def event(device, start, end, **options):
+        return FunctionEvent(0, "kernel", 0, start * 1e6, end * 1e6, device_type=device, **options)
 
     kernels = [event(DeviceType.CUDA, *span) for span in [(3, 4), (0, 1.5), (0.5, 1), (1, 2)]]
     calls = []
     profiler = SimpleNamespace(
         start=lambda: calls.append(timing.time.perf_counter()),
         stop=lambda: calls.append(timing.time.perf_counter()),
-        events=lambda: [*kernels, event(DeviceType.CPU, 0, 9)],
+        events=lambda: [*kernels, event(DeviceType.CPU, 0, 9), event(DeviceType.CUDA, 0, 4, is_user_annotation=True)],
     )
     monkeypatch.setattr(timing, "profile", lambda **_: profiler)
     monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
