@@ -12,7 +12,7 @@ from torch import Tensor
 
 from rlnlp.data.buckets import Buckets
 from rlnlp.data.corpus import Corpus
-from rlnlp.metrics.dialogue import distinct, repetition, stop_reason, words
+from rlnlp.metrics.dialogue import distinct, overlap, repetition, stop_reason, words
 from rlnlp.tasks.dialogue.agents import Agents
 from rlnlp.tasks.dialogue.decoding import reply
 from rlnlp.tasks.dialogue.reader import Exchange
@@ -108,10 +108,11 @@ class Simulation:
 
     @torch.no_grad()
     def judge(self, replies: Sequence[str], settings: DialogueSettings) -> dict[str, float]:
-        """`fluency` is the supervised model's loss per token, in nats. Lower is more fluent."""
+        """`fluency` is the supervised model's loss per token, in nats. `echo` shows diversity that is only parroting."""
         said = self._text(replies)
         loss = -self.agents.supervised.score(self._text(self.openings), said).sum() / said.mask.sum()
-        return reply_scores(replies, settings.dull) | {"fluency": loss.item()}
+        echo = 100 * fmean(map(overlap, self.openings, replies))
+        return reply_scores(replies, settings.dull) | {"echo": echo, "fluency": loss.item()}
 
     def _text(self, turns: Sequence[str]) -> Text:
         return self.tokens.text(turns, self.agents.backward_trained.device)

@@ -68,9 +68,9 @@ class Causal(_Pretrained):
     def advance(self, state: _State, tokens: Tensor) -> tuple[Tensor, _State]:
         return self._run(state.cache, state.seen, tokens, torch.ones_like(tokens, dtype=torch.bool))
 
-    def summary(self, source: Text) -> Tensor:
+    def encoded(self, source: Text) -> tuple[Tensor, Tensor]:
         tokens, mask = source.packed(padding_first=True)
-        return _mean(self._run(None, mask[:, :0], tokens, mask)[0], mask)
+        return self._run(None, mask[:, :0], tokens, mask)[0], mask
 
     def _run(self, cache: Any, seen: Tensor, tokens: Tensor, mask: Tensor) -> tuple[Tensor, _State]:
         seen, new = torch.cat([seen, mask], 1), tokens.shape[1]
@@ -109,10 +109,10 @@ class EncoderDecoder(_Pretrained):
         )
         return hidden, state._replace(cache=cache, seen=seen)
 
-    def summary(self, source: Text) -> Tensor:
+    def encoded(self, source: Text) -> tuple[Tensor, Tensor]:
         _, _, memory, mask = self.read(source)
         assert memory is not None and mask is not None
-        return _mean(memory, mask)
+        return memory, mask
 
 
 def save_speaker(name: str, folder: Path) -> None:
@@ -172,7 +172,3 @@ def _with_cache(stack: Any, cache: Any, **inputs: Tensor | None) -> tuple[Tensor
     name = "cache" if "cache" in inspect.signature(stack.forward).parameters else "past_key_values"
     output = stack(**inputs, **{name: cache}, use_cache=True)
     return output.last_hidden_state, output[name]
-
-
-def _mean(hidden: Tensor, mask: Tensor) -> Tensor:
-    return hidden.where(mask[..., None], 0).sum(1) / mask.sum(1, keepdim=True)

@@ -38,13 +38,8 @@ class Seq2Seq(Speaker):
         self.dropout = SequenceDropout(settings.dropout)
 
     def read(self, source: Text) -> _State:
-        tokens, mask = source.packed(padding_first=True)
-        embedded = hidden = self._embed(tokens)
-        layers = []
-        for lstm in self.encoder:
-            hidden, last = cast(MaskedLSTM, lstm).run(self.dropout(hidden), mask)
-            layers.append(last)
-        return _State(hidden + embedded.to(hidden.dtype), mask, layers)
+        embedded, state = self._encode(source)
+        return state._replace(memory=state.memory + embedded.to(state.memory.dtype))
 
     def advance(self, state: _State, tokens: Tensor) -> tuple[Tensor, _State]:
         hidden, layers = self._embed(tokens), []
@@ -60,11 +55,20 @@ class Seq2Seq(Speaker):
         layers = [(hidden.index_select(1, rows), cell.index_select(1, rows)) for hidden, cell in state.layers]
         return _State(state.memory.index_select(0, rows), state.mask[rows], layers)
 
-    def summary(self, source: Text) -> Tensor:
-        return self.read(source).layers[-1][0][0]
+    def encoded(self, source: Text) -> tuple[Tensor, Tensor]:
+        return self._encode(source)[1][:2]
 
     def logits(self, hidden: Tensor) -> Tensor:
         return F.linear(hidden, self.words, self.word_bias)
+
+    def _encode(self, source: Text) -> tuple[Tensor, _State]:
+        tokens, mask = source.packed(padding_first=True)
+        embedded = hidden = self._embed(tokens)
+        layers = []
+        for lstm in self.encoder:
+            hidden, last = cast(MaskedLSTM, lstm).run(self.dropout(hidden), mask)
+            layers.append(last)
+        return embedded, _State(hidden, mask, layers)
 
     def _embed(self, tokens: Tensor) -> Tensor:
         return F.embedding(tokens, self.words) * (self.size**0.5 / 2)

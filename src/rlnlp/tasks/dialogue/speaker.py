@@ -39,8 +39,8 @@ class Speaker(nn.Module, ABC):
     def select(self, state: State, rows: Tensor) -> State: ...
 
     @abstractmethod
-    def summary(self, source: Text) -> Tensor:
-        """[N, size]"""
+    def encoded(self, source: Text) -> tuple[Tensor, Tensor]:
+        """A vector for each of the source's tokens [N, S, size], and their mask."""
 
     @abstractmethod
     def logits(self, hidden: Tensor) -> Tensor: ...
@@ -64,6 +64,11 @@ class Speaker(nn.Module, ABC):
             self._score(source.rows(rows), targets.rows(rows).trimmed(), recompute) for rows in order.split(at_once)
         ]
         return torch.cat([F.pad(part, (0, width - part.shape[-1])) for part in parts])[order.argsort()]
+
+    def summary(self, source: Text) -> Tensor:
+        """The mean over the tokens. An LSTM's last state is mostly that of `end`, and so is alike for all turns."""
+        vectors, mask = self.encoded(source)
+        return vectors.where(mask[..., None], 0).sum(1) / mask.sum(1, keepdim=True)
 
     def mean_score(self, source: Text, targets: Text) -> Tensor:
         """The log-probability per token of each target, its `end` included."""
