@@ -9,7 +9,7 @@ A file's rows are {"text": "Dull, but well made.", "stars": 3}, with an optional
 import random
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
@@ -24,7 +24,7 @@ from torch.nn import functional as F
 from rlnlp.core import TablePolicy
 from rlnlp.data.cache import Cache
 from rlnlp.data.corpus import Axis, Batch, Corpus
-from rlnlp.data.files import Reading, Record
+from rlnlp.data.files import Record
 from rlnlp.errors import UserError
 from rlnlp.runs.atomic import read_json, write_json
 from rlnlp.runs.plan import ModelSettings, TrainingDefaults
@@ -76,13 +76,11 @@ class Ratings(Task[Review, BagSettings]):
     headline = "accuracy"
     rewards: ClassVar = {"closeness": closeness}
 
-    def parse(self, records: Iterable[Record], labelled: bool) -> Reading[Review]:
-        reviews = []
-        for number, (place, row) in enumerate(records, start=1):
-            if not isinstance(row.get("text"), str) or (labelled and row.get("stars") not in STARS):
-                raise UserError(f"{place}: a review needs text, and stars from 1 to 5.")
-            reviews.append(Review(str(row.get("id", number)), row["text"], int(row["stars"]) if labelled else 0))
-        return Reading(reviews, [])
+    def parse(self, record: Record, identifier: str, labelled: bool) -> Review:
+        place, row = record
+        if not isinstance(row.get("text"), str) or (labelled and row.get("stars") not in STARS):
+            raise UserError(f"{place}: a review needs text, and stars from 1 to 5.")
+        return Review(identifier, row["text"], int(row["stars"]) if labelled else 0)
 
     def demo(self, count: int, seed: int) -> list[Review]:
         draw, reviews = random.Random(seed), []

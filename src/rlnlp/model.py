@@ -64,8 +64,7 @@ class Model:
                 yield from predict(self.task, self.network, corpus, part, self.plan.trainer)
 
     def evaluate(self, examples: Examples) -> dict[str, float]:
-        rows = _as_input(examples)
-        reading = self.task.read(rows, True) if isinstance(rows, Path) else self.task.parse(rows, True)
+        reading = self.task.read(_as_input(examples), labelled=True)
         if not reading.examples:
             raise UserError("There are no examples to evaluate on.")
         corpus = self.task.encode(reading.examples)

@@ -5,7 +5,12 @@ import re
 import pytest
 
 from rlnlp.errors import UserError
-from rlnlp.tasks.babi.reader import read_questions
+from rlnlp.tasks.babi.reader import stream_questions
+
+
+def read_questions(path, labelled):
+    return list(stream_questions(path, labelled))
+
 
 STORIES = (
     "1 Ana walked to the cellar.\n"

@@ -83,7 +83,7 @@ def test_the_api_answers_new_text_of_any_length(moved_run):
 
 def test_a_word_unseen_in_training_gets_its_vector(moved_run):
     task = rlnlp.load(moved_run / "run").task
-    (question,) = task.parse(
+    (question,) = task.read(
         [rlnlp.data.files.as_record("", {"context": "zyzzyva qqq", "question": "?"})], False
     ).examples
     known, unknown = task.encode([question]).tables["vectors"][1:3, :2]

@@ -12,7 +12,7 @@ from rlnlp.data.files import as_record
 from rlnlp.errors import UserError
 from rlnlp.tasks.dialogue.cleaning import rejoin, spoken
 from rlnlp.tasks.dialogue.conversations import MAX_TURN_CHARACTERS
-from rlnlp.tasks.dialogue.reader import Exchange, parse_exchanges, read_exchanges
+from rlnlp.tasks.dialogue.reader import Exchange, read_exchanges
 
 TALKS = [["Hi, Zoë.", "I'm late!", "你好 🙂", "Bye."], ["Tea?", "Yes."]]
 PAIRS = [
@@ -72,7 +72,7 @@ def read(folder, name, content, labelled=True):
 
 
 def parse(rows, labelled=True):
-    return parse_exchanges([as_record(f"row {n}", row) for n, row in enumerate(rows, start=1)], labelled)
+    return read_exchanges([as_record(f"row {n}", row) for n, row in enumerate(rows, start=1)], labelled)
 
 
 def pairs(reading):
@@ -251,7 +251,7 @@ REFUSED = [
     ("text.jsonl", '{"turns": "Hi"}', "line 1: 'turns' must be a list"),
     ("number.jsonl", '{"turns": ["Hi", 3]}', "line 1, turn 2: expected text"),
     ("keys.jsonl", '{"turns": [{"say": "Hi"}]}', "line 1, turn 1: no 'content' or 'text'"),
-    ("cut.jsonl", '{"turns": ["\\ud83d"]}', "line 1, turn 1: .*half a character"),
+    ("cut.jsonl", '{"turns": ["\\ud83d"]}', "line 1, turn 1: .*half of a character"),
     ("none.json", "[]", "holds no conversations"),
     ("blank.txt", "\n\n", "is empty"),
     ("alone.txt", "Hi\n", "no conversation with two turns"),

@@ -83,7 +83,7 @@ def test_the_task_learns_from_a_file_and_predicts(tmp_path, capsys):
     ("text", "message"),
     [
         ("[]", "holds no examples"),
-        ('{"id": 7, "text": "", "stars": 1}\n' * 2, "example 2: the id '7' was already used"),
+        ('{"id": 7, "text": "", "stars": 1}\n' * 2, "line 2: the id '7' was already used"),
     ],
 )
 def test_the_task_refuses_an_empty_file_and_a_repeated_id(text, message, tmp_path, capsys):

@@ -9,7 +9,10 @@ from example_rows import ROWS
 from running import train
 
 from rlnlp.cli import main
+from rlnlp.cli.composing import plans_for
+from rlnlp.data.files import as_record
 from rlnlp.model import Model
+from rlnlp.tasks import find_task
 
 each_task = pytest.mark.parametrize("task", ["dcnplus", "refresh", "babi", "dialogue"])
 
@@ -84,3 +87,11 @@ def test_a_dialogue_run_on_hostile_text_is_shown_as_text_and_in_its_own_units(tm
     assert "&lt;script&gt;" in page
     assert "<script" not in page
     assert "| val/human/fluency (nats per token, lower is better) |" in (run.path / "report.md").read_text()
+
+
+@each_task
+def test_ids_as_a_data_frame_writes_them_are_read_alike_by_every_task(task, tmp_path):
+    (plan,) = plans_for([f"task={task}"])
+    records = [as_record("row", ROWS[task](0) | {"id": given}) for given in (7.0, float("nan"), 12, None)]
+    examples, _ = find_task(task).task(plan.model, tmp_path).read(records, labelled=False)
+    assert [example.id for example in examples] == ["7", "2", "12", "4"]

@@ -8,6 +8,7 @@ from pathlib import Path
 from rlnlp.data.cache import Cache, publish
 from rlnlp.data.files import fingerprint
 from rlnlp.errors import UserError
+from rlnlp.runs.plan import Download
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,10 @@ class Source:
 
     url: str
     sha256: str
+
+
+def fetch(wanted: Download, cache: Cache) -> Path:
+    return download(wanted.file, [Source(mirror.url, mirror.sha256) for mirror in wanted.mirrors], cache)
 
 
 def download(name: str, sources: Sequence[Source], cache: Cache) -> Path:

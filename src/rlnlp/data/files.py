@@ -21,6 +21,7 @@ COMPRESSION_ALLOWANCE = 128 * 2**20
 # Also the limit for a JSON value spread over lines. SQuAD's training file is one line of 30 million characters.
 MAX_LINE_CHARACTERS = 512 * 2**20
 MAX_NESTING = 100
+RECORD_SUFFIXES = {".json", ".jsonl", ".ndjson", ".parquet"}
 
 _READ_FAILURES = (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile)
 _NOT_JSON_SPACE = re.compile(r"[^ \t\r\n]")
@@ -98,7 +99,12 @@ def read_records(path: Path) -> Iterator[Record]:
     if ".parquet" in (suffix.lower() for suffix in path.suffixes[-2:]):
         yield from _parquet_records(path)
         return
-    for place, value in _json_values(read_lines(path), str(path)):
+    yield from json_records(read_lines(path), str(path))
+
+
+def json_records(lines: Iterator[tuple[int, str]], name: str) -> Iterator[Record]:
+    """`read_records` for numbered lines, such as an archive member's."""
+    for place, value in _json_values(lines, name):
         _check_nesting(place, value)
         if isinstance(value, list):
             yield from (as_record(f"{place}, item {number}", item) for number, item in enumerate(value, start=1))

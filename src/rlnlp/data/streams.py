@@ -1,10 +1,11 @@
 """Examples one at a time, so that a reader serves both training, which wants them all, and a file of any length."""
 
 import sqlite3
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
 
+from rlnlp.data.fields import optional_name
 from rlnlp.data.files import Example, Reading, Record
 from rlnlp.errors import UserError
 
@@ -48,6 +49,16 @@ def not_empty(stream: Stream[Example], complaint: str) -> Stream[Example]:
     return (yield from stream)
 
 
+def counted(count: int, one: str, several: str) -> list[str]:
+    """A note on how often something happened, or none if it never did."""
+    return [f"{count:,} {one if count == 1 else several}"] if count else []
+
+
+def event_notes(events: Mapping[tuple[str, str], int]) -> list[str]:
+    """`counted` for each event, which is worded for one and for several."""
+    return [note for wording, count in events.items() for note in counted(count, *wording)]
+
+
 class Identifiers:
     """Refuses an id's second use. SQLite moves them to a temporary file once they outgrow its two megabytes."""
 
@@ -67,6 +78,12 @@ class Identifiers:
         except sqlite3.OperationalError as error:
             raise UserError(f"Could not keep the ids in a temporary file: {error}. Set TMPDIR=FOLDER.") from error
         self.count += 1
+
+    def of(self, record: Record) -> str:
+        """Add the record's id or, if it has none, its position."""
+        identifier = optional_name(record, "id").strip() or str(self.count + 1)
+        self.add(identifier, record.place)
+        return identifier
 
     def __del__(self) -> None:
         self._table.close()

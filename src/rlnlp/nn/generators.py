@@ -6,33 +6,23 @@ from typing import Any
 import torch
 
 from rlnlp.errors import UserError
-from rlnlp.nn.pretrained import _loading, _local_folder, _quiet_transformers
+from rlnlp.nn.hub import check_saved, fetch_tokenizer, loading, local_folder
 
 
 def fetch_generator(name_or_folder: str) -> tuple[Any, Any]:
     """A model in float32 and its fast tokenizer, from the Hugging Face hub or a folder."""
-    source = str(_local_folder(name_or_folder) or name_or_folder)
-    model = _load(source)
-    with _loading(source) as transformers:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
-    if not getattr(tokenizer, "is_fast", False) or len(tokenizer) <= len(tokenizer.all_special_ids):
-        raise UserError(f"{source} has no usable tokenizer. Save its tokenizer.json beside its weights.")
-    return model, tokenizer
-
-
-def save_model(model: Any, tokenizer: Any, folder: Path) -> None:
-    with _quiet_transformers():
-        model.save_pretrained(folder)
-        tokenizer.save_pretrained(folder)
+    source = str(local_folder(name_or_folder) or name_or_folder)
+    return _load(source), fetch_tokenizer(source)
 
 
 def load_generator(folder: Path) -> Any:
     """The saved model, in evaluation mode. Reads neither the network nor a pickle."""
+    check_saved(folder)
     return _load(str(folder), local_files_only=True, use_safetensors=True)
 
 
 def _load(source: str, **options: Any) -> Any:
-    with _loading(source) as transformers:
+    with loading(source) as transformers:
         config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
         if getattr(config, "activation_function", None) == "gelu_new":
             config.activation_function = "gelu_pytorch_tanh"  # the same function, as one kernel and not eight

@@ -1,5 +1,6 @@
 """Everything that decides a run, resolved and checked. A run folder keeps it as config.json."""
 
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import (
@@ -94,6 +95,9 @@ class FileData(DataSettings):
     test: str | None = None
     validation_share: float = Field(0.1, gt=0, lt=1)
     downloads: dict[str, Download] = {}
+
+    def local_paths(self) -> dict[str, Path]:
+        return {split: Path(local).expanduser() for split in SPLITS if (local := getattr(self, split))}
 
 
 class ObjectiveSettings(Settings):

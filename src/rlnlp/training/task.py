@@ -1,9 +1,9 @@
 """What a task brings: reading, encoding, a network, a policy, decoding and scoring. It needs no Lightning."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, cast
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -11,11 +11,11 @@ from torch import Tensor, nn
 from rlnlp.core import Policy, Reward
 from rlnlp.data.cache import Cache, link_tree
 from rlnlp.data.corpus import Batch, Corpus
-from rlnlp.data.downloads import Source, download
+from rlnlp.data.downloads import fetch
 from rlnlp.data.files import Reading, Record, read_records
-from rlnlp.data.streams import Identifiers, Input, Stream
+from rlnlp.data.streams import Identifiers, Input, Stream, gather
 from rlnlp.errors import UserError
-from rlnlp.runs.plan import SPLITS, DataSettings, Download, FileData, ModelSettings, Stage, TrainerSettings
+from rlnlp.runs.plan import SPLITS, DataSettings, FileData, ModelSettings, Stage, TrainerSettings
 from rlnlp.training.evaluation import predict
 
 Example = TypeVar("Example")
@@ -54,25 +54,21 @@ class Task(ABC, Generic[Example, Model]):
         self.data = data  # what the model was trained on, which may say how its files are laid out
         self.folder = folder
 
-    def read(self, path: Path, labelled: bool) -> Reading[Example]:
-        """Unless a task reads more, a file is JSON lines, a JSON array or Parquet."""
-        reading = self.parse(read_records(path), labelled)
-        if not reading.examples:
-            raise UserError(f"{path} holds no examples.")
-        identifiers = Identifiers()
-        for number, example in enumerate(cast(list[Any], reading.examples), start=1):
-            identifiers.add(str(example.id), f"{path}, example {number}")
-        return reading
+    def parse(self, record: Record, identifier: str, labelled: bool) -> Example:
+        """One row of JSON lines, a JSON array or Parquet. A task with other formats writes `stream` instead."""
+        raise NotImplementedError(f"{type(self).__name__} needs a `parse` method")
 
-    @abstractmethod
-    def parse(self, records: Iterable[Record], labelled: bool) -> Reading[Example]:
-        """The same as `read`, for records that are already in memory."""
+    def stream(self, rows: Input, labelled: bool = False) -> Stream[Example]:
+        """The examples in a file, or in records that are already in memory, one at a time."""
+        used = Identifiers()
+        for record in read_records(rows) if isinstance(rows, Path) else rows:
+            yield self.parse(record, used.of(record), labelled)
+        if isinstance(rows, Path) and not used.count:
+            raise UserError(f"{rows} holds no examples.")
+        return []
 
-    def stream(self, rows: Input) -> Stream[Example]:
-        """Unlabelled examples one at a time. Unless a task does better, the whole file is read first."""
-        examples, notes = self.read(rows, False) if isinstance(rows, Path) else self.parse(rows, False)
-        yield from examples
-        return notes
+    def read(self, rows: Input, labelled: bool) -> Reading[Example]:
+        return gather(self.stream(rows, labelled))
 
     @abstractmethod
     def demo(self, count: int, seed: int) -> list[Example]: ...
@@ -83,12 +79,10 @@ class Task(ABC, Generic[Example, Model]):
 
     def locate(self, data: FileData, cache: Cache) -> dict[str, Path]:
         """The files that the data comes from, downloaded if need be."""
-        paths = {}
-        for split in SPLITS:
-            if local := getattr(data, split):
-                paths[split] = Path(local).expanduser()
-            elif split in data.downloads:
-                paths[split] = fetch(data.downloads[split], cache)
+        paths = data.local_paths()
+        paths |= {
+            split: fetch(data.downloads[split], cache) for split in SPLITS if split in data.downloads.keys() - paths
+        }
         if "train" not in paths:
             raise UserError(f"data={data.name} needs data.train=FILE.")
         return paths
@@ -176,7 +170,3 @@ class Task(ABC, Generic[Example, Model]):
     def export(self, network: Any, folder: Path) -> None:
         """Fill the empty `folder` with the trained model in another library's format."""
         raise UserError(f"model={self.settings.name} has no other format. export works with task=transformer_qa.")
-
-
-def fetch(wanted: Download, cache: Cache) -> Path:
-    return download(wanted.file, [Source(mirror.url, mirror.sha256) for mirror in wanted.mirrors], cache)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from rlnlp.data.files import Record, describe, is_valid_unicode, read_lines, read_records
+from rlnlp.data.fields import whole_characters
+from rlnlp.data.files import Record, describe, read_lines, read_records
 from rlnlp.data.streams import Identifiers, Input, Stream, not_empty
 from rlnlp.errors import UserError
 
@@ -36,22 +37,13 @@ class _Line(NamedTuple):
     answer: str | None  # None for a statement
 
 
-def read_questions(path: Path, labelled: bool) -> list[Question]:
-    """A file's questions in order. Answers are required if `labelled`, and otherwise ignored."""
-    return list(stream_questions(path, labelled))
-
-
-def parse_rows(records: Iterable[Record], labelled: bool) -> list[Question]:
-    """The questions in rows whose `story` is a text or a list of sentences."""
-    return list(stream_questions(records, labelled))
-
-
 def parse_stories(lines: Iterable[tuple[int, str]], name: str, labelled: bool, task: str = "") -> list[Question]:
     """The questions in the numbered lines of the bAbI file `name`."""
     return list(_in_stories(lines, name, labelled, task))
 
 
 def stream_questions(rows: Input, labelled: bool) -> Stream[Question]:
+    """The questions in order. Answers are required if `labelled`, and otherwise ignored."""
     if not isinstance(rows, Path):
         return _in_records(rows, labelled)
     if _holds_rows(rows):
@@ -77,9 +69,8 @@ def _in_stories(lines: Iterable[tuple[int, str]], name: str, labelled: bool, tas
 
 def _in_records(records: Iterable[Record], labelled: bool) -> Stream[Question]:
     used = Identifiers()
-    for position, row in enumerate(records, start=1):
-        identifier = str(position) if row.fields.get("id") in (None, "") else _text(row, "id")
-        used.add(identifier, row.place)
+    for row in records:
+        identifier = used.of(row)
         story, question = _row_story(row), _text(row, "question")
         answer = normalized_answer(_text(row, "answer")) if labelled else ""
         yield Question(identifier, story, question, answer, document_of(story), "")
@@ -172,9 +163,7 @@ def _text(row: Record, key: str) -> str:
 
 
 def _checked(text: str, place: str, noun: str) -> str:
-    if not is_valid_unicode(text):
-        raise UserError(f"{place}: the {noun} holds half of a character (a lone surrogate, as from a cut emoji).")
-    _check_length(text, place)
+    _check_length(whole_characters(text, place, noun), place)
     return text.strip()
 
 

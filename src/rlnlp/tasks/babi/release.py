@@ -1,12 +1,10 @@
 """Find and read the tasks' files in a copy of the bAbI release: a tar archive, or the folder that it unpacks to."""
 
-import lzma
 import re
-import tarfile
-import zlib
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
+from rlnlp.data.archives import tar_members
 from rlnlp.data.files import read_lines, stream_lines, unpacked_limit
 from rlnlp.errors import UserError
 from rlnlp.tasks.babi.reader import Question, parse_stories
@@ -42,18 +40,13 @@ def read_release(path: Path, data: BabiData) -> dict[Part, list[Question]]:
 
 def _read_archive(path: Path, data: BabiData) -> dict[Part, list[Question]]:
     found: dict[Part, list[Question]] = {}
-    try:
-        with tarfile.open(path) as archive:
-            for member in archive:
-                part = _part(PurePath(member.name), data)
-                if part in parts(data) and member.isfile() and (file := archive.extractfile(member)):
-                    name = f"{member.name} in {path}"
-                    found[part] = parse_stories(stream_lines(file, name, unpacked_limit(path)), name, True, part.task)
-    except (tarfile.TarError, OSError, EOFError, lzma.LZMAError, zlib.error) as error:
-        raise UserError(
-            f"{path} is not a tar archive, or is damaged. data.path takes the bAbI archive or its unpacked folder; "
-            "for a single file, use data=files data.train=FILE."
-        ) from error
+    advice = (
+        "data.path takes the bAbI archive or its unpacked folder; for a single file, use data=files data.train=FILE."
+    )
+    with tar_members(path, advice) as members:
+        for name, place, file in members:
+            if (part := _part(name, data)) and part in parts(data):
+                found[part] = parse_stories(stream_lines(file, place, unpacked_limit(path)), place, True, part.task)
     _check_complete(set(found), path, data)
     return {part: found[part] for part in parts(data)}
 

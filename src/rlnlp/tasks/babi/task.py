@@ -1,7 +1,7 @@
 """bAbI's data, networks and scores."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
@@ -13,7 +13,8 @@ from torch.nn import functional as F
 from rlnlp.core import TablePolicy
 from rlnlp.data.cache import Cache
 from rlnlp.data.corpus import Batch, Corpus
-from rlnlp.data.files import Reading, Record
+from rlnlp.data.downloads import fetch
+from rlnlp.data.files import Reading
 from rlnlp.data.streams import Input, Stream
 from rlnlp.nn.pretrained import identify_encoder, save_encoder
 from rlnlp.runs.plan import SPLITS, FileData
@@ -22,12 +23,12 @@ from rlnlp.tasks.babi.bert import BertReader
 from rlnlp.tasks.babi.classifier import Classifier
 from rlnlp.tasks.babi.demo import demo_questions
 from rlnlp.tasks.babi.memory import MemoryNetwork
-from rlnlp.tasks.babi.reader import Question, parse_rows, read_questions, stream_questions
+from rlnlp.tasks.babi.reader import Question, stream_questions
 from rlnlp.tasks.babi.recurrent import RecurrentReader
 from rlnlp.tasks.babi.spec import BabiData, BabiSettings, BertSettings, MemorySettings
 from rlnlp.tasks.babi.vocabulary import UNSEEN_ANSWER, Vocabulary
 from rlnlp.training.prepare import split_by_document
-from rlnlp.training.task import Act, Prediction, Task, fetch
+from rlnlp.training.task import Act, Prediction, Task
 
 
 def accuracy(batch: Batch, outcomes: Tensor) -> Tensor:
@@ -41,14 +42,8 @@ class Babi(Task[Question, BabiSettings]):
     scorer: ClassVar = {"name": "babi-accuracy"}
     rewards: ClassVar = {"accuracy": accuracy}
 
-    def read(self, path: Path, labelled: bool) -> Reading[Question]:
-        return Reading(read_questions(path, labelled), [])
-
-    def parse(self, records: Iterable[Record], labelled: bool) -> Reading[Question]:
-        return Reading(parse_rows(records, labelled), [])
-
-    def stream(self, rows: Input) -> Stream[Question]:
-        return stream_questions(rows, labelled=False)
+    def stream(self, rows: Input, labelled: bool = False) -> Stream[Question]:
+        return stream_questions(rows, labelled)
 
     def demo(self, count: int, seed: int) -> list[Question]:
         return demo_questions(count, seed)

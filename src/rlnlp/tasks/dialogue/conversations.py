@@ -21,8 +21,3 @@ def turn_too_long(place: str, text: str) -> UserError:
 
 def no_replies(name: str) -> UserError:
     return UserError(f"{name} holds no conversation with two turns in a row, so there is no reply to learn or score.")
-
-
-def counted(count: int, one: str, several: str) -> list[str]:
-    """A note on how often something happened, or none if it never did."""
-    return [f"{count:,} {one if count == 1 else several}"] if count else []

@@ -1,19 +1,15 @@
 """The way from the settings of dialogue data to each split's exchanges."""
 
-import json
-import lzma
-import tarfile
-import zlib
-from collections.abc import Iterator
-from pathlib import Path, PurePath
+from pathlib import Path
 
+from rlnlp.data.archives import tar_members
 from rlnlp.data.cache import Cache
-from rlnlp.data.downloads import Source, download
-from rlnlp.data.files import Reading, Record, as_record, stream_lines, unpacked_limit
-from rlnlp.data.streams import gather
+from rlnlp.data.downloads import fetch
+from rlnlp.data.files import Reading, json_records, stream_lines, unpacked_limit
+from rlnlp.data.streams import counted, gather
 from rlnlp.errors import UserError
 from rlnlp.runs.plan import SPLITS, FileData
-from rlnlp.tasks.dialogue.conversations import Conversation, counted
+from rlnlp.tasks.dialogue.conversations import Conversation
 from rlnlp.tasks.dialogue.data_settings import DailyDialog, Films, OpenSubtitles
 from rlnlp.tasks.dialogue.formats import files_behind, read_conversations
 from rlnlp.tasks.dialogue.holding_out import hold_out, without_copies
@@ -29,7 +25,7 @@ Splits = dict[str, Reading[Conversation]]
 def locate(data: FileData, cache: Cache) -> dict[str, Path]:
     """Every file that the data comes from. A folder is listed file by file, so that each can be fingerprinted."""
     paths: dict[str, Path] = {}
-    for split, path in _local_paths(data).items():
+    for split, path in data.local_paths().items():
         files = files_behind(path)
         paths |= {split: path} if files == [path] else {f"{split}/{file.name}": file for file in files}
     if data.train:
@@ -38,13 +34,12 @@ def locate(data: FileData, cache: Cache) -> dict[str, Path]:
         return paths | {"train": download_lines(data.url, data.max_lines, cache)}
     if not (archive := data.downloads.get("archive")):
         raise UserError(f"data={data.name} needs data.train=FILE.")
-    sources = [Source(mirror.url, mirror.sha256) for mirror in archive.mirrors]
-    return paths | {"train": download(archive.file, sources, cache)}
+    return paths | {"train": fetch(archive, cache)}
 
 
 def read_splits(data: FileData, paths: dict[str, Path]) -> dict[str, Reading[Exchange]]:
     """The exchanges in the files that `locate` found, by split. Those that no file gives are held out of training."""
-    named = _local_paths(data) | {split: paths[split] for split in SPLITS if split in paths}
+    named = data.local_paths() | {split: paths[split] for split in SPLITS if split in paths}
     splits = _read_files(data, named)
     given = [split for split in splits if split != "train"]
     _drop_copies(splits, given)
@@ -56,10 +51,6 @@ def read_splits(data: FileData, paths: dict[str, Path]) -> dict[str, Reading[Exc
     return {
         split: with_replies(splits[split], str(named.get(split, named["train"]))) for split in SPLITS if split in splits
     }
-
-
-def _local_paths(data: FileData) -> dict[str, Path]:
-    return {split: Path(local).expanduser() for split in SPLITS if (local := getattr(data, split))}
 
 
 def _read_files(data: FileData, named: dict[str, Path]) -> Splits:
@@ -89,25 +80,11 @@ def _drop_copies(splits: Splits, held_out: list[str]) -> None:
 
 def _read_parlai_archive(path: Path) -> Splits:
     splits: Splits = {}
-    try:
-        with tarfile.open(path) as archive:
-            for member in archive:
-                split = _PARLAI_FILES.get(PurePath(member.name).name)
-                if split and member.isfile() and (file := archive.extractfile(member)):
-                    name = f"{member.name} in {path}"
-                    rows = _json_rows(stream_lines(file, name, unpacked_limit(path)), name)
-                    splits[split] = gather(record_conversations(rows))
-    except (tarfile.TarError, OSError, EOFError, lzma.LZMAError, zlib.error) as error:
-        raise UserError(f"{path} is not a tar archive, or is damaged.") from error
+    with tar_members(path) as members:
+        for name, place, file in members:
+            if split := _PARLAI_FILES.get(name.name):
+                rows = json_records(stream_lines(file, place, unpacked_limit(path)), place)
+                splits[split] = gather(record_conversations(rows))
     if missing := [name for name, split in _PARLAI_FILES.items() if split not in splits]:
         raise UserError(f"{path} lacks {' and '.join(missing)}, so it is not ParlAI's copy of DailyDialog.")
     return {split: splits[split] for split in SPLITS}
-
-
-def _json_rows(lines: Iterator[tuple[int, str]], name: str) -> Iterator[Record]:
-    for number, line in lines:
-        if line.strip():
-            try:
-                yield as_record(f"{name}, line {number}", json.loads(line))
-            except (ValueError, RecursionError):
-                raise UserError(f"{name}, line {number}: not valid JSON.") from None

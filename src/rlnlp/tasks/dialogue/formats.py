@@ -4,7 +4,7 @@ import re
 from itertools import islice
 from pathlib import Path
 
-from rlnlp.data.files import Reading, read_lines, read_records
+from rlnlp.data.files import RECORD_SUFFIXES, Reading, read_lines, read_records
 from rlnlp.data.streams import Stream, streamed
 from rlnlp.errors import UserError
 from rlnlp.tasks.dialogue import cornell, plain_text, subtitles
@@ -29,7 +29,7 @@ def read_conversations(path: Path, labelled: bool, max_lines: int | None = None)
     if path.is_dir() or subtitles.is_subtitle_file(path):
         return streamed(_read_subtitles(files_behind(path), labelled))
     suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
-    if suffixes & {".json", ".jsonl", ".ndjson", ".parquet"}:
+    if suffixes & RECORD_SUFFIXES:
         return record_conversations(read_records(path))
     if suffixes & {".csv", ".tsv", ".xlsx"}:
         raise UserError(f"{path} is a table, which the dialogue task does not read. {_USE_JSON}")

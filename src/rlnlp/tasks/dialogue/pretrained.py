@@ -9,7 +9,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from rlnlp.errors import UserError
-from rlnlp.nn.generators import fetch_generator, load_generator, save_model
+from rlnlp.nn.generators import fetch_generator, load_generator
+from rlnlp.nn.hub import save_model
 from rlnlp.runs.atomic import read_json, write_json
 from rlnlp.tasks.dialogue.speaker import Speaker
 from rlnlp.tasks.dialogue.spec import PretrainedSettings

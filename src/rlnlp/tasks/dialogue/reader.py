@@ -1,13 +1,12 @@
 """Read conversations, in any of the formats, as messages and their replies."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from rlnlp.data.examples import paused_collector
-from rlnlp.data.files import Reading, Record
-from rlnlp.data.streams import Input, Stream, gather, in_parts, not_empty
-from rlnlp.tasks.dialogue.conversations import Conversation, counted, no_replies
+from rlnlp.data.files import Reading
+from rlnlp.data.streams import Input, Stream, counted, gather, in_parts, not_empty
+from rlnlp.tasks.dialogue.conversations import Conversation, no_replies
 from rlnlp.tasks.dialogue.formats import read_conversations
 from rlnlp.tasks.dialogue.records import record_conversations
 
@@ -20,16 +19,11 @@ class Exchange:
     source: str  # the conversation or film that it is from
 
 
-def read_exchanges(path: Path, labelled: bool) -> Reading[Exchange]:
+def read_exchanges(rows: Input, labelled: bool) -> Reading[Exchange]:
     """If `labelled`, every turn that follows another is a reply. Otherwise each row is one message to reply to."""
-    return with_replies(gather(_conversations(path, True)), str(path)) if labelled else gather(stream_messages(path))
-
-
-def parse_exchanges(records: Iterable[Record], labelled: bool) -> Reading[Exchange]:
-    """`read_exchanges` for records that are already in memory."""
-    if labelled:
-        return with_replies(gather(_conversations(records, True)), "The data")
-    return gather(stream_messages(records))
+    if not labelled:
+        return gather(stream_messages(rows))
+    return with_replies(gather(_conversations(rows, True)), str(rows) if isinstance(rows, Path) else "The data")
 
 
 def stream_messages(rows: Input) -> Stream[Exchange]:

@@ -1,14 +1,13 @@
 """Conversations from JSON objects or Parquet rows: lists of turns, or chat-style messages."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
-from numbers import Integral
 
-from rlnlp.data.files import Record, as_record, describe, is_valid_unicode
-from rlnlp.data.streams import Identifiers, Stream
+from rlnlp.data.fields import is_missing, optional_name, whole_characters
+from rlnlp.data.files import Record, as_record, describe
+from rlnlp.data.streams import Identifiers, Stream, counted
 from rlnlp.errors import UserError
 from rlnlp.tasks.dialogue.cleaning import rejoin, tidy, without_tags
-from rlnlp.tasks.dialogue.conversations import MAX_TURN_CHARACTERS, Conversation, counted, turn_too_long
+from rlnlp.tasks.dialogue.conversations import MAX_TURN_CHARACTERS, Conversation, turn_too_long
 
 _DAILYDIALOG_FIELDS = ("dialogue", "dialog")  # ParlAI's and Hugging Face's copies, both tokenised
 _TURN_FIELDS = ("turns", "messages", *_DAILYDIALOG_FIELDS)
@@ -24,8 +23,7 @@ def record_conversations(records: Iterable[Record]) -> Stream[Conversation]:
     joined = 0
     for record in records:
         key = _turn_field(record)
-        identifier = _name(record, "id") or str(used.count + 1)
-        used.add(identifier, record.place)
+        identifier = used.of(record)
         messages = _messages(record, key)
         turns = _turns(messages)
         joined += len(messages) - len(turns)
@@ -40,12 +38,8 @@ def record_conversations(records: Iterable[Record]) -> Stream[Conversation]:
     return counted(joined, f"message was {ending}", f"messages were {ending}")
 
 
-def _is_missing(value: object) -> bool:
-    return value is None or (isinstance(value, float) and math.isnan(value))  # data frames write gaps as NaN
-
-
 def _turn_field(record: Record) -> str:
-    present = [key for key in _TURN_FIELDS if not _is_missing(record.fields.get(key))]
+    present = [key for key in _TURN_FIELDS if not is_missing(record.fields.get(key))]
     # `turns` may also be a count, beside the messages.
     if lists := [key for key in present if isinstance(record.fields[key], list | tuple)]:
         return lists[0]
@@ -60,14 +54,7 @@ def _turn_field(record: Record) -> str:
 
 
 def _name(record: Record, key: str) -> str:
-    value = record.fields.get(key)
-    if _is_missing(value):
-        return ""
-    if isinstance(value, str) and is_valid_unicode(value):
-        return value.strip()
-    if isinstance(value, Integral | float) and not isinstance(value, bool):
-        return str(value).removesuffix(".0")  # data frames turn whole numbers into floats
-    raise UserError(f"{record.place}: '{key}' must be text or a number, but is {describe(value)}.")
+    return optional_name(record, key).strip()
 
 
 def _messages(record: Record, key: str) -> list[tuple[str, str]]:
@@ -90,7 +77,7 @@ def _content(message: Record) -> str:
     if not {"content", "text"} & message.fields.keys():
         raise UserError(f"{message.place}: no 'content' or 'text' among {list(message.fields)!r:.200}.")
     content = message.fields.get("content")
-    if _is_missing(content):
+    if is_missing(content):
         content = message.fields.get("text")
     if not isinstance(content, list | tuple):
         return _text(message.place, content)
@@ -102,13 +89,11 @@ def _content(message: Record) -> str:
 
 
 def _text(place: str, value: object) -> str:
-    if _is_missing(value):
+    if is_missing(value):
         return ""
     if not isinstance(value, str):
         raise UserError(f"{place}: expected text, but found {describe(value)}.")
-    if not is_valid_unicode(value):
-        raise UserError(f"{place}: the text holds half a character (a lone surrogate, as from a cut emoji).")
-    return value
+    return whole_characters(value, place, "text")
 
 
 def _turns(messages: Sequence[tuple[str, str]]) -> list[str]:

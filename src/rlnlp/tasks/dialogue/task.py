@@ -1,6 +1,6 @@
 """Dialogue's data, networks and scores."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -11,8 +11,8 @@ from torch import Tensor
 
 from rlnlp.data.cache import Cache
 from rlnlp.data.corpus import Batch, Corpus
-from rlnlp.data.files import Reading, Record
-from rlnlp.data.streams import Input, Stream
+from rlnlp.data.files import Reading
+from rlnlp.data.streams import Input, Stream, streamed
 from rlnlp.errors import UserError
 from rlnlp.metrics.dialogue import words
 from rlnlp.nn.pretrained import identify_encoder
@@ -22,7 +22,7 @@ from rlnlp.tasks.dialogue.agents import Agents
 from rlnlp.tasks.dialogue.decoding import reply
 from rlnlp.tasks.dialogue.demo import demo_exchanges
 from rlnlp.tasks.dialogue.evaluation import MOST_UTTERANCES, Simulation, choose_openings, perplexity, reply_scores
-from rlnlp.tasks.dialogue.reader import Exchange, parse_exchanges, read_exchanges, stream_messages
+from rlnlp.tasks.dialogue.reader import Exchange, read_exchanges, stream_messages
 from rlnlp.tasks.dialogue.rewards import REWARDS, turn_rewards
 from rlnlp.tasks.dialogue.seq2seq import Seq2Seq
 from rlnlp.tasks.dialogue.spec import PretrainedSettings, Seq2SeqSettings
@@ -42,14 +42,8 @@ class Dialogue(Task[Exchange, Seq2SeqSettings | PretrainedSettings]):
     scorer: ClassVar = {"name": "li-2016", "utterances": MOST_UTTERANCES}
     rewards: ClassVar[dict[str, Any]] = REWARDS
 
-    def read(self, path: Path, labelled: bool) -> Reading[Exchange]:
-        return read_exchanges(path, labelled)
-
-    def parse(self, records: Iterable[Record], labelled: bool) -> Reading[Exchange]:
-        return parse_exchanges(records, labelled)
-
-    def stream(self, rows: Input) -> Stream[Exchange]:
-        return stream_messages(rows)
+    def stream(self, rows: Input, labelled: bool = False) -> Stream[Exchange]:
+        return streamed(read_exchanges(rows, True)) if labelled else stream_messages(rows)
 
     def locate(self, data: FileData, cache: Cache) -> dict[str, Path]:
         return corpora.locate(data, cache)

@@ -1,16 +1,15 @@
 """Read questions from SQuAD JSON, Hugging Face rows, MRQA or plain rows, and check their answers' offsets."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rlnlp.data.files import Reading, Record, as_record, describe, is_valid_unicode, read_records
-from rlnlp.data.streams import Identifiers, Input, Stream, gather, not_empty
+from rlnlp.data.fields import optional_name, text_or_number, whole_characters
+from rlnlp.data.files import Reading, Record, as_record, describe, read_records
+from rlnlp.data.streams import Identifiers, Input, Stream, event_notes, gather, not_empty
 from rlnlp.errors import UserError
 from rlnlp.metrics.squad import normalized_words
 
@@ -86,7 +85,7 @@ def _in_records(records: Iterable[Record], labelled: bool) -> Stream[Question]:
         references, candidates = _labels(row, identifier, context) if labelled else ((), [])
         start, end = _training_span(context, candidates, events) if labelled else (-1, -1)
         yield Question(identifier, context, question, references, start, end)
-    return [f"{count:,} {wording[count > 1]}" for wording, count in events.items()]
+    return event_notes(events)
 
 
 def _rows(record: Record) -> Iterator[tuple[Record, Record]]:
@@ -157,30 +156,14 @@ def _text(record: Record, key: str) -> str:
         raise UserError(f"{record.place}: '{key}' must be text, but is {describe(text)}.")
     if not text.strip():
         raise UserError(f"{record.place}: the {key} is empty.")
-    return _whole_characters(text, record.place, key)
-
-
-def _whole_characters(text: str, place: str, noun: str) -> str:
-    if not is_valid_unicode(text):
-        raise UserError(f"{place}: the {noun} holds half of a character (a lone surrogate, as from a cut emoji).")
-    return text
-
-
-def _text_or_number(value: object, place: str, noun: str) -> str:
-    if isinstance(value, str):
-        return _whole_characters(value, place, noun)
-    if isinstance(value, float) and math.isfinite(value):
-        return str(value).removesuffix(".0")  # data frames turn whole numbers into floats
-    if isinstance(value, Integral) and not isinstance(value, bool):
-        return str(value)
-    raise UserError(f"{place}: the {noun} must be text or a number, but is {describe(value)}.")
+    return whole_characters(text, record.place, key)
 
 
 def _identifier(row: Record, position: int) -> str:
     # MRQA keys its predictions by 'qid', and some of its files keep their source's 'id' beside it.
     for key in ("qid", "id") if "detected_answers" in row.fields else ("id", "qid"):
-        if row.fields.get(key) not in (None, ""):
-            return _text_or_number(row.fields[key], row.place, key)
+        if name := optional_name(row, key):
+            return name
     return str(position)
 
 
@@ -254,7 +237,7 @@ def _as_list(value: Any) -> list[Any] | tuple[Any, ...]:
 
 
 def _answer_text(value: object, place: str, context: str) -> str:
-    text = _text_or_number(value, place, "answer")
+    text = text_or_number(value, place, "answer")
     # Whether 2.0 was written "2" or "2.0" is lost in a number, but the context still knows.
     return str(value) if isinstance(value, float) and str(value) in context else text
 
@@ -262,7 +245,7 @@ def _answer_text(value: object, place: str, context: str) -> str:
 def _offset(value: object, place: str) -> int | None:
     if value is None or type(value) is int:
         return value
-    digits = _text_or_number(value, place, "answer's offset").strip()
+    digits = text_or_number(value, place, "answer's offset").strip()
     if not re.fullmatch(r"-?[0-9]{1,18}", digits):
         raise UserError(f"{place}: the answer's offset must be a whole number, but is {describe(value)}.")
     return int(digits)

@@ -1,6 +1,6 @@
 """Span QA's data, networks and scores. The readers differ only in their assets, their tokens and their network."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
@@ -10,7 +10,7 @@ from torch import Tensor
 from rlnlp.core import TablePolicy
 from rlnlp.data.cache import Cache
 from rlnlp.data.corpus import Batch, Corpus
-from rlnlp.data.files import Reading, Record
+from rlnlp.data.files import Reading
 from rlnlp.data.streams import Input, Stream
 from rlnlp.data.vectors import WordVectors, identify_vectors, save_vectors
 from rlnlp.errors import UserError
@@ -24,7 +24,7 @@ from rlnlp.tasks.span_qa.mnemonic import MnemonicReader
 from rlnlp.tasks.span_qa.network import SpanNetwork
 from rlnlp.tasks.span_qa.official import describe_rules, official_scores
 from rlnlp.tasks.span_qa.pairs import PairEncoding
-from rlnlp.tasks.span_qa.reader import Question, read_questions, stream_questions
+from rlnlp.tasks.span_qa.reader import Question, stream_questions
 from rlnlp.tasks.span_qa.spans import Spans
 from rlnlp.tasks.span_qa.spec import (
     DCNSettings,
@@ -50,14 +50,8 @@ class SpanQA(Task[Question, Settings]):
     scorer: ClassVar = describe_rules([])
     rewards: ClassVar = {"f1": rewards.f1, "exact_match": rewards.exact_match}
 
-    def read(self, path: Path, labelled: bool) -> Reading[Question]:
-        return read_questions(path, labelled)
-
-    def parse(self, records: Iterable[Record], labelled: bool) -> Reading[Question]:
-        return read_questions(records, labelled)
-
-    def stream(self, rows: Input) -> Stream[Question]:
-        return stream_questions(rows, labelled=False)
+    def stream(self, rows: Input, labelled: bool = False) -> Stream[Question]:
+        return stream_questions(rows, labelled)
 
     def demo(self, count: int, seed: int) -> list[Question]:
         return demo_questions(count, seed)

@@ -31,7 +31,7 @@ class CnnDailyMail(ArticleFiles):
 
 def locate(data: FileData, fetch: Callable[[Download], Path]) -> dict[str, Path]:
     """Every file that the data comes from. A folder is listed story by story, so that each can be fingerprinted."""
-    local = _local_paths(data)
+    local = data.local_paths()
     paths: dict[str, Path] = {}
     for split, path in local.items():
         paths |= {f"{split}/{file.name}": file for file in story_files(path)} if path.is_dir() else {split: path}
@@ -47,17 +47,13 @@ def locate(data: FileData, fetch: Callable[[Download], Path]) -> dict[str, Path]
 def read_splits(data: FileData, paths: dict[str, Path]) -> dict[str, Reading[Article]]:
     """The articles in the files that `locate` found, by split."""
     columns = data.columns if isinstance(data, ArticleFiles) else Columns()
-    splits = {split: read_articles(path, True, columns) for split, path in _local_paths(data).items()}
+    splits = {split: read_articles(path, True, columns) for split, path in data.local_paths().items()}
     if isinstance(data, CnnDailyMail):
         for reading in splits.values():
             reading.notes.append("local data is read whole: data.source only selects among the downloads")
         if url_lists := {split: paths[f"{split}_urls"] for split in SPLITS if split not in splits}:
             splits |= _read_release([paths[name] for name in data.archives], url_lists)
     return {split: splits[split] for split in SPLITS if split in splits}
-
-
-def _local_paths(data: FileData) -> dict[str, Path]:
-    return {split: Path(local).expanduser() for split in SPLITS if (local := getattr(data, split))}
 
 
 def _read_release(archives: list[Path], url_lists: dict[str, Path]) -> dict[str, Reading[Article]]:

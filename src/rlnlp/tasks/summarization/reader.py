@@ -1,18 +1,17 @@
 """Read articles and their summaries, as sentences, from JSON, Parquet, CSV, stories or plain text."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
-from numbers import Integral
 from pathlib import Path
 from typing import NamedTuple
 
 from rlnlp.data.delimited import HEADER_SEARCH_LINES, find_header, read_table
-from rlnlp.data.files import Reading, Record, describe, is_valid_unicode, read_lines, read_records
-from rlnlp.data.streams import Identifiers, Input, Stream, gather, not_empty
+from rlnlp.data.fields import is_missing, whole_characters
+from rlnlp.data.files import RECORD_SUFFIXES, Reading, Record, describe, read_lines, read_records
+from rlnlp.data.streams import Identifiers, Input, Stream, event_notes, gather, not_empty
 from rlnlp.errors import UserError
 from rlnlp.metrics.rouge_scores import rouge_words
 from rlnlp.tasks.summarization.sentences import split_sentences, unwrap
@@ -94,8 +93,7 @@ def _in_records(records: Iterable[Record], labelled: bool, columns: Columns = _U
     for record in records:
         if not used.count:
             article_key, summary_key = _choose_columns(record, labelled, columns)
-        identifier = _identifier(record, position=used.count + 1)
-        used.add(identifier, record.place)
+        identifier = used.of(record)
         sentences = _article(record, article_key, events)
         summary = _sentences(record, _content(record, summary_key, MAX_SUMMARY_CHARACTERS)) if summary_key else ()
         events[_EMPTY_ARTICLE] += not sentences
@@ -103,12 +101,12 @@ def _in_records(records: Iterable[Record], labelled: bool, columns: Columns = _U
         events[_WORDLESS] += bool(summary) and not any(map(rouge_words, summary))
         events[_ONE_SENTENCE] += len(sentences) == 1
         yield Article(identifier, sentences, summary)
-    return [f"{count:,} {wording[count > 1]}" for wording, count in events.items() if count]
+    return event_notes(events)
 
 
 def _format(path: Path, expected: set[str]) -> str:
     suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
-    if suffixes & {".json", ".jsonl", ".ndjson", ".parquet"}:
+    if suffixes & RECORD_SUFFIXES:
         return "records"
     if suffixes & {".csv", ".tsv"}:
         return "table"
@@ -149,21 +147,6 @@ def _unknown_columns(record: Record, role: str, names: list[str]) -> UserError:
     )
 
 
-def _is_missing(value: object) -> bool:
-    return value is None or (isinstance(value, float) and math.isnan(value))  # data frames write gaps as NaN
-
-
-def _identifier(record: Record, position: int) -> str:
-    value = record.fields.get("id")
-    if _is_missing(value):
-        return str(position)
-    if isinstance(value, str) and is_valid_unicode(value):
-        return value.strip() or str(position)
-    if isinstance(value, Integral | float) and not isinstance(value, bool):
-        return str(value).removesuffix(".0")  # data frames turn whole numbers into floats
-    raise UserError(f"{record.place}: the id must be text or a number, but is {describe(value)}.")
-
-
 def _article(record: Record, key: str, events: Counter[tuple[str, str]]) -> tuple[str, ...]:
     content = _content(record, key, MAX_ARTICLE_CHARACTERS)
     if isinstance(content, str) and (unwrapped := unwrap(content)) != content:
@@ -177,7 +160,7 @@ def _content(record: Record, key: str, max_characters: int) -> str | list[str]:
     if key not in record.fields:
         raise UserError(f"{record.place}: '{key}' is missing, though the first row has it. Use \"\" if it is empty.")
     value = record.fields[key]
-    if _is_missing(value):
+    if is_missing(value):
         return ""
     is_list = isinstance(value, list | tuple)
     texts = list(value) if is_list else [value]
@@ -185,8 +168,7 @@ def _content(record: Record, key: str, max_characters: int) -> str | list[str]:
         if not isinstance(text, str):
             found = f"its list holds {describe(text)}" if is_list else f"is {describe(text)}"
             raise UserError(f"{record.place}: '{key}' must be text or a list of sentences, but {found}.")
-        if not is_valid_unicode(text):
-            raise UserError(f"{record.place}: '{key}' holds half a character (a lone surrogate, as from a cut emoji).")
+        whole_characters(text, record.place, key)
     if (size := sum(map(len, texts))) > max_characters:
         raise UserError(f"{record.place}: '{key}' has {size:,} characters, over the limit of {max_characters:,}.")
     if not is_list and _LIST_AS_TEXT.fullmatch(value):

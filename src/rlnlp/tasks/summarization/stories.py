@@ -1,14 +1,12 @@
 """The `.story` format: an article, then each sentence of its summary below a line that says @highlight."""
 
 import io
-import lzma
-import tarfile
-import zlib
 from codecs import BOM_UTF8
 from collections.abc import Container, Iterable, Iterator
 from pathlib import Path, PurePath
 from typing import IO
 
+from rlnlp.data.archives import tar_members
 from rlnlp.data.files import Record, stream_lines
 from rlnlp.errors import UserError
 
@@ -50,17 +48,10 @@ def folder_records(folder: Path) -> Iterator[Record]:
 
 
 def archive_records(path: Path, wanted: Container[str]) -> Iterator[Record]:
-    """Stream the stories with the wanted ids out of a tar archive. Nothing is written to disk."""
-    try:
-        with tarfile.open(path) as archive:
-            for member in archive:
-                name = PurePath(member.name)
-                if member.isfile() and _is_story(name) and name.stem in wanted:
-                    file = archive.extractfile(member)
-                    assert file is not None
-                    yield _stored_story(file, f"{member.name} in {path}", name.stem)
-    except (tarfile.TarError, OSError, EOFError, lzma.LZMAError, zlib.error) as error:
-        raise UserError(f"{path} is not a tar archive, or is damaged.") from error
+    with tar_members(path) as members:
+        for member in members:
+            if _is_story(member.path) and member.path.stem in wanted:
+                yield _stored_story(member.file, member.place, member.path.stem)
 
 
 def _is_story(path: PurePath) -> bool:

@@ -1,6 +1,6 @@
 """Summarization's data, networks and scores."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -10,7 +10,8 @@ from torch import Tensor
 from rlnlp.core import Reward
 from rlnlp.data.cache import Cache
 from rlnlp.data.corpus import Axis, Batch, Corpus
-from rlnlp.data.files import Reading, Record
+from rlnlp.data.downloads import fetch
+from rlnlp.data.files import Reading
 from rlnlp.data.streams import Input, Stream
 from rlnlp.data.vectors import WordVectors, identify_vectors, save_vectors
 from rlnlp.nn.pretrained import identify_encoder, save_encoder
@@ -20,14 +21,14 @@ from rlnlp.tasks.summarization.demo import demo_articles
 from rlnlp.tasks.summarization.embeddings import SentenceEmbedder
 from rlnlp.tasks.summarization.extract_scorer import ExtractScorer
 from rlnlp.tasks.summarization.overlap import overlap_corpus
-from rlnlp.tasks.summarization.reader import Article, Columns, parse_articles, read_articles, stream_articles
+from rlnlp.tasks.summarization.reader import Article, Columns, stream_articles
 from rlnlp.tasks.summarization.refresh import FrozenEncoder, Refresh, WordEncoder
 from rlnlp.tasks.summarization.rewards import REWARDS, SHORTLIST, find_candidates
 from rlnlp.tasks.summarization.scoring import Scorer, in_order
 from rlnlp.tasks.summarization.selection import without_repeated_trigrams
 from rlnlp.tasks.summarization.spec import ExtractScorerSettings, PretrainedSettings, RefreshSettings
 from rlnlp.tasks.summarization.words import word_corpus
-from rlnlp.training.task import Prediction, Task, fetch
+from rlnlp.training.task import Prediction, Task
 
 
 class Summarization(Task[Article, RefreshSettings | PretrainedSettings | ExtractScorerSettings]):
@@ -37,14 +38,8 @@ class Summarization(Task[Article, RefreshSettings | PretrainedSettings | Extract
     scorer: ClassVar = {"name": "rouge-score", "stemming": True, "rougeL": "summary level"}
     rewards: ClassVar = REWARDS
 
-    def read(self, path: Path, labelled: bool) -> Reading[Article]:
-        return read_articles(path, labelled, self._columns)
-
-    def parse(self, records: Iterable[Record], labelled: bool) -> Reading[Article]:
-        return parse_articles(records, labelled, self._columns)
-
-    def stream(self, rows: Input) -> Stream[Article]:
-        return stream_articles(rows, False, self._columns)
+    def stream(self, rows: Input, labelled: bool = False) -> Stream[Article]:
+        return stream_articles(rows, labelled, self._columns)
 
     def demo(self, count: int, seed: int) -> list[Article]:
         return demo_articles(count, seed)

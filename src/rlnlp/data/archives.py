@@ -1,0 +1,31 @@
+"""Tar archives, read in place. Nothing is written to disk, so no member's name can lead anywhere."""
+
+import lzma
+import tarfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePath
+from typing import IO, NamedTuple
+
+from rlnlp.errors import UserError
+
+
+class Member(NamedTuple):
+    path: PurePath
+    place: str  # for messages
+    file: IO[bytes]
+
+
+@contextmanager
+def tar_members(path: Path, advice: str = "") -> Iterator[Iterator[Member]]:
+    """The archive's plain files, in order. Damage that is met while they are read is explained too."""
+    try:
+        with tarfile.open(path) as archive:
+            yield (
+                Member(PurePath(member.name), f"{member.name} in {path}", file)
+                for member in archive
+                if member.isfile() and (file := archive.extractfile(member))
+            )
+    except (tarfile.TarError, OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        raise UserError(f"{path} is not a tar archive, or is damaged. {advice}".strip()) from error
