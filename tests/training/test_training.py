@@ -9,9 +9,9 @@ from running import TINY_DCN, final_weights, train
 
 from rlnlp.cli import main
 from rlnlp.runs.folder import RunFolder
-from rlnlp.tasks.span_qa.module import SpanQAModule
 from rlnlp.tasks.span_qa.task import SpanQA
 from rlnlp.training.checkpoints import load_checkpoint
+from rlnlp.training.module import PolicyGradientModule
 
 SHORT = [*TINY_DCN, "stages.main.steps=6"]
 
@@ -141,7 +141,7 @@ def test_a_lack_of_memory_shows_before_the_first_update(tmp_path, capsys, monkey
         raise torch.OutOfMemoryError
 
     widths = []
-    monkeypatch.setattr(SpanQAModule, "act", act)
+    monkeypatch.setattr(PolicyGradientModule, "act", act)
     assert "trainer.accumulate=2" in failure(tmp_path, capsys, *SHORT)
 
 
