@@ -50,9 +50,9 @@ def every_choice(*groups):
 def tables():
     defaults, methods = defaultdict(list), defaultdict(list)
     for task, model in MODELS:
-        label = find_task(task).exact_label
-        for name, stage in outcome(task, model).stages.items():
-            defaults[task, name, describe_method(stage, label)].append(model)
+        plan = outcome(task, model)
+        for name in plan.stages:
+            defaults[task, name, describe_method(find_task(task), plan, name)].append(model)
         estimators = tuple((name, _baselines(task, model, name)) for name in _accepted(task, model, "estimator"))
         methods[task, estimators].append(model)
     others = [

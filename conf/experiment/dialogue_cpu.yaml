@@ -12,6 +12,8 @@ model:
 stages:
   forward: {epochs: 1.5, learning_rate: 0.003}
   backward: {epochs: 1, learning_rate: 0.003}
+  mutual_information: {steps: 100, batch_size: 64, learning_rate: 0.0003}
+  simulation: {steps: 200, batch_size: 12, learning_rate: 0.0007}
 trainer:
   precision: bfloat16
   validate_every: 0.5

@@ -12,6 +12,10 @@ dull:
   - I'm sorry.
 first_turns: 2
 last_turns: 5
+# The paper has 1 for both, and then settles on one generic reply.
+discount: 0.0
+forward_weight: 0.0
+least_cosine: 0.001
 decoding: beam
 beam: 10
 length_penalty: 1.0

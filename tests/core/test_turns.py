@@ -1,5 +1,7 @@
 """Rewards that arrive turn by turn, by enumeration and by hand."""
 
+import math
+
 import pytest
 import torch
 from enumeration import expected_gradient, flat_gradient
@@ -73,6 +75,17 @@ def test_a_turn_is_credited_with_its_own_and_later_rewards_only():
         "reward/a": 2,
         "reward/b": 10,
     }
+
+
+@pytest.mark.parametrize(("discount", "credits"), [(0.0, [12, 14, 16]), (0.5, [12 + 7 + 4, 14 + 8, 16])])
+def test_a_discount_shrinks_the_credit_for_later_turns(discount, credits):
+    logits = torch.zeros(3, 2, dtype=torch.float64, requires_grad=True)
+    policy = Coins(logits)
+    policy.discount = discount
+    # Each coin's surprise is ln 2, and the entropy bonus is discounted as a reward is.
+    method = Method(entropy=2 / math.log(2))
+    loss = method(policy, lambda _: torch.tensor([[[10.0, 12.0, 14.0]]]))
+    assert_exact(2 * flat_gradient(loss.per_example.sum(), [logits]).view(3, 2).abs()[:, 0], credits)
 
 
 def test_one_reward_for_several_turns_is_refused():

@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 import torch
 from enumeration import flat_gradient
-from tiny_speakers import END, closed, every_turn, filled, plain_log_prob, text, tiny_speaker
+from tiny_speakers import END, closed, every_turn, filled, plain_log_prob, settings, text, tiny_speaker
 
 from rlnlp.core import Learned, LeaveOneOut, Method, NoBaseline, Sampled, SelfCritical
 from rlnlp.tasks.dialogue.agents import Agents
@@ -46,7 +46,9 @@ def test_the_simulations_expected_gradient_is_that_of_its_expected_reward_less_t
 
     def reward(outcomes):
         parts = ("ease_of_answering", "information_flow", "semantic_coherence")
-        return sum(turn_rewards(name, agents, opening(len(outcomes)), outcomes) for name in parts)
+        return sum(
+            turn_rewards(name, agents, opening(len(outcomes)), outcomes, settings(forward_weight=1)) for name in parts
+        )
 
     own, anchor = log_probs(policy), log_probs(agents.supervised).detach()
     totals = reward(choices(DIALOGUES).view(1, -1, 2, STEPS))[0].sum(1)

@@ -4,7 +4,7 @@ import math
 
 import pytest
 import torch
-from tiny_speakers import END, filled, plain_log_prob, text, tiny_speaker
+from tiny_speakers import END, filled, plain_log_prob, settings, text, tiny_speaker
 
 from rlnlp.tasks.dialogue.agents import Agents
 from rlnlp.tasks.dialogue.rewards import turn_rewards
@@ -13,9 +13,10 @@ from rlnlp.tasks.dialogue.text import Situation
 DULL = [(1, END), (2, 2, 3, END)]
 
 
-def rewards(name, agents, earlier, last, *turns):
+def rewards(name, agents, earlier, last, *turns, forward_weight=1.0):
     outcomes = torch.tensor([[[filled(turn, 4) for turn in turns]]])
-    return turn_rewards(name, agents, Situation(text(earlier), text(last)), outcomes).flatten().tolist()
+    opening = Situation(text(earlier), text(last))
+    return turn_rewards(name, agents, opening, outcomes, settings(forward_weight=forward_weight)).flatten().tolist()
 
 
 def with_chances(forward, backward):
@@ -43,7 +44,8 @@ def test_each_mean_is_over_its_own_tokens_and_the_end():
     # The reply costs 2 + 1 bits over two tokens, and the turn that it answers 1 + 1 + 2 + 3 over four.
     assert rewards("semantic_coherence", *case, (1, END)) == pytest.approx([-(3 / 2 + 7 / 4) * bits])
     # A reply that ran out pays for the end that it did not reach.
-    assert rewards("forward_likelihood", *case, (1, 1, 1, 1)) == pytest.approx([-9 / 5 * bits])
+    assert rewards("semantic_coherence", *case, (1, 1, 1, 1)) == pytest.approx([-(9 / 5 + 7 / 4) * bits])
+    assert rewards("semantic_coherence", *case, (1, END), forward_weight=0) == pytest.approx([-7 / 4 * bits])
 
 
 def test_each_turn_is_scored_given_the_right_others_by_the_right_model():

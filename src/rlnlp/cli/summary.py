@@ -27,8 +27,8 @@ _PLURALS = {"answer": "answers", "summary": "summaries", "reply": "replies"}
 
 def show_method(plan: Plan, spec: TaskSpec) -> None:
     say(f"task={plan.task} model={plan.model['name']} data={plan.data['name']} seed={plan.seed}")
-    for name, stage in plan.stages.items():
-        say(f"  stage {name}: {describe_method(stage, spec.exact_label)}")
+    for name in plan.stages:
+        say(f"  stage {name}: {describe_method(spec, plan, name)}")
     starts_cold = next(iter(plan.stages.values())).objective.name == "rl" and not plan.init_from
     if starts_cold and not spec.learns_from_reward_alone and not spec.model_settings(plan.model).starts_pretrained:
         say(

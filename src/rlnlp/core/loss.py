@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 
@@ -20,6 +21,9 @@ def policy_gradient_loss(weights: Tensor, log_probs: Tensor) -> Tensor:
     return -(weights.detach() * log_probs).sum((1, 2))
 
 
-def to_go(values: Tensor) -> Tensor:
-    """Along the last axis, the sum of each value and those after it."""
-    return values.flip(-1).cumsum(-1).flip(-1)
+def to_go(values: Tensor, discount: float = 1.0) -> Tensor:
+    """Along the last axis, the sum of each value and those after it, times `discount` for each place between."""
+    if discount == 1:
+        return values.flip(-1).cumsum(-1).flip(-1)
+    places = torch.arange(values.shape[-1], device=values.device, dtype=values.dtype)
+    return (values[..., None, :] * (discount ** (places - places[:, None]).abs()).triu()).sum(-1)

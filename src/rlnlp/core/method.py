@@ -116,7 +116,7 @@ class Method(nn.Module):
         series["reward"] = mean(rewards)
         series["baseline"] = mean(credit.baseline[::turns])
         series["advantage"] = mean(credit.advantages[::turns])
-        weights = turn_masses(draw.mass, turns) * credit.advantages
+        weights = turn_masses(draw.mass, draw.policy) * credit.advantages
         series["zero_advantage"] = (weights == 0).reshape(len(rewards), -1).all(1).to(weights.dtype)
         # The shortfall does not depend on the baseline, so neither do weights that are learned from it.
         series["loss/rl"] = (self.best_reward - series["reward"]).clamp_min(0)
@@ -151,7 +151,7 @@ class Method(nn.Module):
             learns = any(True for _ in self.baseline.parameters())
             critic_loss = self._credit(draw, reward, kept["rewards"], features).loss if learns else None
         series |= judged
-        surrogate = policy_gradient_loss(turn_masses(draw.mass, turns)[..., None] * weights, log_probs)
+        surrogate = policy_gradient_loss(turn_masses(draw.mass, draw.policy)[..., None] * weights, log_probs)
         term = Term(surrogate.view(-1, turns).sum(1), series["loss/rl"])
         if critic_loss is None:
             return term, []

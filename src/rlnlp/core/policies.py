@@ -39,6 +39,7 @@ class Policy:
     """
 
     turns = 1  # the steps fall into this many runs of equal length, each with a reward of its own
+    discount = 1.0  # how much a turn answers for the next one's reward. Below 1, the gradient is not that of their sum.
 
     def unroll(self, choose: Choose, count: int) -> Tensor:
         """Build `count` actions per example, calling `choose` once per step, and return their outcomes."""
@@ -70,7 +71,7 @@ class Policy:
     def entropy(self, rollout: Rollout) -> Term:
         """The entropy, estimated from this policy's own samples."""
         surprise = -rollout.log_probs.detach()
-        return Term(_surrogate_of_sum(surprise, rollout), surprise.sum(-1).mean(1))
+        return Term(self._surrogate_of_sum(surprise, rollout), surprise.sum(-1).mean(1))
 
     def divergence(self, rollout: Rollout, reference: "Policy") -> Term:
         """KL(self || reference), estimated from this policy's own samples."""
@@ -78,7 +79,19 @@ class Policy:
             log_ratio = rollout.log_probs - reference.score(rollout.choices).log_probs
             # The added part has expectation zero and keeps every sample's estimate above zero.
             value = (log_ratio + torch.expm1(-log_ratio)).sum(-1).mean(1)
-        return Term(_surrogate_of_sum(log_ratio, rollout), value)
+        return Term(self._surrogate_of_sum(log_ratio, rollout), value)
+
+    def _surrogate_of_sum(self, per_step: Tensor, rollout: Rollout) -> Tensor:
+        """[B] with the gradient of the expected sum of log-ratios [B, A, T]: each step answers for what follows it.
+
+        Differentiating the sampled log-probabilities themselves would have zero expected gradient.
+        """
+        within, samples = to_go(per_step.unflatten(2, (self.turns, -1))), per_step.shape[1]
+        later = to_go(within[..., 0], self.discount) - within[..., 0]
+        weights = (within + later[..., None]).flatten(2)
+        if samples > 1:
+            weights = weights - (weights.sum(1, keepdim=True) - weights) / (samples - 1)  # the others are a baseline
+        return -policy_gradient_loss(weights / samples, rollout.log_probs)
 
     def _record(self, pick: Callable[[Tensor, int], Tensor], count: int) -> Rollout:
         choices: list[Tensor] = []
@@ -97,17 +110,6 @@ class Policy:
 
         outcomes = self.unroll(choose, count)
         return Rollout(torch.stack(choices, -1), torch.stack(scores, -1), outcomes)
-
-
-def _surrogate_of_sum(per_step: Tensor, rollout: Rollout) -> Tensor:
-    """[B] with the gradient of the expected sum of log-ratios [B, A, T]: each step answers for what follows it.
-
-    Differentiating the sampled log-probabilities themselves would have zero expected gradient.
-    """
-    weights, samples = to_go(per_step), per_step.shape[1]
-    if samples > 1:
-        weights = weights - (weights.sum(1, keepdim=True) - weights) / (samples - 1)  # the others are a baseline
-    return -policy_gradient_loss(weights / samples, rollout.log_probs)
 
 
 class TablePolicy(Policy):

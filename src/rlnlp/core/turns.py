@@ -19,9 +19,9 @@ def by_turn(trial: Trial) -> Trial:
         return trial
     return Trial(
         _TurnPolicy(trial.policy),
-        lambda outcomes: _mean_to_go(trial.reward(outcomes)),
+        lambda outcomes: _mean_to_go(trial.reward(outcomes), trial.policy.discount),
         _split_rollout(trial.rollout, turns),
-        _mean_to_go(trial.rewards),
+        _mean_to_go(trial.rewards, trial.policy.discount),
         None if trial.features is None else trial.features.repeat_interleave(turns, 0),
     )
 
@@ -31,13 +31,13 @@ def split(steps: Tensor, turns: int) -> Tensor:
     return steps.unflatten(2, (turns, -1)).transpose(1, 2).flatten(0, 1)
 
 
-def turn_masses(mass: Tensor, turns: int) -> Tensor:
+def turn_masses(mass: Tensor, policy: Policy) -> Tensor:
     """[B, A] -> [B x turns, A], times the number of turns left, which makes a mean to go a sum again."""
-    return split(mass[..., None] * torch.arange(turns, 0, -1, device=mass.device), turns)[..., 0]
+    return split(mass[..., None] * to_go(mass.new_ones(policy.turns), policy.discount), policy.turns)[..., 0]
 
 
-def _mean_to_go(rewards: Tensor) -> Tensor:
-    return split(to_go(rewards) / to_go(torch.ones_like(rewards)), rewards.shape[2])[..., 0]
+def _mean_to_go(rewards: Tensor, discount: float) -> Tensor:
+    return split(to_go(rewards, discount) / to_go(torch.ones_like(rewards), discount), rewards.shape[2])[..., 0]
 
 
 def _split_rollout(rollout: Rollout, turns: int) -> Rollout:

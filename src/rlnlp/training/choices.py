@@ -4,7 +4,7 @@ import inspect
 from typing import Any, NamedTuple
 
 from rlnlp.errors import UserError
-from rlnlp.runs.plan import ModelSettings, Stage
+from rlnlp.runs.plan import ModelSettings, Plan
 from rlnlp.training import own_code
 from rlnlp.training.spec import TaskSpec
 
@@ -98,8 +98,9 @@ def baselines_of(estimator: str, model: ModelSettings) -> list[str]:
     return [name for name in BASELINES if takes_baseline(estimator, name, model)]
 
 
-def describe_method(stage: Stage, exact_label: str) -> str:
+def describe_method(spec: TaskSpec, plan: Plan, stage_name: str) -> str:
     """One line, in the words of the command line."""
+    stage = plan.stages[stage_name]
     if stage.is_empty:
         return "no steps, so the starting weights are scored"
     objective = stage.objective.model_dump(exclude={"name"})
@@ -114,6 +115,7 @@ def describe_method(stage: Stage, exact_label: str) -> str:
         words += [f"estimator.{key}={value:g}" for key, value in options.items()]
         words += [f"baseline={stage.baseline.name}"] if stage.baseline else []
         unbiased = ESTIMATORS[name].unbiased and (not stage.baseline or baseline_facts(stage.baseline.name).unbiased)
-        label = exact_label if name == "exact" else BIAS_LABELS[unbiased]
+        label = spec.exact_label if name == "exact" else BIAS_LABELS[unbiased]
+        label += spec.caveat(plan, stage_name) if spec.caveat else ""
         words.append(f"(on-policy, {label})" if name == "sampled" else f"({label})")
     return " ".join(words)

@@ -68,7 +68,7 @@ def _check_unchanged(plan: Plan, spec: TaskSpec, run: RunFolder) -> None:
 
 @contextmanager
 def _recording_status(plan: Plan, spec: TaskSpec, run: RunFolder) -> Iterator[None]:
-    method = "; ".join(f"{name}: {describe_method(stage, spec.exact_label)}" for name, stage in plan.stages.items())
+    method = "; ".join(f"{name}: {describe_method(spec, plan, name)}" for name in plan.stages)
     identity = {"task": plan.task, "seed": plan.seed, "method": method, "demo": plan.data["name"] == "demo"}
     run.update_result(status="running", error=None, diverged=None, **identity)
     run.write_config(plan.model_dump(mode="json"))

@@ -39,6 +39,7 @@ class TaskSpec:
     stages: dict[str, Defaults | None] = field(default_factory=dict)
     other_objectives: tuple[str, ...] = ()  # beyond those that every task has
     check: Callable[[Plan], None] | None = None  # makes the refusals that only this task needs
+    caveat: Callable[[Plan, str], str] | None = None  # what to add to a stage's label, such as "unbiased"
 
     def defaults(self, stage: str) -> Defaults:
         return self.stages.get(stage) or Defaults(self.objective, self.baseline, {self.rewards[0]: 1.0})

@@ -108,7 +108,7 @@ class Simulation:
 
     @torch.no_grad()
     def judge(self, replies: Sequence[str], settings: DialogueSettings) -> dict[str, float]:
-        """`fluency` is the supervised model's loss per token, in nats. `echo` shows diversity that is only parroting."""
+        """`fluency` is the supervised model's loss per token. `echo` shows diversity that is only parroting."""
         said = self._text(replies)
         loss = -self.agents.supervised.score(self._text(self.openings), said).sum() / said.mask.sum()
         echo = 100 * fmean(map(overlap, self.openings, replies))

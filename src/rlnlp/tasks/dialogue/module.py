@@ -85,7 +85,8 @@ class DialogueModule(PolicyGradientModule):
 
     def _conversation(self, speaker: Speaker, batch: Batch) -> Conversation:
         prefix = self._reference_reply(batch) if isinstance(self.method.objective, Mixer) else None
-        return Conversation(speaker, situation(batch), self.turns, self.task.settings.max_reply_tokens, prefix)
+        settings = self.task.settings
+        return Conversation(speaker, situation(batch), self.turns, settings.max_reply_tokens, prefix, settings.discount)
 
     def _reference_reply(self, batch: Batch) -> Text:
         """The part of it that is taught by cross-entropy."""

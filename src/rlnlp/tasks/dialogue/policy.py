@@ -15,10 +15,16 @@ class Conversation(Policy):
     """
 
     def __init__(
-        self, speaker: Speaker, opening: Situation, turns: int, steps: int, prefix: Text | None = None
+        self,
+        speaker: Speaker,
+        opening: Situation,
+        turns: int,
+        steps: int,
+        prefix: Text | None = None,
+        discount: float = 1.0,
     ) -> None:
         self._speaker, self._opening, self.turns, self._steps = speaker, opening, turns, steps
-        self._prefix = prefix and prefix.resized(steps)
+        self._prefix, self.discount = prefix and prefix.resized(steps), discount
 
     def sample(self, count: int) -> Rollout:
         return self.score(self._speak(drawn, count))

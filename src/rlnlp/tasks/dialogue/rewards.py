@@ -7,52 +7,45 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from rlnlp.tasks.dialogue.agents import Agents
+from rlnlp.tasks.dialogue.spec import DialogueSettings
 from rlnlp.tasks.dialogue.text import Situation, Text
 
-# An LSTM's output can be negative, and so can the cosine, whose logarithm would then be undefined.
-_LEAST_COSINE = 1e-3
 
-
-def ease_of_answering(agents: Agents, before: Situation, replies: Text) -> Tensor:
+def ease_of_answering(agents: Agents, before: Situation, replies: Text, settings: DialogueSettings) -> Tensor:
     """How unlikely the dull phrases are as answers to the reply."""
     dull = Text(*(part.expand(len(replies.tokens), -1, -1) for part in agents.dull))
     return -agents.supervised.mean_score(replies, dull).mean(1)
 
 
-def information_flow(agents: Agents, before: Situation, replies: Text) -> Tensor:
+def information_flow(agents: Agents, before: Situation, replies: Text, settings: DialogueSettings) -> Tensor:
     """How far the reply is from the same speaker's previous turn. Zero if there was none."""
     spoke = before.earlier.mask.any(1)
     earlier = Text(before.earlier.tokens, before.earlier.mask | (~spoke[:, None] & before.last.mask))  # never empty
     previous, current = (agents.supervised.summary(turn).float() for turn in (earlier, replies))
-    return -F.cosine_similarity(previous, current).clamp(_LEAST_COSINE, 1).log().where(spoke, 0)
+    # An LSTM's output can be negative, and so can the cosine, whose logarithm would then be undefined.
+    return -F.cosine_similarity(previous, current).clamp(settings.least_cosine, 1).log().where(spoke, 0)
 
 
-def forward_likelihood(agents: Agents, before: Situation, replies: Text) -> Tensor:
-    return agents.supervised.mean_score(before.source(), replies)
+def semantic_coherence(agents: Agents, before: Situation, replies: Text, settings: DialogueSettings) -> Tensor:
+    """How well the reply tells what it answers, and how likely it is itself."""
+    backward = agents.backward.mean_score(replies, before.last)
+    if not settings.forward_weight:
+        return backward
+    return backward + settings.forward_weight * agents.supervised.mean_score(before.source(), replies)
 
 
-def backward_likelihood(agents: Agents, before: Situation, replies: Text) -> Tensor:
-    """How well the reply tells what it answers."""
-    return agents.backward.mean_score(replies, before.last)
-
-
-def semantic_coherence(agents: Agents, before: Situation, replies: Text) -> Tensor:
-    return forward_likelihood(agents, before, replies) + backward_likelihood(agents, before, replies)
-
-
-REWARDS: dict[str, Callable[[Agents, Situation, Text], Tensor]] = {
+REWARDS: dict[str, Callable[[Agents, Situation, Text, DialogueSettings], Tensor]] = {
     # The paper's second stage and its third reward are one formula.
     "mutual_information": semantic_coherence,
     "ease_of_answering": ease_of_answering,
     "information_flow": information_flow,
     "semantic_coherence": semantic_coherence,
-    "forward_likelihood": forward_likelihood,
-    "backward_likelihood": backward_likelihood,
 }
 
 
 @torch.no_grad()
-def turn_rewards(name: str, agents: Agents, opening: Situation, outcomes: Tensor) -> Tensor:
+def turn_rewards(name: str, agents: Agents, opening: Situation, outcomes: Tensor, settings: DialogueSettings) -> Tensor:
     """Turns [B, A, K, T] -> [B, A, K], or [B, A] if K is 1."""
     replies = Text.closed(outcomes, agents.supervised.end)
-    return REWARDS[name](agents, opening.before_each(replies), replies.flat()).view(outcomes.shape[:3]).squeeze(2)
+    rewards = REWARDS[name](agents, opening.before_each(replies), replies.flat(), settings)
+    return rewards.view(outcomes.shape[:3]).squeeze(2)

@@ -31,6 +31,9 @@ class DialogueSettings(ModelSettings):
     dull: list[Annotated[str, Field(pattern=r"\w", max_length=200)]] = Field(min_length=1, max_length=100)
     first_turns: int = Field(ge=1, le=20)
     last_turns: int = Field(ge=1, le=20)
+    discount: float = Field(1.0, ge=0, le=1)
+    forward_weight: NonNegativeFloat = 1.0
+    least_cosine: float = Field(1e-3, gt=0, lt=1)
     decoding: Literal["greedy", "sampling", "beam", "mmi"]
     beam: int = Field(ge=1, le=500)
     length_penalty: NonNegativeFloat
@@ -79,7 +82,12 @@ def _check_scorers(plan: Plan) -> None:
         )
 
 
-_READ_BACKWARD = {"semantic_coherence", "mutual_information", "backward_likelihood"}
+def _discount_caveat(plan: Plan, stage: str) -> str:
+    discount = plan.model["discount"]
+    return f"; later turns count by model.discount={discount:g}" if stage == "simulation" and discount < 1 else ""
+
+
+_READ_BACKWARD = {"semantic_coherence", "mutual_information"}
 _PAPER_REWARD = {"ease_of_answering": 0.25, "information_flow": 0.25, "semantic_coherence": 0.5}
 
 DIALOGUE = TaskSpec(
@@ -88,15 +96,16 @@ DIALOGUE = TaskSpec(
     module_class="rlnlp.tasks.dialogue.module:DialogueModule",
     models={"seq2seq": Seq2SeqSettings, "pretrained": PretrainedSettings},
     data=DATA,
-    rewards=("mutual_information", *_PAPER_REWARD, "forward_likelihood", "backward_likelihood"),
+    rewards=("mutual_information", *_PAPER_REWARD),
     objective="rl",
     baseline="leave_one_out",
     stages={
         "forward": None,
         "backward": None,
-        "mutual_information": Defaults("mixer", "learned", {"mutual_information": 1.0}),
-        "simulation": Defaults("rl", "leave_one_out", _PAPER_REWARD, samples=5),
+        "mutual_information": Defaults("mixer", "learned", {"mutual_information": 1.0}, kl=0.02),
+        "simulation": Defaults("rl", "leave_one_out", _PAPER_REWARD, samples=5, kl=0.01),
     },
     other_objectives=("mixer",),
     check=_check_scorers,
+    caveat=_discount_caveat,
 )

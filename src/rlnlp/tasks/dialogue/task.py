@@ -85,7 +85,7 @@ class Dialogue(Task[Exchange, Seq2SeqSettings | PretrainedSettings]):
         return Agents(Seq2Seq(settings, tokens.size, tokens.end), dull)
 
     def reward(self, name: str, network: Agents, batch: Batch, outcomes: Tensor) -> Tensor:
-        return turn_rewards(name, network, situation(batch), outcomes)
+        return turn_rewards(name, network, situation(batch), outcomes, self.settings)
 
     def decode(self, network: Agents, batch: Batch, examples: Sequence[Exchange]) -> Tensor:
         self._check_decoding(network)
