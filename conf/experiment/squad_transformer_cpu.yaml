@@ -8,8 +8,8 @@ model:
   encoder: cross-encoder/ms-marco-MiniLM-L6-v2
   dropout: 0.0
 stages:
-  warm_start: {epochs: 0.12, learning_rate: 0.0001}
-  main: {epochs: 0.03, learning_rate: 0.00002}
+  warm_start: {epochs: 0.08, learning_rate: 0.0001}
+  main: {epochs: 0.02, learning_rate: 0.00002}
 trainer:
   batch_size: 16
   average_decay: 0.99
