@@ -81,8 +81,9 @@ def test_the_control_trains_the_policy_by_cross_entropy_from_another_runs_weight
     assert metrics["val/perplexity"] < metrics["val/supervised/perplexity"] == start["val/perplexity"]
 
 
-def test_a_sweep_that_shares_the_supervised_stages_gives_the_same_weights(run, tmp_path):
-    assert main(["-m", *SMALL, "objective.entropy=0.1,0.0", f"hydra.sweep.dir={tmp_path}"]) == 0
+def test_a_sweep_that_shares_the_supervised_stages_gives_the_same_weights(run, tmp_path, capsys):
+    assert main(["-m", *SMALL, "model.discount=1.0,0.0", f"hydra.sweep.dir={tmp_path}"]) == 0
+    assert capsys.readouterr().err.count("shared with an earlier job") == 2
     assert torch.equal(part(final_weights(type(run)(tmp_path / "1")), "policy"), part(final_weights(run), "policy"))
 
 
@@ -200,11 +201,24 @@ def test_perplexity_is_per_token_with_the_end_counted(run):
         ("baseline=expected", "baseline=expected does not apply"),
         ("estimator=exact", "Choose from: sampled, clipped"),
         ("model.last_turns=1", "model.first_turns"),
+        ("model.temperature=0.7", "model.decoding=sampling"),
     ],
 )
 def test_what_cannot_work_is_refused(typed, message):
     with pytest.raises(UserError, match=message):
         plans_for(["task=dialogue", typed])
+
+
+def test_a_backward_model_that_an_earlier_run_skipped_is_not_asked(tmp_path, capsys):
+    first = train(tmp_path / "first", *SMALL, *NO_RL, "stages.backward.epochs=0")
+    second = train(tmp_path / "second", *TINY, *NO_RL, "stages.backward.epochs=0", f"init_from={first.path}")
+    assert main([*TINY, "stages.backward.epochs=0", f"init_from={second.path}", f"hydra.run.dir={tmp_path}/third"]) != 0
+    assert "was never trained" in capsys.readouterr().err
+
+
+def test_a_message_without_text_is_still_a_turn(run):
+    model = rlnlp.load(run.path)
+    assert model.task.encode([Exchange("a", ("",), None, "")]).axes["last"].lengths.tolist() == [1]
 
 
 def test_a_dull_phrase_that_the_vocabulary_cannot_spell_is_refused(tmp_path):

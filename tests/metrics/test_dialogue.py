@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlnlp.metrics.dialogue import distinct, overlap, repetition, stop_reason, words
+from rlnlp.metrics.dialogue import distinct, echo, overlap, repetition, stop_reason, words
 
 DULL = {("i", "don't", "know")}
 
@@ -67,3 +67,7 @@ def test_nothing_scores_zero():
 )
 def test_stop_reason(turns, expected):
     assert stop_reason(turns, DULL) == expected
+
+
+def test_echo_is_a_share_of_the_replies_however_long_the_messages():
+    assert echo(["Get in the car, and close the door!", "No."], ["The car?", "No, no."]) == 3 / 4

@@ -114,8 +114,10 @@ class Method(nn.Module):
 
         series = {f"reward/{name}": mean(part) for name, part in parts.items() if len(parts) > 1}
         series["reward"] = mean(rewards)
-        series["baseline"] = mean(credit.baseline[::turns])
-        series["advantage"] = mean(credit.advantages[::turns])
+        for name, values in {"baseline": credit.baseline, "advantage": credit.advantages}.items():
+            each_turn = values.unflatten(0, (-1, turns)).movedim(1, 2)
+            # Without a discount, the first turn's mean to go is already that of the whole action.
+            series[name] = mean(each_turn[..., 0] if draw.policy.discount == 1 else each_turn)
         weights = turn_masses(draw.mass, draw.policy) * credit.advantages
         series["zero_advantage"] = (weights == 0).reshape(len(rewards), -1).all(1).to(weights.dtype)
         # The shortfall does not depend on the baseline, so neither do weights that are learned from it.

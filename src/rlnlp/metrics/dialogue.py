@@ -50,6 +50,12 @@ def overlap(a: str, b: str) -> float:
     return (first & second).total() / max(first.total(), second.total(), 1)
 
 
+def echo(messages: Sequence[str], replies: Sequence[str]) -> float:
+    """The share of the replies' words that their messages have too, counted with repeats."""
+    pairs = [(Counter(words(message)), Counter(words(reply))) for message, reply in zip(messages, replies, strict=True)]
+    return sum((heard & said).total() for heard, said in pairs) / max(1, sum(said.total() for _, said in pairs))
+
+
 def stop_reason(turns: Sequence[str], dull: Collection[tuple[str, ...]]) -> str | None:
     """Why the last turn ends the conversation, if it does. `dull` holds the `words` of each dull phrase."""
     said = tuple(words(turns[-1]))

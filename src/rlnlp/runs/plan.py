@@ -59,6 +59,8 @@ class ModelSettings(Settings):
     decoding_keys: ClassVar[set[str]] = set()
     # The settings that only a supervised loss reads.
     supervised_keys: ClassVar[set[str]] = set()
+    # The settings that no supervised stage reads, so that a sweep over them can share those stages.
+    rl_keys: ClassVar[set[str]] = set()
     estimators: ClassVar[tuple[str, ...]] = ("sampled", "exact")  # the default first
     starts_pretrained: ClassVar[bool] = False  # whether it can be scored, or trained by RL alone, as it comes
     training: ClassVar[TrainingDefaults] = TrainingDefaults()  # for a model that has no file in conf/model

@@ -38,7 +38,9 @@ def _copy_progress(source: RunFolder, target: RunFolder) -> None:
 def _inputs(session: Session, stage: str) -> dict:
     plan = session.plan
     so_far = list(plan.stages)[: list(plan.stages).index(stage) + 1]
-    wanted = {"seed": True, "model": True, "trainer": True, "limit": True, "runtime": {"log_every", "diagnostics"}}
+    unread = set() if any(plan.stages[name].reward for name in so_far) else session.task.settings.rl_keys
+    model = plan.model.keys() - unread
+    wanted = {"seed": True, "model": model, "trainer": True, "limit": True, "runtime": {"log_every", "diagnostics"}}
     return {
         "plan": plan.model_dump(mode="json", include=wanted | {"stages": set(so_far)}),  # type: ignore[arg-type]
         "order": so_far,

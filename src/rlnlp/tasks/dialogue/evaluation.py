@@ -12,7 +12,7 @@ from torch import Tensor
 
 from rlnlp.data.buckets import Buckets
 from rlnlp.data.corpus import Corpus
-from rlnlp.metrics.dialogue import distinct, overlap, repetition, stop_reason, words
+from rlnlp.metrics.dialogue import distinct, echo, repetition, stop_reason, words
 from rlnlp.tasks.dialogue.agents import Agents
 from rlnlp.tasks.dialogue.decoding import reply
 from rlnlp.tasks.dialogue.reader import Exchange
@@ -111,8 +111,10 @@ class Simulation:
         """`fluency` is the supervised model's loss per token. `echo` shows diversity that is only parroting."""
         said = self._text(replies)
         loss = -self.agents.supervised.score(self._text(self.openings), said).sum() / said.mask.sum()
-        echo = 100 * fmean(map(overlap, self.openings, replies))
-        return reply_scores(replies, settings.dull) | {"echo": echo, "fluency": loss.item()}
+        return reply_scores(replies, settings.dull) | {
+            "echo": 100 * echo(self.openings, replies),
+            "fluency": loss.item(),
+        }
 
     def _text(self, turns: Sequence[str]) -> Text:
         return self.tokens.text(turns, self.agents.backward_trained.device)

@@ -7,10 +7,12 @@ from torch import Tensor
 
 from rlnlp.core import Mixer, Policy
 from rlnlp.data.corpus import Batch, Corpus
+from rlnlp.errors import UserError
 from rlnlp.tasks.dialogue.agents import Agents
 from rlnlp.tasks.dialogue.evaluation import Simulation, choose_openings, perplexity, spread, supervised_pair
 from rlnlp.tasks.dialogue.policy import Conversation
 from rlnlp.tasks.dialogue.speaker import Speaker
+from rlnlp.tasks.dialogue.spec import READ_BACKWARD
 from rlnlp.tasks.dialogue.task import Dialogue
 from rlnlp.tasks.dialogue.text import Text
 from rlnlp.tasks.dialogue.tokens import situation, turn
@@ -39,6 +41,13 @@ class DialogueModule(PolicyGradientModule):
         if self.stage_name == "forward":
             self.network.tie_policy()
         return optimizer
+
+    def try_largest_batch(self) -> None:
+        """The weights are loaded by now, so it shows whether the run that they came from got as far as it planned."""
+        source, rewards = self.session.plan.init_from, self.stage.reward.weights if self.stage.reward else {}
+        if source and READ_BACKWARD & rewards.keys() and not self.network.backward_trained:
+            raise UserError(f"The backward model in init_from={source} was never trained.")
+        super().try_largest_batch()
 
     def make_anchor(self) -> None:
         return None

@@ -25,6 +25,7 @@ class DialogueSettings(ModelSettings):
         "openings",
         "side_by_side",
     }
+    rl_keys: ClassVar[set[str]] = {"dull", "first_turns", "last_turns", "discount", "forward_weight", "least_cosine"}
 
     max_turn_tokens: int = Field(ge=2, le=256)
     max_reply_tokens: int = Field(ge=1, le=256)
@@ -43,6 +44,13 @@ class DialogueSettings(ModelSettings):
     mmi_length_bonus: float
     openings: PositiveInt
     side_by_side: bool
+
+    @field_validator("temperature")
+    @classmethod
+    def _only_sampling_has_one(cls, temperature: float, others: ValidationInfo) -> float:
+        if temperature != 1 and others.data.get("decoding") != "sampling":
+            raise ValueError("it works with model.decoding=sampling")
+        return temperature
 
     @field_validator("last_turns")
     @classmethod
@@ -74,7 +82,7 @@ def _check_scorers(plan: Plan) -> None:
         source = RunFolder.open(plan.init_from).plan()
         trained |= {"forward", "backward"} if source.init_from else set(source.stages)
     rewards = {name for stage in plan.stages.values() if stage.reward for name in stage.reward.weights}
-    needed = {"forward": True, "backward": rewards & _READ_BACKWARD or plan.model["decoding"] == "mmi"}
+    needed = {"forward": True, "backward": rewards & READ_BACKWARD or plan.model["decoding"] == "mmi"}
     for stage in (stage for stage, is_needed in needed.items() if is_needed and stage not in trained):
         raise UserError(
             f"This run needs the {stage} model, but stages.{stage} has no steps. "
@@ -87,7 +95,7 @@ def _discount_caveat(plan: Plan, stage: str) -> str:
     return f"; later turns count by model.discount={discount:g}" if stage == "simulation" and discount < 1 else ""
 
 
-_READ_BACKWARD = {"semantic_coherence", "mutual_information"}
+READ_BACKWARD = {"semantic_coherence", "mutual_information"}
 _PAPER_REWARD = {"ease_of_answering": 0.25, "information_flow": 0.25, "semantic_coherence": 0.5}
 
 DIALOGUE = TaskSpec(

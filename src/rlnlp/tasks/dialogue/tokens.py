@@ -68,7 +68,7 @@ class Tokens:
         known = numbering()
 
         def numbered(turns: Iterable[str | None]) -> np.ndarray:
-            return np.fromiter((known[turn] if turn else 0 for turn in turns), np.int64, len(examples))
+            return np.fromiter((0 if turn is None else known[turn] for turn in turns), np.int64, len(examples))
 
         owners = {
             "reply": numbered(example.reply for example in examples),
