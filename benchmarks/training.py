@@ -37,7 +37,7 @@ WORKLOADS = {
     "refresh": Workload("REFRESH", [_VECTORS.format(200)], Size(20, 4, 3), Size(20, 100, 50)),
     "dialogue": Workload(
         "Dialogue, RL over 2 turns",
-        [*_ONLY_SIMULATION, "model.first_turns=2", "model.last_turns=2"],
+        ["experiment=dialogue_paper", *_ONLY_SIMULATION, "model.first_turns=2", "model.last_turns=2"],
         Size(8, 1, 1),
         Size(64, 20, 10),
         "simulation",
@@ -116,9 +116,9 @@ def against_plain_loop(task: str, options: Options) -> Iterator[Comparison]:
 def against_trl(options: Options) -> Iterator[Comparison]:
     reward = f"reward.function='{Path(__file__).with_name('variety.py')}:varied_words'"
     model = ["model=pretrained", "model.pretrained=distilbert/distilgpt2", "model.max_reply_tokens=20"]
-    method = ["model.first_turns=1", "model.last_turns=1", "estimator.samples=4", reward, *_ONLY_SIMULATION]
+    method = ["model.first_turns=1", "model.last_turns=1", "estimator.samples=4", "objective.kl=0", reward]
     title = "Leave-one-out RL on distilgpt2, 4 samples of 20 tokens"
-    workload = Workload(title, model + method, Size(8, 1, 1), Size(32, 10, 10), "simulation")
+    workload = Workload(title, model + method + _ONLY_SIMULATION, Size(8, 1, 1), Size(32, 10, 10), "simulation")
     contest = Contest("dialogue", workload, options)
     tuned = {"beta": 0.0, "gradient_checkpointing": False, "disable_dropout": True}
     entries = [

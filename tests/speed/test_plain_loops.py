@@ -64,7 +64,13 @@ def test_mnemonic_reader(tmp_path):
 
 
 def test_dialogue(tmp_path):
-    settings = "task=dialogue", "model.layers=2", "model.hidden=16", "model.last_turns=2", "model.max_reply_tokens=5"
+    settings = (
+        "experiment=dialogue_paper",
+        "model.layers=2",
+        "model.hidden=16",
+        "model.last_turns=2",
+        "model.max_reply_tokens=5",
+    )
     session, batch, items, plain = opened(tmp_path, plain_dialogue, *settings)
     earlier, last = map(list, zip(*items, strict=True))
     replies, log_probs = plain.policy.sample(plain_dialogue.joined(earlier, last), 1, 5)
