@@ -114,7 +114,7 @@ def _note_overlaps(task: Task, splits: dict[str, Reading]) -> None:
     contents = {split: list(map(content_of, reading.examples)) for split, reading in splits.items()}
     for earlier, later in combinations([split for split in SPLITS if split in splits], 2):
         seen = set(contents[earlier])
-        if earlier == "train" and seen == set(contents[later]):
+        if earlier == "train" and sorted(contents[earlier]) == sorted(contents[later]):
             raise UserError(f"data.{later} holds the same examples as data.train, so its score would mean nothing.")
         if shared := sum(content in seen for content in contents[later]):
             note = f"{shared:,} of {len(contents[later]):,} examples are also in the {earlier} split"
