@@ -18,5 +18,6 @@ objective:
 stages:
   main: {epochs: 2, learning_rate: 0.003}
 trainer:
+  precision: float32
   batch_size: 32
   keep: last
