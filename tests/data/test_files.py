@@ -13,7 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rlnlp.data import files
-from rlnlp.data.files import fingerprint, read_lines, read_records, stream_lines
+from rlnlp.data.archives import tar_members
+from rlnlp.data.files import fingerprint, format_suffix, read_lines, read_records, stream_lines
 from rlnlp.errors import UserError
 
 quick = settings(derandomize=True, max_examples=60, deadline=None, database=None)
@@ -198,6 +199,35 @@ def test_runaway_archive_is_refused(save, monkeypatch):
     monkeypatch.setattr(files, "COMPRESSION_ALLOWANCE", 1000)
     with pytest.raises(UserError, match="unpacks to more than"):
         list(read_lines(path))
+
+
+def test_a_tar_archive_is_refused_before_a_runaway_member_is_unpacked(tmp_path, monkeypatch):
+    member = tarfile.TarInfo("padding")
+    member.size = 500_000
+    with tarfile.open(path := tmp_path / "big.tar.bz2", "w:bz2") as archive:
+        archive.addfile(member, io.BytesIO(bytes(member.size)))
+    with tar_members(path) as members:
+        assert len(list(members)) == 1
+    monkeypatch.setattr(files, "COMPRESSION_ALLOWANCE", 1000)
+    with pytest.raises(UserError, match="unpacks to more than"), tar_members(path) as members:
+        next(members)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "suffix"),
+    [
+        ("a.CSV.gz", b"", ".csv"),
+        ("a.parquet.jsonl", b"", ".jsonl"),
+        ("a.parquet.gzip", b"", ".parquet"),
+        ("a.zip", zipped({"b.csv": "", "__MACOSX/._b.csv": ""}), ".csv"),
+        ("a.csv.zip", zipped({"b": ""}), ".csv"),
+        ("a.zip", b"damaged", ""),
+        ("a.txt", b"", ""),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_the_innermost_name_gives_the_format(save, name, content, suffix):
+    assert format_suffix(save(content, name), [".csv"]) == suffix
 
 
 def test_parquet(save, tmp_path):

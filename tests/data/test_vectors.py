@@ -8,6 +8,8 @@ import zipfile
 
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from safetensors.torch import load_file
 from tiny_encoder import PIECES, save_tiny_encoder
 from torch.testing import assert_close
@@ -199,3 +201,32 @@ def test_identity_is_content_for_local_sources_and_the_spec_for_others(tmp_path,
 def test_a_malformed_spec_lists_the_accepted_forms(specs):
     with pytest.raises(UserError, match=r"(?s)text file.*glove\.6B\.50d.*hf:NAME.*random@"):
         identify_vectors(specs)
+
+
+@settings(max_examples=40, deadline=None)
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from(["cat", "2", "#", "nan", ". . .", "雨", "a\u00a0b"]),
+            st.lists(st.floats(-9, 9, width=32), min_size=2, max_size=2),
+        ),
+        min_size=1,
+        max_size=4,
+    ),
+    st.booleans(),
+)
+def test_vectors_read_back_as_written(rows, has_header):
+    lines = [f"{len(rows)} 2"] * has_header + [" ".join([word, *map(repr, numbers)]) for word, numbers in rows]
+    ((words, table),) = vector_text.parse_vectors(enumerate(lines, start=1), "vectors")
+    assert list(zip(words, table.tolist(), strict=True)) == rows
+
+
+@settings(max_examples=100, deadline=None)
+@given(st.lists(st.lists(st.sampled_from(["a", "1", "2", "-.5", "nan", "", "\t"]), max_size=4).map(" ".join)))
+def test_any_lines_give_a_finite_vector_for_each_word_or_a_message(lines):
+    try:
+        for words, table in vector_text.parse_vectors(enumerate(lines, start=1), "vectors"):
+            assert len(words) == len(table)
+            assert torch.from_numpy(table).isfinite().all()
+    except UserError as error:
+        assert str(error).startswith("vectors")

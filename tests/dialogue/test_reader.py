@@ -290,6 +290,26 @@ def test_formats_agree_and_no_pair_crosses_a_conversation(tmp_path_factory, talk
         assert pairs(read(folder, name, content)) == expected
 
 
+@settings(max_examples=30, deadline=None)
+@given(st.lists(st.lists(st.text("aé +$['", max_size=8), min_size=2, max_size=3), min_size=1, max_size=3), st.randoms())
+def test_cornells_files_read_back_whatever_the_order_of_their_lines(tmp_path_factory, talks, random):
+    said = {f"L{talk}_{n}": f"So {text}" for talk, turns in enumerate(talks) for n, text in enumerate(turns)}
+    listed = [[f"L{talk}_{n}" for n in range(len(turns))] for talk, turns in enumerate(talks)]
+    lines = [[line, "u0", "m0", "A", text] for line, text in random.sample(list(said.items()), len(said))]
+    folder = tmp_path_factory.mktemp("cornell")
+    for name, rows in zip(CORNELL, (lines, [["u0", "u1", "m0", repr(own)] for own in listed]), strict=True):
+        (folder / name).write_text("\n".join(map(" +++$+++ ".join, rows)), encoding="latin-1")
+    replies = [exchange.reply for exchange in read_exchanges(folder, True).examples]
+    assert replies == [" ".join(said[line].split()) for own in listed for line in own[1:]]
+
+
+def test_a_zipped_table_does_not_pass_for_turns(tmp_path):
+    with zipfile.ZipFile(tmp_path / "chats.zip", "w") as archive:
+        archive.writestr("chats.csv", "message,reply\nHi.,Hello.\n")
+    with pytest.raises(UserError, match="is a table"):
+        read_exchanges(tmp_path / "chats.zip", True)
+
+
 SCRAPS = [*"\n\n\t -'\"’.,?:[](){}<>#♪a7好", "<i>", "__eou__", "...", "BOB: ", "\n00:00:01,000 --> 00:00:02,000\n"]
 
 

@@ -3,6 +3,8 @@ import gzip
 import io
 import json
 import textwrap
+import zipfile
+from itertools import repeat
 from statistics import fmean
 
 import pyarrow
@@ -23,7 +25,8 @@ from rlnlp.tasks.summarization.reader import (
     parse_articles,
     read_articles,
 )
-from rlnlp.tasks.summarization.sentences import split_sentences
+from rlnlp.tasks.summarization.sentences import split_sentences, unwrap
+from rlnlp.tasks.summarization.stories import story_record
 
 ROWS = [
     {"id": "1", "article": 'Dr. Ilvo said "no", twice. It rained; we left.\nA heading', "highlights": "No\nRain"},
@@ -175,6 +178,37 @@ def test_tables_read_back_as_written(tmp_path_factory, pairs, delimiter):
     rows = [[str(number), *pair] for number, pair in enumerate(pairs)]
     path = save(tmp_path_factory.getbasetemp(), "table.csv", table(delimiter, [["id", "text", "summary"], *rows]))
     assert [list(record.fields.values()) for record in read_table(path, {"text"})] == rows
+
+
+@settings(max_examples=50, deadline=None)
+@given(st.lists(st.sampled_from(["it", "The", "rained.", "雨", "well-fed", "\n"]), max_size=30), st.integers(10, 40))
+def test_unwrapping_changes_only_space(words, width):
+    text = "\n".join(textwrap.fill(paragraph, width) for paragraph in " ".join(words).split("\n"))
+    assert unwrap(text).split() == text.split()
+
+
+SENTENCES = st.lists(st.sampled_from(["It rained.", "今天下雨。", "@home", "A highlight"]), min_size=1, max_size=4)
+
+
+@settings(max_examples=30, deadline=None)
+@given(SENTENCES, SENTENCES, st.sampled_from(["\n\n", "\r\n\r\n", " \n \n"]))
+def test_a_story_reads_back_as_written(tmp_path_factory, sentences, summary, gap):
+    text = gap.join([*sentences, *(f"@highlight{gap}{sentence}" for sentence in summary)])
+    path = save(tmp_path_factory.getbasetemp(), "a.story", text)
+    assert read_articles(path, labelled=True).examples == [Article("a", tuple(sentences), tuple(summary))]
+
+
+def test_a_huge_text_is_refused_without_being_read_to_its_end():
+    lines = enumerate(repeat("a" * 2**20, 100))
+    with pytest.raises(UserError, match="larger than the limit"):
+        story_record(lines, "huge.txt", "huge")
+    assert next(lines)
+
+
+def test_a_zipped_table_of_one_column_is_not_one_article(tmp_path):
+    with zipfile.ZipFile(tmp_path / "news.zip", "w") as archive:
+        archive.writestr("news.csv", "text\nOne.\nTwo.\n")
+    assert [each.sentences for each in read_articles(tmp_path / "news.zip", False).examples] == [("One.",), ("Two.",)]
 
 
 @pytest.mark.real_data

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path, PurePath
 from typing import IO, NamedTuple
 
+from rlnlp.data.files import too_large, unpacked_limit
 from rlnlp.errors import UserError
 
 
@@ -22,10 +23,16 @@ def tar_members(path: Path, advice: str = "") -> Iterator[Iterator[Member]]:
     """The archive's plain files, in order. Damage that is met while they are read is explained too."""
     try:
         with tarfile.open(path) as archive:
-            yield (
-                Member(PurePath(member.name), f"{member.name} in {path}", file)
-                for member in archive
-                if member.isfile() and (file := archive.extractfile(member))
-            )
+            yield _members(archive, path)
     except (tarfile.TarError, OSError, EOFError, lzma.LZMAError, zlib.error) as error:
         raise UserError(f"{path} is not a tar archive, or is damaged. {advice}".strip()) from error
+
+
+def _members(archive: tarfile.TarFile, path: Path) -> Iterator[Member]:
+    limit = unpacked_limit(path)
+    for member in archive:
+        # Skipping a member unpacks it too, so the limit is for the whole archive.
+        if member.offset_data + member.size > limit:
+            raise too_large(str(path), limit)
+        if member.isfile() and (file := archive.extractfile(member)):
+            yield Member(PurePath(member.name), f"{member.name} in {path}", file)

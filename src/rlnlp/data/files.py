@@ -7,8 +7,8 @@ import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, Generic, NamedTuple, TypeVar
 
@@ -68,6 +68,17 @@ def fingerprint(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def format_suffix(path: Path, others: Collection[str] = ()) -> str:
+    """The record format's or other suffix that names the file, as in `a.csv.gz` or a zip of `a.csv`. Empty if none."""
+    suffixes = path.suffixes[-2:]
+    if path.suffix.lower() == ".zip":
+        with suppress(*_READ_FAILURES), zipfile.ZipFile(path) as archive:  # reading it explains any failure
+            if len(names := _visible_names(archive)) == 1:
+                suffixes.append(Path(names[0]).suffix)
+    known = {*RECORD_SUFFIXES, *others}
+    return next((suffix for suffix in map(str.lower, reversed(suffixes)) if suffix in known), "")
+
+
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     """Yield each line of a UTF-8 file, compressed or not, with its number from 1 and without its line end."""
     with _open_unpacked(path) as file:
@@ -82,7 +93,7 @@ def stream_lines(file: IO[bytes], name: str, limit: int = MAX_UNPACKED_SIZE) -> 
         for number, raw in enumerate(iter(lambda: text.readline(min(MAX_LINE_CHARACTERS, limit) + 1), ""), start=1):
             size += len(raw)
             if size > limit:
-                raise _too_large(name, limit)
+                raise too_large(name, limit)
             line = raw.removesuffix("\n")
             if len(line) > MAX_LINE_CHARACTERS:
                 raise UserError(f"{name}, line {number}: longer than the limit of {MAX_LINE_CHARACTERS:,} characters.")
@@ -96,7 +107,7 @@ def stream_lines(file: IO[bytes], name: str, limit: int = MAX_UNPACKED_SIZE) -> 
 
 def read_records(path: Path) -> Iterator[Record]:
     """Yield the rows of a Parquet file, or the objects of JSON lines, of a JSON array or of one JSON document."""
-    if ".parquet" in (suffix.lower() for suffix in path.suffixes[-2:]):
+    if format_suffix(path) == ".parquet":
         yield from _parquet_records(path)
         return
     yield from json_records(read_lines(path), str(path))
@@ -125,7 +136,7 @@ def is_valid_unicode(text: str) -> bool:
         return False
 
 
-def _too_large(name: str, limit: int) -> UserError:
+def too_large(name: str, limit: int) -> UserError:
     return UserError(
         f"{name} unpacks to more than its limit of {limit / 2**20:,.0f} MiB. Files may hold "
         f"{MAX_UNPACKED_SIZE // 2**30} GiB, and may be compressed up to {MAX_COMPRESSION_RATIO} to 1."
@@ -170,14 +181,18 @@ def _open_unpacked(path: Path) -> Iterator[IO[bytes]]:
 
 def _only_member(stored: IO[bytes], path: Path) -> IO[bytes]:
     archive = zipfile.ZipFile(stored)
-    # macOS adds hidden companions to the archives that it makes.
-    names = [name for name in archive.namelist() if not name.endswith("/") and not Path(name).name.startswith(".")]
+    names = _visible_names(archive)
     if len(names) != 1:
         raise UserError(f"{path} holds {len(names)} files, not one. Unpack it and name the file to read.")
     try:
         return archive.open(names[0])
     except RuntimeError as error:  # a password, or a compression method that Python lacks
         raise UserError(f"{path} cannot be read: {error}. Unpack it and name the file to read.") from error
+
+
+def _visible_names(archive: zipfile.ZipFile) -> list[str]:
+    # macOS adds hidden companions to the archives that it makes.
+    return [name for name in archive.namelist() if not name.endswith("/") and not Path(name).name.startswith(".")]
 
 
 def _json_values(lines: Iterator[tuple[int, str]], name: str) -> Iterator[tuple[str, Any]]:
@@ -265,7 +280,7 @@ def _parquet_records(path: Path) -> Iterator[Record]:
             for batch in pyarrow.parquet.ParquetFile(file).iter_batches(batch_size=256):
                 size += batch.nbytes
                 if size > limit:
-                    raise _too_large(str(path), limit)
+                    raise too_large(str(path), limit)
                 for row in batch.to_pylist():
                     number += 1
                     yield as_record(f"{path}, row {number}", row)

@@ -5,7 +5,7 @@ from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from rlnlp.data.archives import tar_members
-from rlnlp.data.files import read_lines, stream_lines, unpacked_limit
+from rlnlp.data.files import read_lines, stream_lines
 from rlnlp.errors import UserError
 from rlnlp.tasks.babi.reader import Question, parse_stories
 from rlnlp.tasks.babi.spec import BabiData
@@ -46,7 +46,7 @@ def _read_archive(path: Path, data: BabiData) -> dict[Part, list[Question]]:
     with tar_members(path, advice) as members:
         for name, place, file in members:
             if (part := _part(name, data)) and part in parts(data):
-                found[part] = parse_stories(stream_lines(file, place, unpacked_limit(path)), place, True, part.task)
+                found[part] = parse_stories(stream_lines(file, place), place, True, part.task)
     _check_complete(set(found), path, data)
     return {part: found[part] for part in parts(data)}
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from rlnlp.data.archives import tar_members
 from rlnlp.data.cache import Cache
 from rlnlp.data.downloads import fetch
-from rlnlp.data.files import Reading, json_records, stream_lines, unpacked_limit
+from rlnlp.data.files import Reading, json_records, stream_lines
 from rlnlp.data.streams import counted, gather
 from rlnlp.errors import UserError
 from rlnlp.runs.plan import SPLITS, FileData
@@ -83,7 +83,7 @@ def _read_parlai_archive(path: Path) -> Splits:
     with tar_members(path) as members:
         for name, place, file in members:
             if split := _PARLAI_FILES.get(name.name):
-                rows = json_records(stream_lines(file, place, unpacked_limit(path)), place)
+                rows = json_records(stream_lines(file, place), place)
                 splits[split] = gather(record_conversations(rows))
     if missing := [name for name, split in _PARLAI_FILES.items() if split not in splits]:
         raise UserError(f"{path} lacks {' and '.join(missing)}, so it is not ParlAI's copy of DailyDialog.")

@@ -4,13 +4,15 @@ import re
 from itertools import islice
 from pathlib import Path
 
-from rlnlp.data.files import RECORD_SUFFIXES, Reading, read_lines, read_records
+from rlnlp.data.files import RECORD_SUFFIXES, Reading, format_suffix, read_lines, read_records
 from rlnlp.data.streams import Stream, streamed
 from rlnlp.errors import UserError
 from rlnlp.tasks.dialogue import cornell, plain_text, subtitles
 from rlnlp.tasks.dialogue.conversations import MAX_TURN_CHARACTERS, Conversation
 from rlnlp.tasks.dialogue.records import record_conversations
 
+_TABLES = (".csv", ".tsv", ".xlsx")
+_OTHER_SUBTITLES = (".vtt", ".ass", ".ssa", ".sub")
 _LINES_TO_JUDGE_BY = 200
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"|\s*\[\s*(\[\s*)?"[^"]*"\s*,')
 _BABI_QUESTION = re.compile(r"\d+ [^\t]+\? ?\t")
@@ -28,12 +30,12 @@ def read_conversations(path: Path, labelled: bool, max_lines: int | None = None)
         return streamed(Reading(cornell.read_cornell(files), []))
     if path.is_dir() or subtitles.is_subtitle_file(path):
         return streamed(_read_subtitles(files_behind(path), labelled))
-    suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
-    if suffixes & RECORD_SUFFIXES:
+    suffix = format_suffix(path, _TABLES + _OTHER_SUBTITLES)
+    if suffix in RECORD_SUFFIXES:
         return record_conversations(read_records(path))
-    if suffixes & {".csv", ".tsv", ".xlsx"}:
+    if suffix in _TABLES:
         raise UserError(f"{path} is a table, which the dialogue task does not read. {_USE_JSON}")
-    if suffixes & {".vtt", ".ass", ".ssa", ".sub"}:
+    if suffix in _OTHER_SUBTITLES:
         raise UserError(f"{path} holds subtitles in a format other than .srt. Convert it: pysubs2 --to srt FILE")
     # Almost anything would pass for one turn to a line, so the other formats are ruled out by their content.
     top = _top_lines(path)

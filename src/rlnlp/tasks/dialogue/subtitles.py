@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from rlnlp.data.files import read_lines
+from rlnlp.data.files import format_suffix, read_lines
 from rlnlp.errors import UserError
 from rlnlp.tasks.dialogue.cleaning import spoken, without_tags
 from rlnlp.tasks.dialogue.conversations import MAX_TURN_CHARACTERS, Conversation, turn_too_long
@@ -21,7 +21,7 @@ _ELLIPSIS = ("...", "…")
 
 
 def is_subtitle_file(path: Path) -> bool:
-    return ".srt" in (suffix.lower() for suffix in path.suffixes[-2:]) and not path.name.startswith(".")
+    return format_suffix(path, [".srt"]) == ".srt" and not path.name.startswith(".")
 
 
 def read_scenes(path: Path) -> list[Conversation]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from rlnlp.data.delimited import HEADER_SEARCH_LINES, find_header, read_table
 from rlnlp.data.fields import is_missing, whole_characters
-from rlnlp.data.files import RECORD_SUFFIXES, Reading, Record, describe, read_lines, read_records
+from rlnlp.data.files import RECORD_SUFFIXES, Reading, Record, describe, format_suffix, read_lines, read_records
 from rlnlp.data.streams import Identifiers, Input, Stream, event_notes, gather, not_empty
 from rlnlp.errors import UserError
 from rlnlp.metrics.rouge_scores import rouge_words
@@ -22,6 +22,7 @@ MAX_ARTICLE_CHARACTERS = 2_000_000
 MAX_SUMMARY_CHARACTERS = 20_000
 USUAL_COLUMNS = (("article", "highlights"), ("document", "summary"), ("text", "summary"))
 
+_FORMATS = dict.fromkeys(RECORD_SUFFIXES, "records") | {".csv": "table", ".tsv": "table", ".story": "story"}
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 _LIST_AS_TEXT = re.compile(r"""\[\s*(["'].*["']\s*)?\]""", re.DOTALL)
 
@@ -105,14 +106,9 @@ def _in_records(records: Iterable[Record], labelled: bool, columns: Columns = _U
 
 
 def _format(path: Path, expected: set[str]) -> str:
-    suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
-    if suffixes & RECORD_SUFFIXES:
-        return "records"
-    if suffixes & {".csv", ".tsv"}:
-        return "table"
-    if ".story" in suffixes:
-        return "story"
-    # Rows saved as .txt, or zipped, must not pass for one long article.
+    if suffix := format_suffix(path, _FORMATS):
+        return _FORMATS[suffix]
+    # Rows saved as .txt must not pass for one long article.
     top = [line for _, line in islice(read_lines(path), HEADER_SEARCH_LINES)]
     if _JSON_START.match("\n".join(top)):
         return "records"

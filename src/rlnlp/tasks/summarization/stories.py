@@ -10,7 +10,7 @@ from rlnlp.data.archives import tar_members
 from rlnlp.data.files import Record, stream_lines
 from rlnlp.errors import UserError
 
-MAX_STORY_BYTES = 16 * 2**20
+MAX_STORY_SIZE = 16 * 2**20
 HIGHLIGHT = "@highlight"
 
 
@@ -18,8 +18,10 @@ def story_record(lines: Iterable[tuple[int, str]], place: str, identifier: str) 
     """Plain text is a story without highlights."""
     article: list[str] = []
     highlights: list[str] = []
-    part = article
+    part, size = article, 0
     for _, line in lines:
+        if (size := size + len(line) + 1) > MAX_STORY_SIZE:
+            raise _too_long(place)
         if line.strip().lower() == HIGHLIGHT:
             part = highlights
         else:
@@ -60,9 +62,13 @@ def _is_story(path: PurePath) -> bool:
 
 
 def _stored_story(file: IO[bytes], place: str, identifier: str) -> Record:
-    content = file.read(MAX_STORY_BYTES + 1)
-    if len(content) > MAX_STORY_BYTES:
-        raise UserError(f"{place} is larger than the limit of {MAX_STORY_BYTES // 2**20} MiB for one story.")
+    content = file.read(MAX_STORY_SIZE + 1)
+    if len(content) > MAX_STORY_SIZE:
+        raise _too_long(place)
     # One empty file among many is an empty article, not a reason to refuse them all.
     lines = stream_lines(io.BytesIO(content), place) if content.removeprefix(BOM_UTF8).strip() else ()
     return story_record(lines, place, identifier)
+
+
+def _too_long(place: str) -> UserError:
+    return UserError(f"{place} is larger than the limit of {MAX_STORY_SIZE // 2**20} MiB for one story.")

@@ -12,7 +12,7 @@ from rlnlp.data.cache import Cache
 from rlnlp.data.corpus import Axis, Batch, Corpus
 from rlnlp.data.downloads import fetch
 from rlnlp.data.files import Reading
-from rlnlp.data.streams import Input, Stream
+from rlnlp.data.streams import Input, Stream, counted
 from rlnlp.data.vectors import WordVectors, identify_vectors, save_vectors
 from rlnlp.nn.pretrained import identify_encoder, save_encoder
 from rlnlp.runs.plan import FileData, Stage
@@ -55,10 +55,12 @@ class Summarization(Task[Article, RefreshSettings | PretrainedSettings | Extract
 
     def trainable(self, examples: list[Article]) -> Reading[Article]:
         kept = [article for article in examples if article.sentences and article.summary]
-        empty = len(examples) - len(kept)
-        return Reading(
-            kept, [f"{empty:,} articles are left out, as they or their summaries are empty"] if empty else []
+        notes = counted(
+            len(examples) - len(kept),
+            "article is left out, as it or its summary is empty",
+            "articles are left out, as they or their summaries are empty",
         )
+        return Reading(kept, notes)
 
     def identify_assets(self) -> Any:
         if isinstance(self.settings, PretrainedSettings):
