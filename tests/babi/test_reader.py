@@ -3,9 +3,12 @@ import json
 import re
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from rlnlp.errors import UserError
-from rlnlp.tasks.babi.reader import stream_questions
+from rlnlp.tasks.babi.reader import parse_stories, stream_questions
+from rlnlp.tasks.babi.vocabulary import split_words
 
 
 def read_questions(path, labelled):
@@ -84,7 +87,7 @@ def test_a_row_gives_its_story_as_a_text_or_as_a_list(tmp_path):
         ('{"story": "Ana left.", "question": "Who?"}', ", line 1: there is no 'answer' field"),
         ('{"story": [1], "question": "Who?"}', ", line 1: 'story' must be a text or a list of texts"),
         ('{"story": " ", "question": "Who?"}', ", line 1: the story is empty"),
-        ('{"story": "a", "question": null}', ", line 1: 'question' must be text"),
+        ('{"story": "a", "question": null}', ", line 1: the question must be text"),
         ('{"story": "\\ud83d", "question": "Who?"}', ", line 1: the story holds half of a character"),
         ('{"id": 1, "story": "a", "question": "b", "answer": "c"}\n' * 2, ", line 2: the id '1' was already used"),
     ],
@@ -93,3 +96,50 @@ def test_a_row_gives_its_story_as_a_text_or_as_a_list(tmp_path):
 def test_bad_input_is_named_with_its_file_and_line(tmp_path, text, message):
     with pytest.raises(UserError, match=re.escape(f"stories.txt{message}")):
         read(tmp_path, text)
+
+
+def test_a_number_from_a_data_frame_is_an_answer(tmp_path):
+    (question,) = read(tmp_path, '{"story": "Ana and Bo left.", "question": "How many left?", "answer": 2.0}')
+    assert question.answer == "2"
+
+
+def test_an_accent_is_the_same_however_it_is_encoded(tmp_path):
+    composed, apart = (read(tmp_path, f"1 A {word}.\n2 Where?\t{word}")[0] for word in ("Caf\xe9", "Cafe\u0301"))
+    assert composed.answer == apart.answer == "café"
+    assert split_words(apart.story[0]) == ["a", "café", "."]
+
+
+WORDS = st.lists(st.sampled_from(["Ana", "zoë", "花园", "7", "cup,pen", "🙂"]), min_size=1, max_size=3).map(" ".join)
+STATEMENT = st.tuples(WORDS.map("{}.".format), st.none())
+QUESTION = st.tuples(st.builds("{}{}".format, WORDS, st.sampled_from("?？")), WORDS)
+STORY = st.builds(lambda first, rest: [first, *rest], STATEMENT, st.lists(STATEMENT | QUESTION, max_size=4))
+
+
+@settings(max_examples=60, deadline=None)
+@given(st.lists(STORY, min_size=1, max_size=3), QUESTION, st.sampled_from(["", "\t1", "\t2 1"]), st.booleans())
+def test_stories_read_back_as_written(stories, last, support, labelled):
+    lines, expected = [], []
+    for story in [*stories[:-1], [*stories[-1], last]]:
+        for number, (text, answer) in enumerate(story, start=1):
+            lines.append(f"{number} {text}" + (f"\t{answer}{support}" if answer and labelled else ""))
+            if answer:
+                statements = tuple(earlier for earlier, answered in story[:number] if not answered)
+                expected.append((statements, text, answer.lower() if labelled else ""))
+    questions = parse_stories(enumerate(lines, start=1), "stories", labelled)
+    assert [(each.story, each.question, each.answer) for each in questions] == expected
+    assert len({each.id for each in questions}) == len(expected)
+
+
+SCRAPS = st.lists(st.sampled_from([*"\t\t ?.1٣", "Ana", "\xa0", "\u2028"]), max_size=5).map("".join)
+
+
+@settings(max_examples=100, deadline=None)
+@given(st.lists(st.builds("{} {}".format, st.integers(1, 2), SCRAPS) | SCRAPS, max_size=3), st.booleans())
+def test_any_lines_give_sound_questions_or_a_message(lines, labelled):
+    try:
+        questions = parse_stories(enumerate(lines, start=1), "stories", labelled)
+    except UserError as error:
+        assert re.match(r"stories(, line [123]:| holds no questions)", str(error))
+    else:
+        assert questions
+        assert all(each.question and bool(each.answer) == labelled and all(each.story) for each in questions)

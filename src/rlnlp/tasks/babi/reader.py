@@ -2,13 +2,14 @@
 
 import hashlib
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from rlnlp.data.fields import whole_characters
-from rlnlp.data.files import Record, describe, read_lines, read_records
+from rlnlp.data.fields import text_or_number, whole_characters
+from rlnlp.data.files import Record, describe, format_suffix, read_lines, read_records
 from rlnlp.data.streams import Identifiers, Input, Stream, not_empty
 from rlnlp.errors import UserError
 
@@ -18,7 +19,7 @@ MAX_STORY_LINES = 5_000
 
 _NUMBERED = re.compile(r"\s*([0-9]{1,9})\s+(\S.*)")
 _SUPPORT = re.compile(r"[0-9 ]*")
-_ANSWER_WITHOUT_TAB = re.compile(r"\?.*\w$")
+_ANSWER_WITHOUT_TAB = re.compile(r"[?？].*\w$")
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|[\r\n]+")
 
 
@@ -82,12 +83,17 @@ def document_of(statements: Sequence[str]) -> str:
     return hashlib.sha256("\n".join(statements).encode()).hexdigest()[:16]
 
 
+def folded(text: str) -> str:
+    """In lower case, with each accent written one way."""
+    return unicodedata.normalize("NFC", text.lower())
+
+
 def normalized_answer(text: str) -> str:
-    return " ".join(text.lower().split())
+    return " ".join(folded(text).split())
 
 
 def _holds_rows(path: Path) -> bool:
-    if ".parquet" in (suffix.lower() for suffix in path.suffixes):
+    if format_suffix(path):
         return True
     return next(line.lstrip() for _, line in read_lines(path) if line.strip()).startswith(("{", "["))
 
@@ -119,7 +125,7 @@ def _stories(lines: Iterable[tuple[int, str]], name: str, labelled: bool) -> Ite
 def _line(content: str, place: str, labelled: bool) -> _Line:
     text, *fields = (field.strip() for field in content.split("\t"))
     _check_length(text, place)
-    if not fields and not text.endswith("?"):
+    if not fields and not text.endswith(("?", "？")):
         if _ANSWER_WITHOUT_TAB.search(text):
             raise UserError(f"{place}: a tab must separate the question from its answer, in {text!r:.60}.")
         return _Line(text, None)
@@ -154,12 +160,10 @@ def _field(row: Record, key: str) -> object:
 
 
 def _text(row: Record, key: str) -> str:
-    value = _field(row, key)
-    if not isinstance(value, str | int) or isinstance(value, bool):
-        raise UserError(f"{row.place}: '{key}' must be text, but is {describe(value)}.")
-    if not str(value).strip():
+    text = _checked(text_or_number(_field(row, key), row.place, key), row.place, key)
+    if not text:
         raise UserError(f"{row.place}: the {key} is empty.")
-    return _checked(str(value), row.place, key)
+    return text
 
 
 def _checked(text: str, place: str, noun: str) -> str:

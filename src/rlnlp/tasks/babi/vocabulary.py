@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from rlnlp.runs.atomic import read_json, write_json
-from rlnlp.tasks.babi.reader import Question
+from rlnlp.tasks.babi.reader import Question, folded
 
 PADDING, UNKNOWN = 0, 1
 UNSEEN_ANSWER = -1
@@ -18,7 +18,7 @@ _WORD = re.compile(r"\w+|[^\w\s]")
 
 
 def split_words(text: str) -> list[str]:
-    return _WORD.findall(text.lower())
+    return _WORD.findall(folded(text))
 
 
 @dataclass(frozen=True)
