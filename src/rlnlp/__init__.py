@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rlnlp import metrics
+from rlnlp.errors import UserError
 
 if TYPE_CHECKING:
     from rlnlp.model import Model
@@ -18,8 +19,10 @@ def load(run: str | Path, accelerator: str = "auto", task: str | None = None, **
     `decoding` changes the model settings that only affect prediction, such as `trigram_blocking=True`.
     """
     from rlnlp.model import Model
-    from rlnlp.tasks import load_task
+    from rlnlp.tasks import TASKS, load_task
 
-    if task:
-        load_task(task)
-    return Model(run, accelerator, **decoding)
+    named = load_task(task).name if task and task not in TASKS else task
+    model = Model(run, accelerator, **decoding)
+    if named and named != model.plan.task:
+        raise UserError(f"{run} was trained for task={model.plan.task}, not task={task}.")
+    return model

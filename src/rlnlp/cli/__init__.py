@@ -12,7 +12,7 @@ from rlnlp.errors import Interrupted, UserError
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     try:
-        if not arguments or arguments[0] in ("-h", "--help", "help"):
+        if _asks_for_usage(arguments):
             from rlnlp.cli.usage import usage
 
             print(usage())
@@ -36,3 +36,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         say("Stopped.")
         return 130
+
+
+def _asks_for_usage(arguments: list[str]) -> bool:
+    if not arguments or arguments[0] == "help":
+        return True
+    has_own_help = arguments[0] in COMMANDS and arguments[0] != "prepare"
+    return not has_own_help and not {"-h", "--help"}.isdisjoint(arguments)

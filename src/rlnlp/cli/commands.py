@@ -2,6 +2,9 @@
 
 import argparse
 import json
+import os
+import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,8 +14,13 @@ from rlnlp.cli.terminal import program, say, show, typed
 
 def predict(arguments: list[str]) -> int:
     options = _run_and_file("predict", arguments)
-    for row in rlnlp.load(options.run, options.accelerator, **dict(options.settings)).stream(options.file):
-        print(json.dumps(row))
+    try:
+        for row in rlnlp.load(options.run, options.accelerator, **dict(options.settings)).stream(options.file):
+            print(json.dumps(row))
+        sys.stdout.flush()
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's last flush fails too
+        return 141
     return 0
 
 
@@ -33,11 +41,11 @@ def chat(arguments: list[str]) -> int:
 def export(arguments: list[str]) -> int:
     parser = _parser("export")
     parser.add_argument("run", help="a run folder")
-    parser.add_argument("folder", type=Path, help="a new or empty folder")
+    parser.add_argument("folder", type=_path, help="a new or empty folder")
     parser.add_argument("settings", nargs="*", type=_setting, help="task=FILE.py:NAME, for a task of your own")
     options = parser.parse_args(arguments)
     rlnlp.load(options.run, "cpu", **dict(options.settings)).export(options.folder)
-    show(f"Exported to {typed(options.folder.expanduser().absolute())}")
+    show(f"Exported to {typed(options.folder)}")
     return 0
 
 
@@ -67,22 +75,22 @@ def prepare(arguments: list[str]) -> int:
 
 def resume(arguments: list[str]) -> int:
     parser = _parser("resume")
-    parser.add_argument("folder", type=Path, help="a run folder or a sweep folder")
+    parser.add_argument("folder", type=_path, help="a run folder or a sweep folder")
     parser.add_argument(
         "--trust", action="append", default=[], metavar="FILE.py:NAME", help="code of the run's that may be run"
     )
     options = parser.parse_args(arguments)
     from rlnlp.cli.resuming import resume as resume_folder
 
-    return resume_folder(options.folder.expanduser().absolute(), options.trust)
+    return resume_folder(options.folder.absolute(), options.trust)
 
 
 def report(arguments: list[str]) -> int:
     parser = _parser("report")
-    parser.add_argument("folders", type=Path, nargs="+", help="sweep folders or run folders")
+    parser.add_argument("folders", type=_path, nargs="+", help="sweep folders or run folders")
     parser.add_argument("--reference", metavar="KEY=VALUE", help="the setting that the others are compared with")
     parser.add_argument("--metric", help="for example val/exact_match; by default the task's headline score")
-    parser.add_argument("--output", type=Path, help="by default the first folder")
+    parser.add_argument("--output", type=_path, help="by default the first folder")
     options = parser.parse_args(arguments)
     from rlnlp.cli.summary import show_report
 
@@ -92,7 +100,7 @@ def report(arguments: list[str]) -> int:
 
 def dashboard(arguments: list[str]) -> int:
     parser = _parser("dashboard")
-    parser.add_argument("sweep", type=Path)
+    parser.add_argument("sweep", type=_path)
     sweep = parser.parse_args(arguments).sweep
     from rlnlp.analysis.dashboard import save_dashboard
 
@@ -104,8 +112,14 @@ def _parser(command: str) -> argparse.ArgumentParser:
     return argparse.ArgumentParser(prog=f"{program()} {command}")
 
 
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
 def _setting(text: str) -> tuple[str, str]:
-    key, _, value = text.partition("=")
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE, and only one path is taken here")
     return key.removeprefix("model."), value
 
 
@@ -116,7 +130,8 @@ def _run_and_file(command: str, arguments: list[str], file: bool = True) -> argp
         parser.add_argument("file", help="examples, in any format that the run's task reads")
     parser.add_argument("settings", nargs="*", type=_setting, help="such as model.beam=5, or task=FILE.py:NAME")
     parser.add_argument("--accelerator", choices=("auto", "cpu", "cuda"), default="auto")
-    return parser.parse_args(arguments)
+    # Training's spelling works too.
+    return parser.parse_intermixed_args([re.sub(r"^(trainer\.)?(?=accelerator=)", "--", each) for each in arguments])
 
 
 COMMANDS: dict[str, Callable[[list[str]], int]] = {
