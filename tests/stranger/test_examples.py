@@ -174,3 +174,17 @@ def test_a_baseline_that_does_not_say_is_not_called_unbiased(tmp_path):
     )
     run = train(tmp_path / "run", *RATINGS, "debug=smoke", f"baseline={tmp_path}/silent_baseline.py:Best")
     assert run.result()["method"].endswith("(on-policy, bias unknown)")
+
+
+def test_a_baselines_settings_are_its_arguments_with_plain_defaults(tmp_path):
+    (tmp_path / "fussy_baselines.py").write_text(
+        "import rlnlp.core, torch\n"
+        "class Reduced(rlnlp.core.Baseline):\n"
+        "    def __init__(self, reduce=torch.mean, level=0.5): ...\n"
+        "class Needy(rlnlp.core.Baseline):\n"
+        "    def __init__(self, level): ...\n"
+    )
+    (plan,) = plans_for(["task=babi", f"baseline={tmp_path}/fussy_baselines.py:Reduced"])
+    assert plan.stages["main"].baseline.model_extra == {"level": 0.5}
+    with pytest.raises(UserError, match=r"argument level of .* needs a default"):
+        plans_for(["task=babi", f"baseline={tmp_path}/fussy_baselines.py:Needy"])

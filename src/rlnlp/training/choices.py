@@ -56,6 +56,7 @@ OBJECTIVES = {
     "uncertainty": ObjectiveFacts("Uncertainty", {}),
     "mixer": ObjectiveFacts("Mixer", {"handover": 8}, everywhere=False),
 }
+_PLAIN_VALUES = (str, int, float, list, tuple, dict, type(None))
 BIAS_LABELS = {True: "unbiased", False: "biased by design", None: "bias unknown"}
 
 
@@ -70,11 +71,15 @@ def baseline_facts(name: str) -> BaselineFacts:
     # By name, since importing the class would import torch.
     if "rlnlp.core.baselines" not in (parent.__module__ for parent in getattr(baseline, "__mro__", ())):
         raise UserError(f"baseline={name} must name a subclass of rlnlp.core.Baseline, but it is {baseline!r:.80}.")
-    options = {
+    defaults = {
         key: parameter.default
         for key, parameter in inspect.signature(baseline).parameters.items()
-        if key != "features" and parameter.default is not parameter.empty
+        if key != "features" and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
     }
+    if required := [key for key, default in defaults.items() if default is inspect.Parameter.empty]:
+        raise UserError(f"The argument {required[0]} of baseline={name} needs a default, to become a setting.")
+    # A config can hold no function or tensor, so such an argument keeps its default.
+    options = {key: default for key, default in defaults.items() if isinstance(default, _PLAIN_VALUES)}
     return BaselineFacts(name, options, getattr(baseline, "unbiased", None), getattr(baseline, "min_samples", 1))
 
 
