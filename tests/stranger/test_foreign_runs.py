@@ -163,8 +163,12 @@ def test_a_report_does_not_write_through_their_links(stopped_run, canary):
     shutil.copytree(stopped_run, "run")
     Path("run/.report.html.partial").symlink_to(canary)
     Path("run/report.md").symlink_to(canary)
+    (mine := Path("mine")).mkdir()
+    (mine / "1-thesis.svg").touch()
+    Path("run/report-figures").symlink_to(mine.absolute())
     assert main(["report", "run"]) == 0
     assert not canary.exists()
+    assert list(mine.iterdir()) == [mine / "1-thesis.svg"]
 
 
 @pytest.fixture(scope="module", params=["reader", "speaker"])

@@ -121,6 +121,8 @@ def _sample_cell(value: Any) -> str:
 
 def _write_figures(output: Path, sections: Sequence[Section]) -> None:
     try:
+        if (output / _FIGURES).is_symlink():  # in someone else's folder, it could lead to the user's own files
+            (output / _FIGURES).unlink()
         (output / _FIGURES).mkdir(parents=True, exist_ok=True)
         for stale in (output / _FIGURES).glob("[0-9]*-*.svg"):
             stale.unlink()
