@@ -119,7 +119,9 @@ def test_counts_survive_more_repeats_than_a_byte_holds():
     assert_every_span_is_scored_officially([question("go " * 300 + "stop", "go go stop")], longest=5)
 
 
-_TEXT = st.lists(st.sampled_from([*"ab.-–_ ΣİÉ\u00a0\n", " ", "the", "an", "The", "b b"]), min_size=1, max_size=14)
+_TEXT = st.lists(
+    st.sampled_from([*"ab.-–_ ΣİÉ\u0301\u00a0\n", " ", "the", "an", "The", "b b"]), min_size=1, max_size=14
+)
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)

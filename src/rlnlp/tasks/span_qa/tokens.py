@@ -1,6 +1,7 @@
 """Splits texts into the tokens at which an answer may start or end."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import chain
@@ -14,7 +15,9 @@ _UNSPACED = (
 )
 _UNSPACED_CHARACTER = re.compile(f"[{_UNSPACED}]")
 _SPACED_WORD = re.compile(rf"[^\W_{_UNSPACED}]+")
-_TOKEN = re.compile(r"[^\W_]+|\S")
+# To `re` these are not letters, which would cut a word at each accent, or at each of Hindi's vowel signs.
+_COMBINING = "".join(mark for mark in map(chr, range(0x10000)) if unicodedata.category(mark).startswith("M"))
+_TOKEN = re.compile(rf"[^\W_]+(?:[{_COMBINING}]+[^\W_]*)*|\S")
 UNSPACED_TOKEN = re.compile(rf"{_SPACED_WORD.pattern}|\S")
 CHUNK = re.compile(r"\S+")
 
