@@ -16,6 +16,7 @@ from rlnlp.tasks.span_qa.tokens import Texts, is_unspaced
 
 _USUAL_REFERENCE_WORDS = 48
 _USUAL_SCORED_WORDS = 512
+_TOLERATED_UNKNOWN_SHARE = 0.1
 
 
 class Passages:
@@ -52,6 +53,9 @@ def encode_answers(
     unanswerable = torch.tensor([question.unanswerable for question in passages.questions])
     counts = {
         "answers start or end inside a token, so their spans cover it": inside_tokens,
+        f"answers are over model.max_answer_tokens={spans.longest}, so only a part can be predicted": int(
+            (gold[:, 1] - gold[:, 0] >= spans.longest).sum()
+        ),
         "questions are in a script without spaces, and are scored by character": passages.queries.unspaced.sum(),
         "unanswerable questions will be answered: this model was trained on none, so it never abstains": (
             0 if spans.abstains else int(unanswerable.sum())
@@ -63,6 +67,13 @@ def encode_answers(
         {"fragments": torch.from_numpy(scored.fragments())},
         [f"{count:,} {event}" for event, count in counts.items() if count],
     )
+
+
+def unknown_notes(is_unknown: np.ndarray, setting: str) -> list[str]:
+    """A vocabulary of another language reads most tokens as one and the same, and nothing else would show it."""
+    if is_unknown.sum() <= _TOLERATED_UNKNOWN_SHARE * len(is_unknown):
+        return []
+    return [f"{is_unknown.mean():.0%} of the contexts' tokens are unknown to {setting}. Does it cover their language?"]
 
 
 def _gold_spans(passages: Passages, tokens: np.ndarray, spans: Spans) -> tuple[Tensor, int]:

@@ -13,11 +13,12 @@ from torch.nn import functional as F
 from rlnlp.data.corpus import Axis, Batch, Corpus
 from rlnlp.errors import UserError
 from rlnlp.nn import pretrained
-from rlnlp.tasks.span_qa.encoding import Passages
+from rlnlp.tasks.span_qa.encoding import Passages, unknown_notes
 from rlnlp.tasks.span_qa.tokens import Texts, as_bounds
 from rlnlp.tasks.span_qa.windows import at_once, count_windows, locate, window_step
 
 NULL_PIECE = -1  # the null token's `context_piece`
+_UNKNOWN_PIECES = ("[UNK]", "<unk>")
 
 
 class Pieces(NamedTuple):
@@ -83,6 +84,8 @@ class PairEncoding:
         names = ("window_lead", "window_room", "window_step", "window_count")
         columns = dict(zip(names, torch.tensor(layouts).T.contiguous(), strict=True))
         notes = [f"{cut:,} questions are cut to their first {self.window // 4} pieces"] if cut else []
+        unknown = [number for number in map(self.tokenizer.token_to_id, _UNKNOWN_PIECES) if number is not None]
+        notes += unknown_notes(np.isin(np.concatenate(contexts.rows)[:, 0], unknown), "model.encoder")
         return Corpus({"pieces": axis}, columns, notes=notes), contexts, queries
 
     def _pieces(self, texts: Texts, is_context: bool) -> tuple[Pieces, int]:

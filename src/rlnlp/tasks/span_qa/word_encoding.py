@@ -9,7 +9,7 @@ from torch import Tensor
 
 from rlnlp.data.corpus import Axis, Corpus, numbering
 from rlnlp.data.vectors import WordVectors
-from rlnlp.tasks.span_qa.encoding import Passages, encode_answers
+from rlnlp.tasks.span_qa.encoding import Passages, encode_answers, unknown_notes
 from rlnlp.tasks.span_qa.pairs import NULL_PIECE, PairEncoding
 from rlnlp.tasks.span_qa.reader import Question
 from rlnlp.tasks.span_qa.spans import Spans
@@ -20,6 +20,7 @@ _SPELLING_LETTERS = 16
 _STEM_LETTERS = 5
 _USUAL_QUESTION_TOKENS = 24
 _NULL_TOKEN = " "  # which no text has
+_UNKNOWN_WORD = "\U00013000"  # a hieroglyph, to see what a table gives a word that it lacks
 
 
 def encode_words(
@@ -39,11 +40,13 @@ def encode_words(
         "context": answers.axes["context"],
         "question": Axis.of(np.diff(passages.queries.edges(in_queries)), _USUAL_QUESTION_TOKENS, **question),
     }
+    tables = _token_tables(list(vocabulary), vectors)
+    is_unknown = (tables["vectors"] == vectors.lookup([_UNKNOWN_WORD]).half()).all(1).numpy()
     return Corpus(
         main_axes | paired.axes | answers.axes,
         answers.columns | paired.columns,
-        answers.tables | _token_tables(list(vocabulary), vectors),
-        answers.notes + paired.notes,
+        answers.tables | tables,
+        answers.notes + paired.notes + unknown_notes(is_unknown[context["token"][0]], "model.vectors"),
     )
 
 
