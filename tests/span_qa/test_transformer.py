@@ -5,13 +5,17 @@ import json
 import pytest
 import torch
 import transformers
+from host_sync import no_host_sync
 from running import TINY, first_rows, open_session, train
 from tiny_encoder import FAMILIES, save_tiny_reader
 
 import rlnlp
 from rlnlp.cli import main
 from rlnlp.errors import UserError
+from rlnlp.tasks.span_qa.pairs import PairEncoding
 from rlnlp.tasks.span_qa.reader import Question
+from rlnlp.tasks.span_qa.spans import Spans
+from rlnlp.tasks.span_qa.transformer import TransformerReader, encode_pieces
 
 ROWS = [
     {"question": "who flew", "context": "the red kite flew by the mill"},
@@ -87,6 +91,18 @@ def test_each_piece_is_scored_in_the_window_where_it_lies_deepest(tmp_path, fami
     wanted = torch.stack([logits for _, logits in deepest.values()])
     assert len(windows) > 3
     torch.testing.assert_close(found[: len(wanted)].log_softmax(0), wanted.log_softmax(0), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_no_family_waits_for_the_host(tmp_path, family):
+    source, spans = save_tiny_reader(tmp_path, family), Spans(30, abstains=True)
+    questions = [Question(str(n), "red kite " * n, "who", (), -1, -1) for n in (1, 9)]
+    batch = first_rows(encode_pieces(questions, PairEncoding(source, 32, 8), spans), 2)
+    network = TransformerReader(source, spans, 32, dropout=0.1).train()
+    assert batch["window_count"][1] > 1
+    with no_host_sync():
+        network.point(batch)[0][:, 1].sum().backward()
+    assert network.encoder.get_input_embeddings().weight.grad.isfinite().all()
 
 
 @pytest.mark.parametrize("abstains", [False, True])
