@@ -14,7 +14,8 @@ for seed in 0 1 2; do
         stages.main.steps=null stages.main.epochs=1 stages.main.learning_rate=0.003 seed=$seed hydra.run.dir=warm
 done
 
-# Two trials for each method, scored on the held-out articles. The final runs use the winners.
+# Two trials for each method, scored on the held-out articles. The final runs have the winners on SQuAD written in,
+# and do not read these scores.
 cd "$out/0"
 rlnlp -m $go_on objective=supervised stages.main.learning_rate=0.0005,0.001 hydra.sweep.dir=tuning/supervised
 go_on="$go_on stages.main.learning_rate=0.0005"
