@@ -100,6 +100,24 @@ def test_offsets_go_to_the_nearest_occurrence(context, text, data):
     assert bool(notes) == (claimed not in occurrences)
 
 
+@pytest.mark.parametrize(
+    "changes",
+    [
+        '{"answers": "kite", "answer_start": NaN, "is_impossible": NaN}',
+        '{"answers": "kite", "answer_start": ""}',
+        '{"answers": [{"text": "kite"}], "answer_start": NaN}',
+        '{"answers": [{"text": "kite", "answer_start": NaN}]}',
+        '{"answers": {"text": ["kite"], "answer_start": [NaN]}}',
+        '{"answers": {"text": ["kite", "red kite"], "answer_start": NaN}}',
+    ],
+)
+def test_a_data_frames_gap_is_a_missing_offset(tmp_path, changes):
+    (tmp_path / "rows.jsonl").write_text(json.dumps(row(**json.loads(changes))))
+    (question,), notes = read_questions(tmp_path / "rows.jsonl", labelled=True)
+    assert (question.start, question.end) == (21, 25)
+    assert notes == ["1 answer had no offset and was placed at its first occurrence"]
+
+
 def test_notes_count_what_happened():
     shifted = row(answers=[{"text": "red kite", "answer_start": 38}])
     assert parse(shifted, shifted, row(answers=["owl"])).notes == [

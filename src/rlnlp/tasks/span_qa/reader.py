@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rlnlp.data.fields import optional_name, text_or_number, whole_characters
+from rlnlp.data.fields import is_missing, optional_name, text_or_number, whole_characters
 from rlnlp.data.files import Reading, Record, as_record, describe, read_records
 from rlnlp.data.streams import Identifiers, Input, Stream, event_notes, gather, not_empty
 from rlnlp.errors import UserError
@@ -186,7 +186,7 @@ def _labels(row: Record, identifier: str, context: str) -> tuple[tuple[str, ...]
 
 def _is_impossible(row: Record) -> bool | None:
     value = row.fields.get("is_impossible")
-    if (spelt := str(value).strip().lower()) not in _FLAGS:
+    if (spelt := "" if is_missing(value) else str(value).strip().lower()) not in _FLAGS:
         raise UserError(f"{row.place}: 'is_impossible' must be true or false, but is {describe(value)}.")
     return _FLAGS[spelt]
 
@@ -201,14 +201,15 @@ def _lists_no_answers(row: Record) -> bool:
 def _answers(row: Record, context: str) -> Iterator[_Answer]:
     """Accept a list of objects (SQuAD), an object of lists (Hugging Face), and bare texts (MRQA, plain rows)."""
     value = row.fields.get("answers", row.fields.get("answer"))
-    if not isinstance(value, dict | Mapping) and row.fields.get("answer_start") is not None:
+    if not isinstance(value, dict | Mapping) and not is_missing(row.fields.get("answer_start")):
         value = {"text": value, "answer_start": row.fields["answer_start"]}
     for item in _as_list(value):
         fields = as_record(row.place, item).fields if isinstance(item, dict | Mapping) else {"text": item}
         if "text" not in fields:
             raise UserError(f"{row.place}: an answer has no 'text' field, only {list(fields)!r:.200}.")
         texts = _as_list(fields["text"])
-        starts = _as_list(fields.get("answer_start")) or [None] * len(texts)
+        claimed = fields.get("answer_start")
+        starts = _as_list(None if is_missing(claimed) else claimed) or [None] * len(texts)
         if texts and len(starts) != len(texts):
             raise UserError(f"{row.place}: the answers have {len(texts)} 'text' but {len(starts)} 'answer_start'.")
         for text, start in zip(texts, starts, strict=False):
@@ -243,8 +244,10 @@ def _answer_text(value: object, place: str, context: str) -> str:
 
 
 def _offset(value: object, place: str) -> int | None:
-    if value is None or type(value) is int:
+    if type(value) is int:
         return value
+    if is_missing(value) or value == "":
+        return None
     digits = text_or_number(value, place, "answer's offset").strip()
     if not re.fullmatch(r"-?[0-9]{1,18}", digits):
         raise UserError(f"{place}: the answer's offset must be a whole number, but is {describe(value)}.")
