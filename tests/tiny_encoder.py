@@ -11,11 +11,12 @@ PIECES = [*SPECIAL_PIECES, *CHARACTERS, *(f"##{character}" for character in CHAR
 FAMILIES = ("bert", "distilbert", "roberta", "albert")
 
 
-def save_tiny_encoder(folder, layers=2) -> Path:
+def save_tiny_encoder(folder, layers=2, family="bert") -> Path:
     """Hidden size 32 and 64 positions. The tokenizer lower-cases, and makes a piece of each letter, digit or mark."""
-    from transformers import BertConfig, BertModel, BertTokenizer
+    from transformers import AutoConfig, AutoModel, BertTokenizer
 
-    config = BertConfig(
+    config = AutoConfig.for_model(
+        family,
         vocab_size=len(PIECES),
         hidden_size=32,
         num_hidden_layers=layers,
@@ -25,7 +26,7 @@ def save_tiny_encoder(folder, layers=2) -> Path:
     )
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        BertModel(config).save_pretrained(folder)
+        AutoModel.from_config(config).save_pretrained(folder)
     BertTokenizer(vocab={piece: index for index, piece in enumerate(PIECES)}).save_pretrained(folder)
     return Path(folder)
 

@@ -6,7 +6,9 @@ from host_sync import no_host_sync
 from running import TINY, open_session
 from tiny_encoder import save_tiny_encoder
 
+from rlnlp.nn import pretrained
 from rlnlp.training.choices import BASELINES
+from rlnlp.training.replay import is_capturable
 from rlnlp.training.stage import build_module
 
 DCN_METHODS = [
@@ -54,6 +56,32 @@ def test_the_step_never_waits_for_the_host(tmp_path, method):
         series = series_over(module, 2)
     assert series.isfinite().all()
     assert series[0, module.series_names.index("gradient_norm")] > 0
+
+
+@pytest.mark.parametrize(
+    ("method", "family", "graphs"),
+    [
+        ("task=transformer_qa", "bert", True),
+        ("task=transformer_qa trainer.graphs=false", "bert", False),
+        ("task=transformer_qa", "deberta-v2", False),
+        ("task=dcnplus model.hidden=8 model.pool=2", "deberta-v2", False),
+        ("task=babi model=bert", "deberta-v2", False),
+        ("task=refresh model=pretrained", "deberta-v2", True),  # it runs before training, not in the step
+    ],
+)
+def test_graphs_are_only_for_encoders_known_to_be_capturable(tmp_path, method, family, graphs):
+    encoder = save_tiny_encoder(tmp_path / "encoder", layers=1, family=family)
+    few = ["limit.examples=8", f"model.encoder={encoder}"]
+    assert build_module(open_session(tmp_path / "run", *TINY, *method.split(), *few), "main").wants_graphs == graphs
+
+
+@pytest.mark.parametrize("family", sorted(pretrained._TAKE_ADDITIVE_MASK))
+def test_no_capturable_encoder_waits_for_the_host(tmp_path, family):
+    encoder = pretrained.load_encoder(save_tiny_encoder(tmp_path, layers=1, family=family)).train()
+    pieces = torch.tensor([[2, 7, 3, 0]])
+    with no_host_sync():
+        pretrained.encode(encoder, pieces, torch.zeros_like(pieces), pieces > 0)[0].sum().backward()
+    assert is_capturable(encoder)
 
 
 @pytest.mark.gpu

@@ -13,6 +13,7 @@ from rlnlp.errors import UserError
 from rlnlp.nn.hub import check_saved, fetch_tokenizer, loading, local_folder, read_config, save_model
 
 # These add a 4-D mask to their attention scores as it is. Others, such as DeBERTa and ModernBERT, would misread it.
+# They are also the ones known never to wait for the host, as a CUDA graph requires.
 _TAKE_ADDITIVE_MASK = {"albert", "bert", "camembert", "distilbert", "electra", "roberta", "xlm-roberta"}
 # These number their positions from just after the padding id.
 _OFFSET_POSITIONS = {"camembert", "data2vec-text", "longformer", "mpnet", "roberta", "xlm-roberta", "xlm-roberta-xl"}
@@ -46,7 +47,9 @@ def load_encoder(folder: Path) -> nn.Module:
     check_saved(folder)
     # ALBERT's activation is the tanh approximation of GELU, spelt out in eight kernels. PyTorch has it as one.
     fused = {"hidden_act": "gelu_pytorch_tanh"} if read_config(folder).get("hidden_act") == "gelu_new" else {}
-    return _load_model(str(folder), local_files_only=True, use_safetensors=True, **fused)
+    model = _load_model(str(folder), local_files_only=True, use_safetensors=True, **fused)
+    model.capturable = model.config.model_type in _TAKE_ADDITIVE_MASK  # read by `training.replay.is_capturable`
+    return model
 
 
 def save_reader(name_or_folder: str, folder: Path) -> None:

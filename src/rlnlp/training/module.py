@@ -17,7 +17,7 @@ from rlnlp.nn.shapes import fixed_shapes
 from rlnlp.training.checkpoints import load_weights, trained_weights
 from rlnlp.training.devices import autocast, training_precision
 from rlnlp.training.methods import build_method
-from rlnlp.training.replay import Replayer
+from rlnlp.training.replay import Replayer, is_capturable
 from rlnlp.training.rewards import StageReward
 from rlnlp.training.schedule import Schedule, Work, reseed
 from rlnlp.training.session import Session
@@ -62,6 +62,7 @@ class PolicyGradientModule(LightningModule):
         self.stage = session.plan.stages[stage]
         self.settings = session.plan.trainer
         self.network = session.network
+        self.wants_graphs = self.settings.graphs and is_capturable(self.network)
         reseed(self.device, session.plan.seed, stage, "method")
         self.method = build_method(self.stage, cast(int, self.network.feature_size))
         self.clipped = self.method.estimator if isinstance(self.method.estimator, Clipped) else None
@@ -99,7 +100,7 @@ class PolicyGradientModule(LightningModule):
         )
         self.fixed_shapes = on_gpu
         self.precision = training_precision(device, self.settings)
-        self.replay = Replayer(on_gpu and self.settings.graphs)
+        self.replay = Replayer(on_gpu and self.wants_graphs)
         return self.optimizer
 
     def training_step(self, step: int, *_: Any) -> None:

@@ -4,6 +4,12 @@ import gc
 from collections.abc import Callable, Hashable
 
 import torch
+from torch import nn
+
+
+def is_capturable(network: nn.Module) -> bool:
+    """A module that may wait for the host, or copy from it, says so with `capturable = False`."""
+    return all(getattr(module, "capturable", True) for module in network.modules())
 
 
 class Replayer:
