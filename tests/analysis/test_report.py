@@ -132,6 +132,34 @@ def test_resolved_settings_separate_runs_whose_overrides_agree(tmp_path, report)
     assert list(column(rows, "seeds")) == ["stages.main.estimator.samples=4", "stages.main.estimator.samples=8"]
 
 
+def with_config(run, **changes):
+    run.write_config(run.config() | changes)
+    return run.path
+
+
+def test_a_key_that_was_not_typed_shows_what_it_resolved_to(tmp_path, report):
+    def run(name, objective, *typed):
+        main = {"objective": {"name": objective}, "reward": {"weights": {"f1": 1.0}}}
+        stages = {"warm_start": {"objective": {"name": "supervised"}, "reward": None}, "main": main}
+        return with_config(write_run(tmp_path / name, list(typed), 70.0), stages=stages)
+
+    typed, left = run("a", "rl", "objective=rl", "reward=f1", "size=small"), run("b", "mixed")
+    table, rows = report(typed, left, reference="objective=mixed")
+    label = "objective=(mixed) reward=(f1) size=(not typed)"
+    assert column(rows, "reference") == {"objective=rl reward=f1 size=small": label, label: ""}
+    assert "also has" not in table
+
+
+def test_a_setting_that_the_data_decided_counts_as_its_value(tmp_path, report):
+    def run(seed, outcome, limit, **result):
+        return with_config(write_run(tmp_path / str(seed), [f"seed={seed}"], outcome, **result), model={"limit": limit})
+
+    _, rows = report(run(0, 70.0, 30), run(1, 71.0, None, chosen={"limit": 30}), run(2, CRASHED, None))
+    assert [row["setting"] for row in rows] == ["defaults"] * 3
+    _, rows = report(tmp_path / "0", run(3, 72.0, None, chosen={"limit": 100}))
+    assert [row["setting"] for row in rows] == ["model.limit=30", "model.limit=100"]
+
+
 def test_changed_training_data_is_another_setting(tmp_path, report):
     first = write_sweep(tmp_path / "a", {"baseline=none": LOW}, data={"train": "old", "test": "same"})
     second = write_sweep(tmp_path / "b", {"baseline=none": HIGH}, data={"train": "new", "test": "same"})

@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rlnlp.analysis.grouping import Block, Setting, names_choice
+from rlnlp.analysis.grouping import Block, Setting
 from rlnlp.analysis.intervals import SEEDS_FOR_A_CLAIM, Estimate, Evidence, paired_difference
-from rlnlp.analysis.records import setting_text
 from rlnlp.errors import UserError
 
 
@@ -45,8 +44,7 @@ def _references(block: Block, reference: str | None) -> list[Setting]:
 def _has(setting: Setting, key: str, value: str) -> bool:
     if key in setting.choices:
         return _same_value(setting.choices[key], value)
-    found = [setting_text(each) for name, each in setting.resolved.items() if names_choice(name, key)]
-    found = [each for each in found if each != "null"] or found
+    found = setting.resolved_values(key)
     return bool(found) and all(_same_value(each, value) for each in found)
 
 

@@ -44,6 +44,22 @@ class Setting:
     def estimate(self) -> Estimate | None:
         return estimate(list(self.scores.values())) if self.scores else None
 
+    def resolved_values(self, choice: str) -> list[str]:
+        """What a key such as `baseline` came to. A supervised stage counts only if no other stage has a value."""
+        found = {key: value for key, value in self.resolved.items() if names_choice(key, choice)}
+        if choice in found:
+            return [setting_text(found[choice])]
+        supervised = tuple(
+            key.removesuffix("objective.name")
+            for key, value in self.resolved.items()
+            if key.endswith(".objective.name") and value == "supervised"
+        )
+        given = {key: value for key, value in found.items() if value is not None}
+        values = [value for key, value in given.items() if not key.startswith(supervised)]
+        # A reward has no name, only weighted parts.
+        values += [key.rpartition(".")[2] for key in self.resolved if f".{choice}.weights." in key]
+        return list(dict.fromkeys(map(setting_text, values or given.values() or found.values())))
+
 
 @dataclass(eq=False)
 class Block:
@@ -87,14 +103,22 @@ def _nearest(run: Run, candidates: Iterable[Run]) -> Run | None:
 
 
 def _with_settings(runs: Sequence[Run]) -> list[Run]:
-    """A job that never wrote its settings takes those of another seed of the same command."""
+    """A job that never wrote its settings, or never saw the data that decides some, takes another seed's."""
     completed = []
     for run in runs:
-        if run.settings is None:
-            twin = _nearest(run, (other for other in runs if other.settings and other.choices == run.choices))
-            run = replace(run, settings=twin.settings if twin else None)
+        if run.settings is None or not run.fingerprints:
+            twins = [other for other in runs if _could_become(run, other)]
+            if twin := _nearest(run, [other for other in twins if other.fingerprints] or twins):
+                run = replace(run, settings=twin.settings)
         completed.append(run)
     return completed
+
+
+def _could_become(run: Run, other: Run) -> bool:
+    if run.settings is None:
+        return bool(other.settings) and other.choices == run.choices
+    still_open = {key: value for key, value in other.chosen.items() if run.settings.get(key) is None}
+    return run.settings | still_open == other.settings
 
 
 def _scorings(runs: Sequence[Run], metric: str | None) -> dict[Run, Scoring]:
@@ -171,7 +195,7 @@ def _label(settings: Sequence[Setting], swept: Sequence[str]) -> None:
     for namesakes in _group(settings, lambda setting: tuple(setting.choices.get(key) for key in swept)):
         extra = varying([setting.resolved for setting in namesakes])
         for setting in namesakes:
-            parts = [f"{key}={setting.choices.get(key, '(default)')}" for key in swept]
+            parts = [f"{key}={setting.choices.get(key, f'({_value(setting, key)})')}" for key in swept]
             parts += [f"{key}={setting_text(setting.resolved.get(key, '(unset)'))}" for key in extra]
             typed = " ".join(f"{key}={value}" for key, value in setting.choices.items() if "." not in key)
             setting.label = " ".join(parts) or typed or "defaults"
@@ -184,6 +208,11 @@ def _label(settings: Sequence[Setting], swept: Sequence[str]) -> None:
                     setting.differences[key] = setting_text(setting.resolved[key])
 
 
+def _value(setting: Setting, choice: str) -> str:
+    """As typed or else as resolved, which an experiment can make something other than the task's default."""
+    return setting.choices.get(choice, "+".join(setting.resolved_values(choice)) or "not typed")
+
+
 def _differing(settings: Sequence[Setting]) -> list[str]:
     """A run that failed before reading its data has no fingerprints, which is no difference."""
     read_data = [setting.resolved for setting in settings if any(run.fingerprints for run in setting.runs)]
@@ -194,7 +223,7 @@ def _differing(settings: Sequence[Setting]) -> list[str]:
 def _repeats_choice(key: str, choice: str, settings: Sequence[Setting]) -> bool:
     """Whether a resolved key says only what the label does, as `stages.main.baseline.name` for `baseline`."""
     return names_choice(key, choice) and all(
-        setting_text(setting.resolved.get(key)) == setting.choices.get(choice) for setting in settings
+        setting_text(setting.resolved.get(key)) == _value(setting, choice) for setting in settings
     )
 
 

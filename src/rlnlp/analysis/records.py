@@ -38,6 +38,10 @@ class Run:
         return self.result.get("data") or {}
 
     @property
+    def chosen(self) -> dict[str, Any]:
+        return _chosen(self.result)
+
+    @property
     def metrics(self) -> dict[str, float]:
         found = self.result.get("metrics") or {}
         return {name: value for name, value in found.items() if self.finished and is_finite(value)}
@@ -85,6 +89,11 @@ def _jobs(source: Path) -> list[tuple[RunFolder, list[str] | None]]:
     raise UserError(f"{source} is neither a sweep folder nor a run folder: it has no sweep.json or result.json.")
 
 
+def _chosen(result: dict[str, Any]) -> dict[str, Any]:
+    """The settings that the config left to the training data."""
+    return {f"model.{key}": value for key, value in (result.get("chosen") or {}).items()}
+
+
 def _load_run(folder: RunFolder, source: Path, overrides: list[str] | None, complete: Completion) -> Run:
     result = folder.result() if folder.holds_run() else {}
     config = complete(folder.config()) if folder.holds_plan() else {}
@@ -94,6 +103,8 @@ def _load_run(folder: RunFolder, source: Path, overrides: list[str] | None, comp
         seed = int(typed["seed"])
     choices = {key: value for key, value in typed.items() if key.replace("/", ".").split(".")[0] not in _NOT_SWEPT}
     settings = flatten({key: value for key, value in config.items() if key not in _NOT_SETTINGS})
+    if settings:
+        settings |= _chosen(result)
     if _CPU_PRECISION not in choices:
         settings.pop(_CPU_PRECISION, None)
     return Run(folder, source, seed, choices, settings or None, result)
