@@ -13,7 +13,7 @@ experts: true
 end_sees_start: false
 dropout: ${.sizes.${size}.dropout}
 word_dropout: 0.075
-max_answer_tokens: 30
+max_answer_tokens: null  # by the training data's script
 max_training_words: 400
 window: null
 window_overlap: 128
@@ -33,7 +33,7 @@ sizes:
     epochs: 6
   paper:
     cpu_bfloat16: true
-    vectors: ["hf:google-bert/bert-base-uncased@300"]
+    vectors: null  # BERT-base's table, English or multilingual as the training data needs
     word_features: false
     hidden: 200
     decoder_steps: 4

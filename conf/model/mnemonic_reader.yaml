@@ -10,7 +10,7 @@ reattention: true
 mask_diagonal: false
 dropout: ${.sizes.${size}.dropout}
 word_dropout: 0.0
-max_answer_tokens: 30
+max_answer_tokens: null  # by the training data's script
 max_training_words: 400
 window: 384
 window_overlap: 128
@@ -30,7 +30,7 @@ sizes:
     epochs: 1
   paper:
     cpu_bfloat16: true
-    vectors: ["hf:google-bert/bert-base-uncased@300"]
+    vectors: null  # BERT-base's table, English or multilingual as the training data needs
     character_hidden: 50
     hidden: 100
     dropout: 0.3

@@ -2,7 +2,7 @@
 name: transformer
 encoder: ${.sizes.${size}.encoder}
 dropout: ${.sizes.${size}.dropout}
-max_answer_tokens: 30
+max_answer_tokens: null  # by the training data's script
 max_training_words: 400
 window: 384
 window_overlap: 128
@@ -20,7 +20,7 @@ sizes:
     epochs: 1
   paper:
     cpu_bfloat16: true
-    encoder: google-bert/bert-base-uncased
+    encoder: null  # BERT-base, English or multilingual as the training data needs
     dropout: null  # the encoder's own
     batch_size: 32
     warm_start_learning_rate: 0.00005

@@ -38,7 +38,7 @@ class Model:
         if fixed := sorted(decoding.keys() - changeable):
             choices = ", ".join(sorted(changeable)) or "nothing"
             raise UserError(f"{fixed[0]} cannot be set after training. This model lets you set: {choices}.")
-        self.task = spec.task(self.plan.model | decoding, folder.model, self.plan.data, accelerator)
+        self.task = spec.task(folder.model_settings() | decoding, folder.model, self.plan.data, accelerator)
         self.network = self.task.network().eval()
         load_weights(self.network, weights)
         self.network.to(choose_device(accelerator))

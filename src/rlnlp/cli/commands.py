@@ -63,7 +63,7 @@ def prepare(arguments: list[str]) -> int:
         prepared = prepare_data(plan, spec)
         entries.append(prepared)
         for stage in plan.stages.values():
-            training_corpus(plan, stage, spec.task(plan.model, prepared.assets), prepared)
+            training_corpus(plan, stage, spec.task(prepared.model_settings(plan), prepared.assets), prepared)
     for prepared in dict.fromkeys(entries):
         summary = prepared.summary()
         for note in summary["notes"]:

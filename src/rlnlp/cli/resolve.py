@@ -70,14 +70,15 @@ def _model(config: Config, spec: TaskSpec, typed: set[str]) -> ModelSettings:
             )
     if not config["init_from"]:
         return spec.model_settings(values)
-    source = RunFolder.open(str(config["init_from"])).plan()
+    folder = RunFolder.open(str(config["init_from"]))
+    source = folder.plan()
     if source.task != spec.name:
         raise UserError(f"init_from={config['init_from']} was trained for task={source.task}, not task={spec.name}.")
     if not typed & {"model", "size", "experiment"}:
         # The saved weights bring their architecture with them.
         values = source.model | {key: value for key, value in values.items() if f"model.{key}" in typed}
-    model, saved = spec.model_settings(values), spec.model_settings(source.model)
+    model, saved = spec.model_settings(values), spec.model_settings(folder.model_settings())
     for key, value in ({"name": saved.name} | saved.encoding()).items():
-        if (found := model.model_dump(mode="json")[key]) != value:
+        if (found := model.model_dump(mode="json")[key]) != value and key not in model.left_open():
             raise UserError(f"init_from={config['init_from']} has model.{key}={value}, but this run has {found}.")
     return model

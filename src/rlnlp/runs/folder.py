@@ -77,6 +77,10 @@ class RunFolder:
         self.result()  # refuses a format from the future
         return Plan.checked(self.config(), "config")
 
+    def model_settings(self) -> dict[str, Any]:
+        """The plan's, with what was chosen for those that it left open."""
+        return self.plan().model | self.result().get("chosen", {})
+
     def result(self) -> dict[str, Any]:
         result = read_json(self.path / "result.json")
         check_format(result.get("format") if isinstance(result, dict) else None, self.path / "result.json")

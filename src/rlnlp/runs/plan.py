@@ -61,6 +61,8 @@ class ModelSettings(Settings):
     supervised_keys: ClassVar[set[str]] = set()
     # The settings that no supervised stage reads, so that a sweep over them can share those stages.
     rl_keys: ClassVar[set[str]] = set()
+    # The encoding keys that, if null, the task chooses from the training data.
+    open_keys: ClassVar[set[str]] = set()
     estimators: ClassVar[tuple[str, ...]] = ("sampled", "exact")  # the default first
     starts_pretrained: ClassVar[bool] = False  # whether it can be scored, or trained by RL alone, as it comes
     training: ClassVar[TrainingDefaults] = TrainingDefaults()  # for a model that has no file in conf/model
@@ -69,6 +71,9 @@ class ModelSettings(Settings):
 
     def encoding(self) -> dict[str, Any]:
         return self.model_dump(mode="json", include=self.encoding_keys)
+
+    def left_open(self) -> list[str]:
+        return sorted(key for key in self.open_keys if getattr(self, key) is None)
 
 
 class DataSettings(Settings):

@@ -17,7 +17,7 @@ from rlnlp.runs.atomic import read_json, write_json
 from rlnlp.runs.folder import RunFolder
 from rlnlp.runs.plan import SPLITS, DataSettings, DemoData, FileData, Plan
 from rlnlp.training.spec import TaskSpec
-from rlnlp.training.task import Task
+from rlnlp.training.task import Chosen, Task
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,11 @@ class Prepared:
         return self.path / "model"
 
     def summary(self) -> dict[str, Any]:
-        """`examples` and `data` (counts and fingerprints, by split), `assets` (a fingerprint) and `notes`."""
+        """`examples` and `data` (counts and fingerprints, by split), `assets` (a fingerprint), `chosen`, `notes`."""
         return read_json(self.path / "summary.json")
+
+    def model_settings(self, plan: Plan) -> dict[str, Any]:
+        return plan.model | self.summary()["chosen"]
 
     def corpus(self, split: str) -> Corpus:
         return Corpus.load(self.path / f"{split}.pt")
@@ -44,14 +47,16 @@ def prepare(plan: Plan, spec: TaskSpec) -> Prepared:
     data = spec.data_settings(plan.data)
     task = spec.task(plan.model, Path())
     paths = task.locate(data, cache) if isinstance(data, FileData) else {}
-    inherited = RunFolder.open(plan.init_from).model if plan.init_from else None
+    source = RunFolder.open(plan.init_from) if plan.init_from else None
+    earlier = spec.model_settings(source.model_settings()).encoding() if source else {}
     key = {
         "task": plan.task,
         "files": {name: fingerprint(path) for name, path in paths.items()},
         "data": data.model_dump(mode="json", exclude={"name", "downloads", *SPLITS, *paths}),
         "limit": plan.limit.examples,
         "encoding": task.settings.encoding(),
-        "assets": _tree_fingerprint(inherited) if inherited else task.identify_assets(),
+        "earlier": earlier,
+        "assets": _tree_fingerprint(source.model) if source else task.identify_assets(),
         "code": code_digest("rlnlp.data", "rlnlp.metrics", "rlnlp.nn", __name__, _home_of(task)),
     }
 
@@ -59,12 +64,16 @@ def prepare(plan: Plan, spec: TaskSpec) -> Prepared:
     def build(folder: Path) -> None:
         task = spec.task(plan.model, Prepared(folder).assets, accelerator=plan.trainer.accelerator)
         splits = _read(task, data, paths, plan.limit.examples)
+        train = splits["train"].examples
+        chosen = task.choose_settings(train, earlier)
+        task.settings = spec.model_settings(plan.model | chosen.settings)
         task.folder.mkdir()
-        if inherited:
-            task.inherit_assets(inherited, splits["train"].examples)
+        if source:
+            task.inherit_assets(source.model, train)
         else:
-            task.save_assets(splits["train"].examples, cache)
-        _write(task, splits, folder, digest({"assets": key["assets"]}))
+            task.save_assets(train, cache)
+        assets = task.identify_assets() if chosen.settings and not source else key["assets"]
+        _write(task, splits, folder, digest({"assets": assets}), chosen)
 
     return Prepared(cache.entry("prepared", key, build))
 
@@ -121,8 +130,9 @@ def _note_overlaps(task: Task, splits: dict[str, Reading]) -> None:
             splits[later] = Reading(splits[later].examples, [*splits[later].notes, note])
 
 
-def _write(task: Task, splits: dict[str, Reading], folder: Path, assets: str) -> None:
-    summary: dict[str, Any] = {"examples": {}, "data": {}, "assets": assets, "notes": []}
+def _write(task: Task, splits: dict[str, Reading], folder: Path, assets: str, chosen: Chosen) -> None:
+    summary: dict[str, Any] = {"examples": {}, "data": {}, "assets": assets}
+    summary |= {"chosen": chosen.settings, "notes": list(chosen.notes)}
     for split, (examples, notes) in splits.items():
         corpus = task.encode(examples)
         corpus.save(folder / f"{split}.pt")

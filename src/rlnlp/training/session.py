@@ -31,7 +31,8 @@ class Session:
 
     @cached_property
     def task(self) -> Task:
-        return self.spec.task(self.plan.model, self.run.model, accelerator=self.plan.trainer.accelerator)
+        model = self.prepared.model_settings(self.plan)
+        return self.spec.task(model, self.run.model, accelerator=self.plan.trainer.accelerator)
 
     @cached_property
     def device(self) -> torch.device:

@@ -1,7 +1,7 @@
 """What a task brings: reading, encoding, a network, a policy, decoding and scoring. It needs no Lightning."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -29,6 +29,11 @@ class Act(NamedTuple):
     policy: Policy
     supervised: Tensor | None  # [B] the task's own loss; a stage that has no use for it may go without
     features: Tensor | None  # [B, network.feature_size], for a critic
+
+
+class Chosen(NamedTuple):
+    settings: dict[str, Any]
+    notes: list[str]
 
 
 class Evaluation(NamedTuple):
@@ -94,6 +99,10 @@ class Task(ABC, Generic[Example, Model]):
     def trainable(self, examples: list[Example]) -> Reading[Example]:
         """The training examples as they are trained on. Other splits are always scored whole."""
         return Reading(examples, [])
+
+    def choose_settings(self, train: Sequence[Example], earlier: Mapping[str, Any]) -> Chosen:
+        """Values for the model's settings that were left open. `earlier` has those of the run that this starts from."""
+        return Chosen({}, [])
 
     def identify_assets(self) -> Any:
         """Plain values that change when something that `save_assets` reads from outside does."""

@@ -13,7 +13,7 @@ _SHORTEST_WINDOW = 16
 class ReaderSettings(ModelSettings):
     decoding_keys: ClassVar[set[str]] = {"n_best", "abstain_threshold"}
 
-    max_answer_tokens: int = Field(ge=1, le=200)  # rewards count words in single bytes
+    max_answer_tokens: int | None = Field(ge=1, le=200)  # rewards count words in single bytes
     max_training_words: int = Field(ge=10)
     window_overlap: NonNegativeInt = 128
     n_best: NonNegativeInt = 0
@@ -23,8 +23,9 @@ class ReaderSettings(ModelSettings):
 class WordReaderSettings(ReaderSettings):
     encoding_keys: ClassVar[set[str]] = {"vectors", "encoder", "max_answer_tokens", "max_training_words"}
     decoding_keys: ClassVar[set[str]] = ReaderSettings.decoding_keys | {"window", "window_overlap"}
+    open_keys: ClassVar[set[str]] = {"vectors", "max_answer_tokens"}
 
-    vectors: Vectors
+    vectors: Vectors | None
     encoder: str | None
     word_features: bool
     hidden: PositiveInt
@@ -67,10 +68,11 @@ class TransformerSettings(ReaderSettings):
         "max_answer_tokens",
         "max_training_words",
     }
+    open_keys: ClassVar[set[str]] = {"encoder", "max_answer_tokens"}
     estimators: ClassVar[tuple[str, ...]] = ("exact", "sampled", "top_k")
     starts_pretrained: ClassVar[bool] = True
 
-    encoder: str
+    encoder: str | None
     dropout: Share | None
     window: int = Field(ge=_SHORTEST_WINDOW)
 

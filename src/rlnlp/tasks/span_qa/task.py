@@ -1,6 +1,6 @@
 """Span QA's data, networks and scores. The readers differ only in their assets, their tokens and their network."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
@@ -20,6 +20,7 @@ from rlnlp.tasks.span_qa.answers import best_answers, reluctant, span_texts
 from rlnlp.tasks.span_qa.cropping import trainable
 from rlnlp.tasks.span_qa.dcn import DCN
 from rlnlp.tasks.span_qa.demo import demo_questions
+from rlnlp.tasks.span_qa.language import choose_for_script
 from rlnlp.tasks.span_qa.mnemonic import MnemonicReader
 from rlnlp.tasks.span_qa.network import SpanNetwork
 from rlnlp.tasks.span_qa.official import describe_rules, official_scores
@@ -35,7 +36,7 @@ from rlnlp.tasks.span_qa.spec import (
 )
 from rlnlp.tasks.span_qa.transformer import TransformerReader, encode_pieces
 from rlnlp.tasks.span_qa.word_encoding import encode_words
-from rlnlp.training.task import Act, Prediction, Task
+from rlnlp.training.task import Act, Chosen, Prediction, Task
 
 Settings = TypeVar("Settings", bound=ReaderSettings)
 WordSettings = TypeVar("WordSettings", bound=WordReaderSettings)
@@ -61,6 +62,9 @@ class SpanQA(Task[Question, Settings]):
 
     def trainable(self, examples: list[Question]) -> Reading[Question]:
         return trainable(examples, self.settings.max_training_words)
+
+    def choose_settings(self, train: Sequence[Question], earlier: Mapping[str, Any]) -> Chosen:
+        return choose_for_script(self.settings.left_open(), train, earlier)
 
     def inherit_assets(self, source: Path, train: Sequence[Question]) -> None:
         super().inherit_assets(source, train)
@@ -108,6 +112,7 @@ class SpanQA(Task[Question, Settings]):
                 "model.abstain_threshold does not apply: a model abstains only if it was trained on "
                 "unanswerable questions."
             )
+        assert self.settings.max_answer_tokens is not None
         return Spans(self.settings.max_answer_tokens, abstains)
 
     def _allow_abstaining(self, train: Sequence[Question]) -> None:
@@ -122,11 +127,12 @@ class SpanQA(Task[Question, Settings]):
 class WordTask(SpanQA[WordSettings]):
     def identify_assets(self) -> Any:
         return [
-            identify_vectors(self.settings.vectors),
+            self.settings.vectors and identify_vectors(self.settings.vectors),
             self.settings.encoder and pretrained.identify_encoder(self.settings.encoder),
         ]
 
     def save_assets(self, train: Sequence[Question], cache: Cache) -> None:
+        assert self.settings.vectors is not None
         save_vectors(self.settings.vectors, self.folder / "vectors", cache)
         if self.settings.encoder:
             pretrained.save_encoder(self.settings.encoder, self.folder / "encoder")
@@ -165,9 +171,10 @@ class MnemonicTask(WordTask[MnemonicSettings]):
 
 class TransformerTask(SpanQA[TransformerSettings]):
     def identify_assets(self) -> Any:
-        return pretrained.identify_encoder(self.settings.encoder)
+        return self.settings.encoder and pretrained.identify_encoder(self.settings.encoder)
 
     def save_assets(self, train: Sequence[Question], cache: Cache) -> None:
+        assert self.settings.encoder is not None
         pretrained.save_reader(self.settings.encoder, self.folder / "encoder")
         self._allow_abstaining(train)
 

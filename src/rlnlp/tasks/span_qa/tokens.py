@@ -18,6 +18,9 @@ _SPACED_WORD = re.compile(rf"[^\W_{_UNSPACED}]+")
 # To `re` these are not letters, which would cut a word at each accent, or at each of Hindi's vowel signs.
 _COMBINING = "".join(mark for mark in map(chr, range(0x10000)) if unicodedata.category(mark).startswith("M"))
 _TOKEN = re.compile(rf"[^\W_]+(?:[{_COMBINING}]+[^\W_]*)*|\S")
+_LATIN = "A-Za-z\u00c0-\u024f\u1e00-\u1eff"
+_LATIN_LETTER = re.compile(f"[{_LATIN}]")
+_OTHER_LETTER = re.compile(rf"[^\W\d_{_LATIN}]")
 UNSPACED_TOKEN = re.compile(rf"{_SPACED_WORD.pattern}|\S")
 CHUNK = re.compile(r"\S+")
 
@@ -26,6 +29,12 @@ def is_unspaced(text: str) -> bool:
     """Whether characters of scripts written without spaces outnumber the other words. A quoted name does not."""
     characters = 0 if text.isascii() else len(_UNSPACED_CHARACTER.findall(text))
     return characters > 0 and characters > len(_SPACED_WORD.findall(text))
+
+
+def is_non_latin(text: str) -> bool:
+    """Whether it is unspaced, or most of its letters are of another alphabet."""
+    others = 0 if text.isascii() else len(_OTHER_LETTER.findall(text))
+    return others > 0 and (others > len(_LATIN_LETTER.findall(text)) or is_unspaced(text))
 
 
 def as_bounds(pairs: Iterable[tuple[int, int]]) -> np.ndarray:
