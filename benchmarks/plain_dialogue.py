@@ -12,7 +12,7 @@ from rlnlp.training.session import Session
 
 END = 0
 Turns = list[Tensor]  # on the host, each with its END
-Item = tuple[Tensor, Tensor]  # the turn before the last, perhaps empty, and the last
+Item = Tensor  # an opening
 
 
 class PlainSeq2Seq(nn.Module):
@@ -89,7 +89,8 @@ class PlainSimulation(nn.Module):
         return 0.25 * ease + 0.25 * flow + 0.5 * coherence
 
     def forward(self, batch: list[Item]) -> Tensor:
-        earlier, last = ([item[side] for item in batch for _ in range(self.samples)] for side in range(2))
+        last = [opening for opening in batch for _ in range(self.samples)]
+        earlier = [opening[:0] for opening in last]
         sources, log_probs, rewards = joined(earlier, last)[:: self.samples], [], []
         for _ in range(self.settings.last_turns):
             replies, log_prob = self.policy.sample(sources, len(last) // len(sources), self.settings.max_reply_tokens)
@@ -111,6 +112,6 @@ def build(session: Session) -> tuple[list[Item], PlainSimulation]:
     policy = PlainSeq2Seq(tokens.size, settings.hidden, settings.layers)
     for own, given in zip(policy.parameters(), session.network.policy.parameters(), strict=True):
         own.data.copy_(given)
-    items = list(zip(*(sequences(corpus, name, name) for name in ("earlier", "last")), strict=True))
+    items = sequences(corpus, "last", "last")
     dull = [torch.tensor(row) for row in tokens.numbers(settings.dull)]
     return items, PlainSimulation(settings, policy, dull, session.plan.stages["simulation"].estimator.samples)

@@ -1,12 +1,14 @@
 """Tiny random speakers of every kind, and the slow and plain way to ask one for a probability."""
 
 import string
+from itertools import pairwise
 from pathlib import Path
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from rlnlp.cli.composing import plans_for
+from rlnlp.tasks.dialogue.agents import Agents
 from rlnlp.tasks.dialogue.pretrained import Causal, EncoderDecoder
 from rlnlp.tasks.dialogue.seq2seq import Seq2Seq
 from rlnlp.tasks.dialogue.spec import DIALOGUE
@@ -46,9 +48,16 @@ def tiny_model(kind, vocabulary):
 def tiny_speaker(kind="seq2seq", vocabulary=7, seed=0, **changes):
     torch.manual_seed(seed)
     if kind == "seq2seq":
-        return Seq2Seq(settings(**{"hidden": 6, "layers": 2} | changes), vocabulary, END).eval()
+        speaker = Seq2Seq(settings(**{"hidden": 6, "layers": 2} | changes), vocabulary, END).eval()
+        torch.nn.init.normal_(speaker.copy_gate, std=0.1)
+        return speaker
     model = tiny_model(kind, vocabulary)
     return (EncoderDecoder if model.config.is_encoder_decoder else Causal)(model, END, vocabulary).eval()
+
+
+def tiny_agents(speaker, *dull):
+    """Each token but the end is a word of its own."""
+    return Agents(speaker, text(*dull), torch.arange(speaker.vocabulary))
 
 
 def save_tiny_generator(folder, kind) -> Path:
@@ -71,7 +80,7 @@ def text(*rows, padding=0):
     return Text(tokens, torch.arange(width) < torch.tensor([len(row) for row in rows])[:, None])
 
 
-def plain_log_prob(speaker, source, target):
+def plain_log_prob(speaker, source, target, temperature=1):
     """One example, with no padding, mask or cache: through transformers' own forward, or through torch's LSTMs."""
     if isinstance(speaker, Causal):
         logits = speaker.model(input_ids=torch.tensor([[END, *source, *target[:-1]]])).logits[0, len(source) :]
@@ -88,7 +97,11 @@ def plain_log_prob(speaker, source, target):
         context = (speaker.query(hidden) @ memory.T / speaker.size**0.5).softmax(1) @ memory
         hidden = speaker.norm(speaker.combine(torch.cat([hidden, context], 1)).tanh())
         logits = hidden @ speaker.words.T + speaker.word_bias
-    return logits.log_softmax(1)[range(len(target)), list(target)].sum()
+        ends = [-1, *(place for place, token in enumerate(source) if token == END)]
+        turns = [(), *(source[start + 1 : stop] for start, stop in pairwise(ends))]
+        heard = torch.tensor([[token in turn for token in range(speaker.vocabulary)] for turn in turns[-2:]])
+        logits = logits + 3 * hidden @ speaker.copy_gate.T @ heard.to(logits.dtype)
+    return (logits / temperature).log_softmax(1)[range(len(target)), list(target)].sum()
 
 
 def every_turn(vocabulary, steps):

@@ -1,10 +1,14 @@
 # @package _global_
-# The rewards and the gradient as the paper has them. docs/dialogue.md says why this is not the default.
+# The network, the rewards and the gradient as the paper has them. docs/dialogue.md says why this is not the default.
 defaults:
   - override /task: dialogue
 
 model:
   forward_weight: 1.0
   discount: 1.0
+  rollout_temperature: 1.0
+  copy_gate: false
+reward:
+  weights: {ease_of_answering: 0.25, information_flow: 0.25, semantic_coherence: 0.5}
 objective:
   kl: 0.0

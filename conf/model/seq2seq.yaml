@@ -7,6 +7,7 @@ vocabulary: ${.sizes.${size}.vocabulary}
 hidden: ${.sizes.${size}.hidden}
 layers: ${.sizes.${size}.layers}
 dropout: ${.sizes.${size}.dropout}
+copy_gate: true
 
 sizes:
   small:

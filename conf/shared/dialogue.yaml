@@ -12,9 +12,10 @@ dull:
   - I'm sorry.
 first_turns: 2
 last_turns: 5
-# The paper has 1 for both, and then settles on one generic reply.
+# The paper has 1 for all three, and then settles on one generic reply.
 discount: 0.0
 forward_weight: 0.0
+rollout_temperature: 0.6
 least_cosine: 0.001
 decoding: beam
 beam: 10

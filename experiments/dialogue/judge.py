@@ -8,13 +8,12 @@ import torch
 from torch.nn import functional as F
 from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 
-from rlnlp.metrics.dialogue import echo
 from rlnlp.runs.folder import RunFolder
 
 LANGUAGE_MODEL = "openai-community/gpt2"
 SENTENCE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-COLUMNS = {"turns": ".2f", "distinct_1": ".4f", "distinct_2": ".4f", "dull_rate": ".1f", "length": ".1f"}
-COLUMNS |= {"repetition": ".1f", "echo": ".1f", "perplexity": ".1f", "gpt2_loss": ".2f", "relevance": ".1f"}
+COLUMNS = {"turns": ".2f", "distinct_1": ".3f", "distinct_2": ".3f", "gpt2_loss": ".2f", "repetition": ".1f"}
+COLUMNS |= dict.fromkeys(("relevance", "parroting", "echo", "dull_rate", "length", "perplexity"), ".1f")
 AT_ONCE = 32
 
 
@@ -28,7 +27,7 @@ class Judges:
 
     def __call__(self, openings, replies):
         relevance = 100 * self.relevance(openings, replies).mean().item()
-        return {"echo": 100 * echo(openings, replies), "gpt2_loss": self.loss(replies), "relevance": relevance}
+        return {"gpt2_loss": self.loss(replies), "relevance": relevance}
 
     @torch.no_grad()
     def loss(self, replies):

@@ -1,20 +1,20 @@
 """The conversation that training really runs, against every conversation that two turns of two tokens allow."""
 
 import itertools
+from functools import partial
 from unittest import mock
 
 import pytest
 import torch
 from enumeration import flat_gradient
-from tiny_speakers import END, closed, every_turn, filled, plain_log_prob, settings, text, tiny_speaker
+from tiny_speakers import END, closed, every_turn, filled, plain_log_prob, settings, text, tiny_agents, tiny_speaker
 
 from rlnlp.core import Learned, LeaveOneOut, Method, NoBaseline, Sampled, SelfCritical
-from rlnlp.tasks.dialogue.agents import Agents
 from rlnlp.tasks.dialogue.policy import Conversation
 from rlnlp.tasks.dialogue.rewards import turn_rewards
 from rlnlp.tasks.dialogue.text import Situation
 
-EARLIER, LAST, STEPS = (2, END), (1, 2, END), 2
+EARLIER, LAST, STEPS, TEMPERATURE = (2, END), (1, 2, END), 2, 0.7
 DIALOGUES = list(itertools.product(every_turn(3, STEPS), repeat=2))
 
 
@@ -28,24 +28,26 @@ def choices(dialogues):
 
 def log_probs(speaker):
     """The second speaker hears the opening and the first reply, which is closed if it ran out."""
+    said = partial(plain_log_prob, speaker, temperature=TEMPERATURE)
     return torch.stack(
-        [
-            plain_log_prob(speaker, EARLIER + LAST, first) + plain_log_prob(speaker, LAST + closed(first), second)
-            for first, second in DIALOGUES
-        ]
+        [said(EARLIER + LAST, first) + said(LAST + closed(first), second) for first, second in DIALOGUES]
     )
+
+
+def conversation_of(speaker, rows):
+    return Conversation(speaker, opening(rows), 2, STEPS, temperature=TEMPERATURE)
 
 
 @pytest.mark.parametrize(
     ("baseline", "samples"), [(NoBaseline, 1), (SelfCritical, 1), (lambda: Learned(6), 1), (LeaveOneOut, 2)]
 )
 def test_the_simulations_expected_gradient_is_that_of_its_expected_reward_less_the_kl(baseline, samples):
-    agents = Agents(tiny_speaker(vocabulary=3).double(), text((1, 1, END), (2, END)))
+    agents = tiny_agents(tiny_speaker(vocabulary=3).double(), (1, 1, END), (2, END))
     policy = tiny_speaker(vocabulary=3, seed=5).double()
     groups = torch.tensor(list(itertools.product(range(len(DIALOGUES)), repeat=samples)))
 
     def reward(outcomes):
-        parts = ("ease_of_answering", "information_flow", "semantic_coherence")
+        parts = ("ease_of_answering", "information_flow", "semantic_coherence", "novelty", "no_stutter")
         return sum(
             turn_rewards(name, agents, opening(len(outcomes)), outcomes, settings(forward_weight=1)) for name in parts
         )
@@ -56,7 +58,7 @@ def test_the_simulations_expected_gradient_is_that_of_its_expected_reward_less_t
     truth = -(own.exp() * (totals - 0.3 * (own - anchor))).sum()
 
     method = Method(estimator=Sampled(samples), baseline=baseline(), kl=0.3).double()
-    conversation, reference = (Conversation(s, opening(len(groups)), 2, STEPS) for s in (policy, agents.supervised))
+    conversation, reference = (conversation_of(s, len(groups)) for s in (policy, agents.supervised))
     with mock.patch.object(Conversation, "sample", lambda self, count: self.score(choices(DIALOGUES)[groups])):
         loss = method(conversation, reward, features=torch.ones(len(groups), 6).double(), reference=reference)
     expected = (own.detach().exp()[groups].prod(1) * loss.per_example).sum()
@@ -67,7 +69,7 @@ def test_the_simulations_expected_gradient_is_that_of_its_expected_reward_less_t
 
 def test_conversations_are_drawn_as_often_as_they_are_scored():
     speaker, draws = tiny_speaker(vocabulary=3, seed=3), 6000
-    drawn = Conversation(speaker, opening(2), 2, STEPS).sample(draws // 2).choices.flatten(0, 1)
+    drawn = conversation_of(speaker, 2).sample(draws // 2).choices.flatten(0, 1)
     counts = (drawn[:, None] == choices(DIALOGUES)).all(2).sum(0)
     expected = draws * log_probs(speaker).exp()
     assert counts.sum() == draws

@@ -1,30 +1,30 @@
-"""The three rewards, worked by hand."""
+"""The rewards, worked by hand."""
 
 import math
 
 import pytest
 import torch
-from tiny_speakers import END, filled, plain_log_prob, settings, text, tiny_speaker
+from tiny_speakers import END, filled, plain_log_prob, settings, text, tiny_agents, tiny_speaker
 
-from rlnlp.tasks.dialogue.agents import Agents
 from rlnlp.tasks.dialogue.rewards import turn_rewards
 from rlnlp.tasks.dialogue.text import Situation
 
 DULL = [(1, END), (2, 2, 3, END)]
 
 
-def rewards(name, agents, earlier, last, *turns, forward_weight=1.0):
-    outcomes = torch.tensor([[[filled(turn, 4) for turn in turns]]])
+def rewards(name, agents, earlier, last, *turns, forward_weight=1.0, steps=4):
+    outcomes = torch.tensor([[[filled(turn, steps) for turn in turns]]])
     opening = Situation(text(earlier), text(last))
     return turn_rewards(name, agents, opening, outcomes, settings(forward_weight=forward_weight)).flatten().tolist()
 
 
 def with_chances(forward, backward):
     """Scorers that give each token a fixed probability, whatever came before."""
-    agents = Agents(tiny_speaker(vocabulary=len(forward)), text(*DULL))
+    agents = tiny_agents(tiny_speaker(vocabulary=len(forward)), *DULL)
     with torch.no_grad():
         for speaker, chances in ((agents.supervised, forward), (agents.backward, backward)):
             speaker.words.zero_()
+            speaker.copy_gate.zero_()
             speaker.word_bias.copy_(torch.tensor(chances).log())
     return agents
 
@@ -49,7 +49,7 @@ def test_each_mean_is_over_its_own_tokens_and_the_end():
 
 
 def test_each_turn_is_scored_given_the_right_others_by_the_right_model():
-    agents = Agents(tiny_speaker(), text(*DULL))
+    agents = tiny_agents(tiny_speaker(), *DULL)
     agents.backward, agents.policy = tiny_speaker(seed=1), None
     said = [(5, END), (6, 1, END), (3, END), (4, 4, 2, END), (1, 6, END)]
 
@@ -64,7 +64,7 @@ def test_each_turn_is_scored_given_the_right_others_by_the_right_model():
 
 
 def test_information_flow_compares_a_speakers_own_turns_and_survives_a_negative_cosine():
-    agents = Agents(tiny_speaker(), text(*DULL))
+    agents = tiny_agents(tiny_speaker(), *DULL)
     angles = torch.tensor([0, 0, 60, 180, 25, 0, 0]).deg2rad()  # of a turn's vector, by its first token
     agents.supervised.summary = lambda turn: torch.stack([angles.cos(), angles.sin()], 1)[turn.tokens[:, 0]]
     turns = [(first, END) for first in (1, 4, 2, 4, 3)]
@@ -72,3 +72,39 @@ def test_information_flow_compares_a_speakers_own_turns_and_survives_a_negative_
     wanted = [math.log(2), 0, math.log(1000)]
     assert rewards("information_flow", agents, *turns) == pytest.approx(wanted, abs=1e-5)
     assert rewards("information_flow", agents, (), *turns[1:]) == pytest.approx([0, *wanted[1:]], abs=1e-5)
+
+
+def worded_agents():
+    """Tokens 1 and 2 spell one word, and 6 is punctuation."""
+    agents = tiny_agents(tiny_speaker(), *DULL)
+    agents.word_numbers = torch.tensor([0, 1, 1, 2, 3, 4, 0])
+    return agents
+
+
+@pytest.mark.parametrize(
+    ("reply", "wanted"),
+    [
+        ((2, 6, 3, END), 0),  # the speaker's own turn, in another case and with a comma
+        ((4, 4, END), 0),  # the partner's, twice over
+        ((1, END), 2 * (1 - 2**-0.5)),
+        ((1, 3, 5, END), 2 * (1 - 2 / 6**0.5)),
+        ((1, 5, END), 1),
+        ((5, END), 1),
+        ((6, END), 1),
+    ],
+)
+def test_novelty_is_measured_from_the_nearer_of_the_two_turns_before(reply, wanted):
+    assert rewards("novelty", worded_agents(), (1, 3, END), (4, 6, END), reply) == pytest.approx([wanted], abs=1e-6)
+
+
+def test_only_the_answer_to_an_opening_may_copy_it():
+    assert rewards("novelty", worded_agents(), (), *[(4, END)] * 3) == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("reply", "wanted"),
+    [((3, END), 1), ((3, 4, 3, END), 1), ((1, 6, 2, 1, END), 1 / 2), ((3, 4, 3, 4, 3, END), 2 / 4)]
+    + [(unusable, 0) for unusable in ((END,), (6, 6, END), (1, 3, 4, 5, 3, 1))],
+)
+def test_a_stutter_is_a_pair_of_words_that_the_reply_has_used(reply, wanted):
+    assert rewards("no_stutter", worded_agents(), (), (5, END), reply, steps=6) == pytest.approx([wanted])

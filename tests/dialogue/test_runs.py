@@ -60,8 +60,9 @@ def test_one_run_reports_the_three_systems_and_each_reward(run):
         assert sum(stops) == pytest.approx(100)
     assert metrics["val/perplexity"] != metrics["val/supervised/perplexity"]
     assert [row["stage"] for row in run.series()] == ["forward", "backward", "mutual_information", "simulation"]
-    parts = [last[f"train/reward/{name}"] for name in ("ease_of_answering", "information_flow", "semantic_coherence")]
-    assert last["train/reward"] == pytest.approx(0.25 * parts[0] + 0.25 * parts[1] + 0.5 * parts[2], abs=1e-4)
+    weights = plans_for(["task=dialogue", "reward=dialogue"])[0].stages["simulation"].reward.weights
+    total = sum(weight * last[f"train/reward/{name}"] for name, weight in weights.items())
+    assert last["train/reward"] == pytest.approx(total, abs=1e-4)
 
 
 def test_rl_starts_from_the_forward_model_and_never_moves_a_scorer(run, supervised):
@@ -121,7 +122,7 @@ def test_a_users_reward_sees_every_simulated_turn_with_the_turns_before_it(tmp_p
     replies, references, turns = json.loads(log.read_text().splitlines()[0])
     assert len(replies) == 2 * 5 * 3
     assert [len(each) for each in references[:4]] == [1, 0, 0, 1]
-    assert turns[1:3] == [[turns[0][-1], replies[0]], replies[:2]]
+    assert turns[1:3] == [[*turns[0], replies[0]], replies[:2]]
     assert run.series()[-1]["train/reward/function"] > 0
 
 
@@ -173,6 +174,7 @@ def test_the_simulation_counts_the_turns_before_the_one_that_stops_it(run, monke
         (7, "cap"),
     ]
     assert (scores["turns"], scores["dull_rate"], scores["length"], scores["distinct_1"]) == (2.5, 25, 1.5, 4 / 6)
+    assert scores["parroting"] == 0
 
 
 def test_openings_are_conversation_starts_for_as_long_as_there_are_any():
@@ -186,6 +188,7 @@ def test_perplexity_is_per_token_with_the_end_counted(run):
     speaker, tokens = model.network.policy, model.task.tokens
     with torch.no_grad():
         speaker.words.zero_()
+        speaker.copy_gate.zero_()
         speaker.word_bias.fill_(math.log(0.5 / (tokens.size - 1)))[tokens.end] = math.log(0.5)
     replies = ["Do you like tea?", "No."]
     count = sum(map(len, tokens.numbers(replies)))
@@ -255,6 +258,28 @@ def test_the_step_for_a_gpu_never_waits_for_the_host(tmp_path, stage, method):
         module.training_step(1)
     assert module.latest.isfinite().all()
     assert module.latest[module.series_names.index("gradient_norm")] > 0
+
+
+@pytest.mark.parametrize(("method", "has_context"), [("", False), ("objective=supervised", True)])
+def test_a_simulation_starts_from_one_message_and_its_control_does_not(tmp_path, method, has_context):
+    assert ready_module(tmp_path, "simulation", method).corpus.axes["earlier"].lengths.any() == has_context
+
+
+def test_the_backward_model_starts_as_the_supervised_one_but_only_once(tmp_path):
+    module = ready_module(tmp_path, "backward", "")
+    agents = module.network
+    for trained in (False, True):
+        agents.supervised.word_bias.data += 1
+        agents.backward_trained.fill_(trained)
+        module.try_largest_batch()
+        assert torch.equal(agents.backward.word_bias, agents.supervised.word_bias) != trained
+
+
+def test_tokens_that_differ_in_case_are_one_word_and_punctuation_is_none(run):
+    tokens = rlnlp.load(run.path).task.tokens
+    (row,) = tokens.numbers(["I i? A a."])
+    assert tokens.word_numbers()[row].unique(return_counts=True)[1].tolist()[-2:] == [2, 2]
+    assert tokens.word_numbers()[row][-2:].tolist() == [0, 0]
 
 
 def test_the_simulation_grows_from_its_first_length_to_its_last(tmp_path):

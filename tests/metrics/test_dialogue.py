@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlnlp.metrics.dialogue import distinct, echo, overlap, repetition, stop_reason, words
+from rlnlp.metrics.dialogue import distinct, echo, overlap, parroting, repetition, stop_reason, words
 
 DULL = {("i", "don't", "know")}
 
@@ -71,3 +71,7 @@ def test_stop_reason(turns, expected):
 
 def test_echo_is_a_share_of_the_replies_however_long_the_messages():
     assert echo(["Get in the car, and close the door!", "No."], ["The car?", "No, no."]) == 3 / 4
+
+
+def test_parroting_is_the_share_of_replies_that_copy_what_they_answer():
+    assert parroting([["Hey!", "Hey.", "Come on.", "Hey!"], ["a b c d e", "a b c d"]]) == 1 / 4

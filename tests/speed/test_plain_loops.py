@@ -72,7 +72,7 @@ def test_dialogue(tmp_path):
         "model.max_reply_tokens=5",
     )
     session, batch, items, plain = opened(tmp_path, plain_dialogue, *settings)
-    earlier, last = map(list, zip(*items, strict=True))
+    earlier, last = plain_dialogue.sequences(session.corpus("train"), "earlier", "earlier")[: len(items)], items
     replies, log_probs = plain.policy.sample(plain_dialogue.joined(earlier, last), 1, 5)
     tokens = torch.stack([torch.nn.functional.pad(reply, (0, 5))[:5] for reply in replies])
     scored = session.network.policy.score(situation(batch).source(), Text.spoken(tokens, 0))

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from itertools import pairwise
+from statistics import fmean
 from typing import Any
 
 from rlnlp.metrics.rouge_scores import UNSPACED_SCRIPTS
@@ -54,6 +55,11 @@ def echo(messages: Sequence[str], replies: Sequence[str]) -> float:
     """The share of the replies' words that their messages have too, counted with repeats."""
     pairs = [(Counter(words(message)), Counter(words(reply))) for message, reply in zip(messages, replies, strict=True)]
     return sum((heard & said).total() for heard, said in pairs) / max(1, sum(said.total() for _, said in pairs))
+
+
+def parroting(conversations: Iterable[Sequence[str]]) -> float:
+    """The share of replies that copy the turn they answer. No rule stops that, so it can pass for a conversation."""
+    return fmean(overlap(*pair) > MAX_OVERLAP for turns in conversations for pair in pairwise(turns))
 
 
 def stop_reason(turns: Sequence[str], dull: Collection[tuple[str, ...]]) -> str | None:

@@ -11,7 +11,7 @@ from torch import Tensor, distributed, nn
 
 from rlnlp.core import Clipped, Experience, Policy
 from rlnlp.data.buckets import Widths
-from rlnlp.data.corpus import Batch
+from rlnlp.data.corpus import Batch, Corpus
 from rlnlp.nn.fusion import fusing
 from rlnlp.nn.shapes import fixed_shapes
 from rlnlp.training.checkpoints import load_weights, trained_weights
@@ -78,9 +78,7 @@ class PolicyGradientModule(LightningModule):
     def configure_optimizers(self) -> torch.optim.Optimizer:
         """Lightning calls this once the module is on its device, so everything that a graph reads is made here."""
         device, on_gpu = self.device, self.device.type == "cuda"
-        self.corpus = training_corpus(self.session.plan, self.stage, self.session.task, self.session.prepared).to(
-            device
-        )
+        self.corpus = self.training_corpus().to(device)
         self.schedule = Schedule(self.session.plan, self.stage_name, self.corpus, device, self.global_rank)
         trained = [parameter for parameter in self.trained_part().parameters() if parameter.requires_grad]
         self.weights = FlatWeights(
@@ -129,6 +127,9 @@ class PolicyGradientModule(LightningModule):
             self._add_gradient(work.widths, self._key(work.widths, 0))
         self.weights.gradient.zero_()
         self.totals.zero_()
+
+    def training_corpus(self) -> Corpus:
+        return training_corpus(self.session.plan, self.stage, self.session.task, self.session.prepared)
 
     def training_examples(self, rows: Tensor) -> list[Any]:
         return [self.session.examples("train")[row] for row in rows.tolist()]

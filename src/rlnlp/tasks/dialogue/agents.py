@@ -14,14 +14,16 @@ class Agents(nn.Module):
     """Both sides of a conversation are `policy`. `supervised` and `backward` score it, and RL never changes them."""
 
     backward_trained: Tensor
+    word_numbers: Tensor  # as `Tokens.word_numbers` gives them
     _dull_tokens: Tensor
     _dull_mask: Tensor
 
-    def __init__(self, speaker: Speaker, dull: Text) -> None:
+    def __init__(self, speaker: Speaker, dull: Text, word_numbers: Tensor) -> None:
         super().__init__()
         self.supervised, self.backward, self.policy = speaker, copy.deepcopy(speaker), copy.deepcopy(speaker)
         self.feature_size = speaker.size
         self.register_buffer("backward_trained", torch.tensor(False))
+        self.register_buffer("word_numbers", word_numbers, persistent=False)
         self.register_buffer("_dull_tokens", dull.tokens, persistent=False)
         self.register_buffer("_dull_mask", dull.mask, persistent=False)
         self.eval()

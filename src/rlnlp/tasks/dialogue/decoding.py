@@ -15,10 +15,15 @@ _MOST_LOGITS = {"cpu": 2**23, "cuda": 2**28}
 def reply(speaker: Speaker, backward: Speaker, before: Situation, settings: DialogueSettings) -> Tensor:
     """[N, T] by `settings.decoding`, a few rows at a time."""
     width = {"beam": settings.beam, "mmi": settings.mmi_beam}.get(settings.decoding, 1)
+    source = before.source()
+    kinds = torch.arange(len(source.tokens), device=source.tokens.device)
+    if settings.decoding != "sampling":  # simulated conversations often meet, and then get one answer
+        _, kinds, counts = source.tokens.where(source.mask, -1).unique(dim=0, return_inverse=True, return_counts=True)
+        before = before.rows(kinds.argsort()[counts.cumsum(0) - 1])
     order = before.source().mask.sum(1).argsort(stable=True)
     at_once = max(1, _MOST_LOGITS[order.device.type] // (width * max(speaker.vocabulary, 1024)))
     parts = [_reply(speaker, backward, before.rows(rows), settings) for rows in order.split(at_once)]
-    return torch.cat(parts)[order.argsort()]
+    return torch.cat(parts)[order.argsort()][kinds]
 
 
 def _reply(speaker: Speaker, backward: Speaker, before: Situation, settings: DialogueSettings) -> Tensor:
@@ -26,7 +31,7 @@ def _reply(speaker: Speaker, backward: Speaker, before: Situation, settings: Dia
     if settings.decoding == "greedy":
         return speaker.generate(source, steps, likeliest)
     if settings.decoding == "sampling":
-        return speaker.generate(source, steps, lambda scores: drawn((scores / settings.temperature).log_softmax(1)))
+        return speaker.generate(source, steps, drawn, temperature=settings.temperature)
     reranking = settings.decoding == "mmi"
     tokens, log_probs = beam_search(speaker, source, steps, settings.mmi_beam if reranking else settings.beam)
     lengths = Text.spoken(tokens, speaker.end).mask.sum(2)

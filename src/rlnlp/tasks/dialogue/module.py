@@ -1,5 +1,6 @@
 """Dialogue's Lightning module: what each of the paper's stages trains, and on what."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import torch
@@ -11,6 +12,7 @@ from rlnlp.errors import UserError
 from rlnlp.tasks.dialogue.agents import Agents
 from rlnlp.tasks.dialogue.evaluation import Simulation, choose_openings, perplexity, spread, supervised_pair
 from rlnlp.tasks.dialogue.policy import Conversation
+from rlnlp.tasks.dialogue.reader import Exchange
 from rlnlp.tasks.dialogue.speaker import Speaker
 from rlnlp.tasks.dialogue.spec import READ_BACKWARD
 from rlnlp.tasks.dialogue.task import Dialogue
@@ -47,7 +49,21 @@ class DialogueModule(PolicyGradientModule):
         source, rewards = self.session.plan.init_from, self.stage.reward.weights if self.stage.reward else {}
         if source and READ_BACKWARD & rewards.keys() and not self.network.backward_trained:
             raise UserError(f"The backward model in init_from={source} was never trained.")
+        if self.stage_name == "backward" and not self.network.backward_trained:
+            # The supervised model knows the language already, so only the direction is left to learn.
+            self.network.backward.load_state_dict(self.network.supervised.state_dict())
         super().try_largest_batch()
+
+    def training_corpus(self) -> Corpus:
+        corpus = super().training_corpus()
+        if not self._simulates:
+            return corpus
+        earlier = corpus.axes["earlier"]
+        return replace(corpus, axes=corpus.axes | {"earlier": replace(earlier, lengths=earlier.lengths * 0)})
+
+    def training_examples(self, rows: Tensor) -> list[Exchange]:
+        examples = super().training_examples(rows)
+        return [replace(each, turns=each.turns[-1:]) for each in examples] if self._simulates else examples
 
     def make_anchor(self) -> None:
         return None
@@ -87,6 +103,11 @@ class DialogueModule(PolicyGradientModule):
             scores = simulation.run(speaker, settings)[1] | scores
         return scores, scores["turns"]
 
+    @property
+    def _simulates(self) -> bool:
+        """A simulated conversation starts from one message, in training as in evaluation."""
+        return self.stage_name == "simulation" and self.stage.reward is not None
+
     @cached_property
     def _validation_pairs(self) -> Corpus:
         examples = self.session.examples("validation")
@@ -95,7 +116,8 @@ class DialogueModule(PolicyGradientModule):
     def _conversation(self, speaker: Speaker, batch: Batch) -> Conversation:
         prefix = self._reference_reply(batch) if isinstance(self.method.objective, Mixer) else None
         settings = self.task.settings
-        return Conversation(speaker, situation(batch), self.turns, settings.max_reply_tokens, prefix, settings.discount)
+        steps, temperature = settings.max_reply_tokens, settings.rollout_temperature
+        return Conversation(speaker, situation(batch), self.turns, steps, prefix, settings.discount, temperature)
 
     def _reference_reply(self, batch: Batch) -> Text:
         """The part of it that is taught by cross-entropy."""

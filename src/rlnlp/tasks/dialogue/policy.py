@@ -1,5 +1,7 @@
 """A conversation as a policy: one speaker answers itself for some turns. The outcome is their tokens [B, A, K, T]."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
@@ -22,9 +24,10 @@ class Conversation(Policy):
         steps: int,
         prefix: Text | None = None,
         discount: float = 1.0,
+        temperature: float = 1.0,
     ) -> None:
         self._speaker, self._opening, self.turns, self._steps = speaker, opening, turns, steps
-        self._prefix, self.discount = prefix and prefix.resized(steps), discount
+        self._prefix, self.discount, self._temperature = prefix and prefix.resized(steps), discount, temperature
 
     def sample(self, count: int) -> Rollout:
         return self.score(self._speak(drawn, count))
@@ -41,17 +44,20 @@ class Conversation(Policy):
                 self._opening.before_each(Text.closed(turns, end)).source(),
                 Text.spoken(turns, end).flat(),
             )
-        log_probs = self._speaker.score(sources, targets, recompute=True).view_as(choices)
+        log_probs = self._speaker.score(sources, targets, recompute=True, temperature=self._temperature).view_as(
+            choices
+        )
         if self._prefix:
             log_probs = log_probs.where(~self._prefix.resized(choices.shape[2]).mask[:, None], 0)
         return Rollout(choices, log_probs, turns)
 
     def _speak(self, pick: Pick, count: int) -> Tensor:
         speaker, examples = self._speaker, len(self._opening.last.tokens)
-        turns = [speaker.generate(self._opening.source(), self._steps, pick, count, self._prefix)]
+        generate = partial(speaker.generate, steps=self._steps, pick=pick, temperature=self._temperature)
+        turns = [generate(self._opening.source(), count=count, forced=self._prefix)]
         earlier = self._opening.last.rows(torch.arange(examples * count, device=turns[0].device) // count)
         for _ in range(1, self.turns):
             last = Text.closed(turns[-1], speaker.end)
-            turns.append(speaker.generate(earlier.then(last), self._steps, pick))
+            turns.append(generate(earlier.then(last)))
             earlier = last
         return torch.cat(turns, 1).view(examples, count, -1)

@@ -42,7 +42,7 @@ class _Pretrained(Speaker):
             state.cache.reorder_cache(rows)
         return _State._make([state.cache, *(None if part is None else part[rows] for part in state[1:])])
 
-    def logits(self, hidden: Tensor) -> Tensor:
+    def logits(self, hidden: Tensor, state: _State, rows: Tensor | slice) -> Tensor:
         head = self.model.get_output_embeddings()
         logits = head(hidden * self.scale)
         if hasattr(self.model, "final_logits_bias"):  # BART's

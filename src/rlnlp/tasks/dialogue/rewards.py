@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from rlnlp.tasks.dialogue.agents import Agents
+from rlnlp.tasks.dialogue.novelty import no_stutter, novelty
 from rlnlp.tasks.dialogue.spec import DialogueSettings
 from rlnlp.tasks.dialogue.text import Situation, Text
 
@@ -40,6 +41,8 @@ REWARDS: dict[str, Callable[[Agents, Situation, Text, DialogueSettings], Tensor]
     "ease_of_answering": ease_of_answering,
     "information_flow": information_flow,
     "semantic_coherence": semantic_coherence,
+    "novelty": novelty,
+    "no_stutter": no_stutter,
 }
 
 

@@ -12,15 +12,24 @@ from rlnlp.tasks.dialogue.speaker import Speaker
 from rlnlp.tasks.dialogue.spec import Seq2SeqSettings
 from rlnlp.tasks.dialogue.text import Text
 
+# Adam moves every weight at one pace, and the gate has few weights with far to go.
+_GATE_SPEED = 3.0
+
 
 class _State(NamedTuple):
     memory: Tensor  # [N, S, H]
     mask: Tensor  # [N, S]
+    tokens: Tensor  # [N, S]
+    heard: Tensor  # [N, 2, S]: for the earlier turn and the last, 1 at each token's first place in it
     layers: list[tuple[Tensor, Tensor]]  # [1, N, H] each
 
 
 class Seq2Seq(Speaker):
-    """One table embeds the words and scores them. Attention sees the embeddings too, so a word is easy to take up."""
+    """One table embeds the words and scores them. Attention sees the embeddings too, so a word is easy to take up.
+
+    The copy gate raises or lowers all the tokens of the earlier turn, and apart from them those of the last. Attention
+    alone can point at a word but not away from a turn, which is what a speaker needs so as not to repeat itself.
+    """
 
     def __init__(self, settings: Seq2SeqSettings, vocabulary: int, end: int) -> None:
         super().__init__()
@@ -36,6 +45,7 @@ class Seq2Seq(Speaker):
         self.combine = nn.Linear(2 * self.size, self.size)
         self.norm = nn.LayerNorm(self.size)
         self.dropout = SequenceDropout(settings.dropout)
+        self.copy_gate = nn.Parameter(torch.zeros(2, self.size)) if settings.copy_gate else None
 
     def read(self, source: Text) -> _State:
         embedded, state = self._encode(source)
@@ -53,13 +63,21 @@ class Seq2Seq(Speaker):
 
     def select(self, state: _State, rows: Tensor) -> _State:
         layers = [(hidden.index_select(1, rows), cell.index_select(1, rows)) for hidden, cell in state.layers]
-        return _State(state.memory.index_select(0, rows), state.mask[rows], layers)
+        return _State(
+            state.memory.index_select(0, rows), state.mask[rows], state.tokens[rows], state.heard[rows], layers
+        )
 
     def encoded(self, source: Text) -> tuple[Tensor, Tensor]:
         return self._encode(source)[1][:2]
 
-    def logits(self, hidden: Tensor) -> Tensor:
-        return F.linear(hidden, self.words, self.word_bias)
+    def logits(self, hidden: Tensor, state: _State, rows: Tensor | slice) -> Tensor:
+        logits = F.linear(hidden, self.words, self.word_bias)
+        if self.copy_gate is None:
+            return logits
+        gates = F.linear(hidden, self.copy_gate) * _GATE_SPEED
+        return logits.scatter_add_(
+            1, state.tokens[rows], (gates[..., None] * state.heard[rows]).sum(1).to(logits.dtype)
+        )
 
     def _encode(self, source: Text) -> tuple[Tensor, _State]:
         tokens, mask = source.packed(padding_first=True)
@@ -68,10 +86,17 @@ class Seq2Seq(Speaker):
         for lstm in self.encoder:
             hidden, last = cast(MaskedLSTM, lstm).run(self.dropout(hidden), mask)
             layers.append(last)
-        return embedded, _State(hidden, mask, layers)
+        return embedded, _State(hidden, mask, tokens, _heard(Text(tokens, mask), self.end), layers)
 
     def _embed(self, tokens: Tensor) -> Tensor:
         return F.embedding(tokens, self.words) * (self.size**0.5 / 2)
+
+
+def _heard(source: Text, end: int) -> Tensor:
+    tokens, ends = source.tokens, source.mask & (source.tokens == end)
+    turn = ends.flip(1).cumsum(1).flip(1).where(source.mask & ~ends, 0)  # counted from the last
+    again = ((tokens[:, :, None] == tokens[:, None]) & (turn[:, :, None] == turn[:, None])).tril(-1).any(2)
+    return torch.stack([turn == 2, turn == 1], 1) & ~again[:, None]
 
 
 def _run_on(layer: MaskedLSTM, inputs: Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, tuple[Tensor, Tensor]]:

@@ -43,12 +43,13 @@ class Speaker(nn.Module, ABC):
         """A vector for each of the source's tokens [N, S, size], and their mask."""
 
     @abstractmethod
-    def logits(self, hidden: Tensor) -> Tensor: ...
+    def logits(self, hidden: Tensor, state: State, rows: Tensor | slice) -> Tensor:
+        """[M, size] -> [M, V]. `rows` says which of the state's rows each hidden vector came from."""
 
     def repeat(self, state: State, rows: int, times: int, device: torch.device) -> State:
         return state if times == 1 else self.select(state, torch.arange(rows * times, device=device) // times)
 
-    def score(self, source: Text, targets: Text, recompute: bool = False) -> Tensor:
+    def score(self, source: Text, targets: Text, recompute: bool = False, temperature: float = 1.0) -> Tensor:
         """Each token's log-probability, zero where it does not count. Targets are [N, T], or D per source [N, D, T].
 
         With `recompute`, the backward pass makes the logits again, so that none are kept meanwhile.
@@ -61,7 +62,8 @@ class Speaker(nn.Module, ABC):
         at_once = max(1, min(_MOST_ROWS[device], _MOST_LOGITS[device] // logits_per_row))
         order = (source.mask.sum(1) + targets.mask.flatten(1).sum(1)).argsort(stable=True)
         parts = [
-            self._score(source.rows(rows), targets.rows(rows).trimmed(), recompute) for rows in order.split(at_once)
+            self._score(source.rows(rows), targets.rows(rows).trimmed(), recompute, temperature)
+            for rows in order.split(at_once)
         ]
         return torch.cat([F.pad(part, (0, width - part.shape[-1])) for part in parts])[order.argsort()]
 
@@ -74,12 +76,14 @@ class Speaker(nn.Module, ABC):
         """The log-probability per token of each target, its `end` included."""
         return self.score(source, targets).sum(-1) / targets.mask.sum(-1)
 
-    def next_log_probs(self, state: State, tokens: Tensor) -> tuple[Tensor, State]:
+    def next_log_probs(self, state: State, tokens: Tensor, temperature: float = 1.0) -> tuple[Tensor, State]:
         hidden, state = self.advance(state, tokens[:, None])
-        return log_softmax(self.logits(hidden[:, 0])), state
+        return _tempered(self.logits(hidden[:, 0], state, slice(None)), temperature), state
 
     @torch.no_grad()
-    def generate(self, source: Text, steps: int, pick: Pick, count: int = 1, forced: Text | None = None) -> Tensor:
+    def generate(
+        self, source: Text, steps: int, pick: Pick, count: int = 1, forced: Text | None = None, temperature: float = 1.0
+    ) -> Tensor:
         """`count` turns per source [N x count, steps]. Where `forced` [N, steps] has a token, that is taken."""
         sources, device = len(source.tokens), source.tokens.device
         state = self.repeat(self.read(source), sources, count, device)
@@ -87,7 +91,7 @@ class Speaker(nn.Module, ABC):
         tokens = torch.full((len(rows), steps), self.end, device=device)
         latest, going = torch.full_like(rows, self.start), torch.ones_like(rows, dtype=torch.bool)
         for step in range(steps):
-            log_probs, state = self.next_log_probs(state, latest)
+            log_probs, state = self.next_log_probs(state, latest, temperature)
             latest = pick(log_probs)
             if forced:
                 given = forced.rows((rows // count, step))
@@ -102,21 +106,27 @@ class Speaker(nn.Module, ABC):
                 state, rows, latest, going = self.select(state, kept), rows[kept], latest[kept], going[kept]
         return tokens
 
-    def _score(self, source: Text, targets: Text, recompute: bool) -> Tensor:
+    def _score(self, source: Text, targets: Text, recompute: bool, temperature: float) -> Tensor:
         tokens, mask = targets.flat()
         sources = len(source.tokens)
         state = self.repeat(self.read(source), sources, len(tokens) // sources, tokens.device)
-        hidden, _ = self.advance(state, F.pad(tokens[:, :-1], (1, 0), value=self.start))
+        hidden, state = self.advance(state, F.pad(tokens[:, :-1], (1, 0), value=self.start))
         needed = needed_rows(mask.flatten())
-        arguments = hidden.flatten(0, 1).index_select(0, needed), tokens.flatten()[needed]
+
+        def token_scores(hidden: Tensor) -> Tensor:
+            log_probs = _tempered(self.logits(hidden, state, needed // tokens.shape[1]), temperature)
+            return log_probs.gather(1, tokens.flatten()[needed, None])[:, 0]
+
+        hidden = hidden.flatten(0, 1).index_select(0, needed)
         if recompute and torch.is_grad_enabled():
-            found = checkpoint(self._token_scores, *arguments, use_reentrant=False, preserve_rng_state=False)
+            found = checkpoint(token_scores, hidden, use_reentrant=False, preserve_rng_state=False)
         else:
-            found = self._token_scores(*arguments)
+            found = token_scores(hidden)
         return found.new_zeros(mask.numel()).index_copy(0, needed, found).view_as(targets.mask).where(targets.mask, 0)
 
-    def _token_scores(self, hidden: Tensor, tokens: Tensor) -> Tensor:
-        return log_softmax(self.logits(hidden)).gather(1, tokens[:, None])[:, 0]
+
+def _tempered(logits: Tensor, temperature: float) -> Tensor:
+    return log_softmax(logits if temperature == 1 else logits / temperature)
 
 
 def likeliest(log_probs: Tensor) -> Tensor:

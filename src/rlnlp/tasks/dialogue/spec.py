@@ -25,7 +25,15 @@ class DialogueSettings(ModelSettings):
         "openings",
         "side_by_side",
     }
-    rl_keys: ClassVar[set[str]] = {"dull", "first_turns", "last_turns", "discount", "forward_weight", "least_cosine"}
+    rl_keys: ClassVar[set[str]] = {
+        "dull",
+        "first_turns",
+        "last_turns",
+        "discount",
+        "forward_weight",
+        "least_cosine",
+        "rollout_temperature",
+    }
 
     max_turn_tokens: int = Field(ge=2, le=256)
     max_reply_tokens: int = Field(ge=1, le=256)
@@ -35,6 +43,7 @@ class DialogueSettings(ModelSettings):
     discount: float = Field(1.0, ge=0, le=1)
     forward_weight: NonNegativeFloat = 1.0
     least_cosine: float = Field(1e-3, gt=0, lt=1)
+    rollout_temperature: PositiveFloat = 1.0
     decoding: Literal["greedy", "sampling", "beam", "mmi"]
     beam: int = Field(ge=1, le=500)
     length_penalty: NonNegativeFloat
@@ -67,6 +76,7 @@ class Seq2SeqSettings(DialogueSettings):
     hidden: PositiveInt
     layers: PositiveInt
     dropout: Share
+    copy_gate: bool = False
 
 
 class PretrainedSettings(DialogueSettings):
@@ -97,6 +107,7 @@ def _discount_caveat(plan: Plan, stage: str) -> str:
 
 READ_BACKWARD = {"semantic_coherence", "mutual_information"}
 _PAPER_REWARD = {"ease_of_answering": 0.25, "information_flow": 0.25, "semantic_coherence": 0.5}
+_REWARD = _PAPER_REWARD | {"novelty": 2.0, "no_stutter": 1.0}
 
 DIALOGUE = TaskSpec(
     name="dialogue",
@@ -104,14 +115,14 @@ DIALOGUE = TaskSpec(
     module_class="rlnlp.tasks.dialogue.module:DialogueModule",
     models={"seq2seq": Seq2SeqSettings, "pretrained": PretrainedSettings},
     data=DATA,
-    rewards=("mutual_information", *_PAPER_REWARD),
+    rewards=("mutual_information", *_REWARD),
     objective="rl",
     baseline="leave_one_out",
     stages={
         "forward": None,
         "backward": None,
         "mutual_information": Defaults("mixer", "learned", {"mutual_information": 1.0}, kl=0.02),
-        "simulation": Defaults("rl", "leave_one_out", _PAPER_REWARD, samples=5, kl=0.01),
+        "simulation": Defaults("rl", "leave_one_out", _REWARD, samples=5, kl=0.01),
     },
     other_objectives=("mixer",),
     check=_check_scorers,

@@ -81,8 +81,10 @@ class Dialogue(Task[Exchange, Seq2SeqSettings | PretrainedSettings]):
             if words(spelt) != words(phrase):
                 raise UserError(f"model.dull has {phrase!r}, but this model can only read it as {spelt!r}.")
         if isinstance(settings, PretrainedSettings):
-            return Agents(pretrained.load_speaker(self.folder, settings, tokens.size), dull)
-        return Agents(Seq2Seq(settings, tokens.size, tokens.end), dull)
+            speaker = pretrained.load_speaker(self.folder, settings, tokens.size)
+        else:
+            speaker = Seq2Seq(settings, tokens.size, tokens.end)
+        return Agents(speaker, dull, tokens.word_numbers())
 
     def reward(self, name: str, network: Agents, batch: Batch, outcomes: Tensor) -> Tensor:
         return turn_rewards(name, network, situation(batch), outcomes, self.settings)

@@ -10,6 +10,7 @@ import torch
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
 from rlnlp.data.corpus import Axis, Batch, Corpus, numbering
+from rlnlp.metrics.dialogue import words
 from rlnlp.nn.pretrained import load_tokenizer
 from rlnlp.tasks.dialogue.reader import Exchange
 from rlnlp.tasks.dialogue.text import Situation, Text
@@ -62,6 +63,12 @@ class Tokens:
         """Generated turns [N, T], each on one line."""
         rows = [[token for token in row if token != self.end] for row in tokens.tolist()]
         return [" ".join(text.split()) for text in self._tokenizer.decode_batch(rows)]
+
+    def word_numbers(self) -> torch.Tensor:
+        """A number for each token, shared by those that differ only in case or spacing. Punctuation has 0."""
+        known = numbering()
+        spellings = (" ".join(words(text)) for text in self.strings(torch.arange(self.size)[:, None]))
+        return torch.tensor([known[spelling] if spelling else 0 for spelling in spellings])
 
     def encode(self, examples: Sequence[Exchange]) -> Corpus:
         """Each distinct turn is stored once, for the three places that it can take. Number 0 is no turn."""
