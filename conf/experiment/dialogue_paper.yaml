@@ -7,6 +7,7 @@ model:
   forward_weight: 1.0
   discount: 1.0
   rollout_temperature: 1.0
+  least_cosine: 0.001
   copy_gate: false
 reward:
   weights: {ease_of_answering: 0.25, information_flow: 0.25, semantic_coherence: 0.5}

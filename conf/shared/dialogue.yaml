@@ -12,11 +12,11 @@ dull:
   - I'm sorry.
 first_turns: 2
 last_turns: 5
-# The paper has 1 for all three, and then settles on one generic reply.
+# With the paper's values, which experiment=dialogue_paper has, the policy settles on one generic reply.
 discount: 0.0
-forward_weight: 0.0
+forward_weight: 0.3
 rollout_temperature: 0.6
-least_cosine: 0.001
+least_cosine: 0.5
 decoding: beam
 beam: 10
 length_penalty: 1.0

@@ -65,6 +65,13 @@ def test_one_run_reports_the_three_systems_and_each_reward(run):
     assert last["train/reward"] == pytest.approx(total, abs=1e-4)
 
 
+def test_the_default_rewards_lengthen_the_demos_conversations(tmp_path):
+    quick = ["model.openings=60", "model.mmi_beam=2", "stages.mutual_information.steps=0", "stages.simulation.steps=60"]
+    metrics = train(tmp_path, "task=dialogue", "trainer.threads=1", *quick).result()["metrics"]
+    assert metrics["val/turns"] > metrics["val/supervised/turns"] + 0.5
+    assert metrics["val/parroting"] < 5
+
+
 def test_rl_starts_from_the_forward_model_and_never_moves_a_scorer(run, supervised):
     before, after = final_weights(supervised), final_weights(run)
     assert torch.equal(part(before, "policy"), part(before, "supervised"))

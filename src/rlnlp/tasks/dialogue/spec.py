@@ -107,7 +107,7 @@ def _discount_caveat(plan: Plan, stage: str) -> str:
 
 READ_BACKWARD = {"semantic_coherence", "mutual_information"}
 _PAPER_REWARD = {"ease_of_answering": 0.25, "information_flow": 0.25, "semantic_coherence": 0.5}
-_REWARD = _PAPER_REWARD | {"novelty": 2.0, "no_stutter": 1.0}
+_REWARD = _PAPER_REWARD | {"novelty": 1.25, "no_stutter": 1.0}
 
 DIALOGUE = TaskSpec(
     name="dialogue",
