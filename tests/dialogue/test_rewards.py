@@ -15,7 +15,8 @@ DULL = [(1, END), (2, 2, 3, END)]
 def rewards(name, agents, earlier, last, *turns, forward_weight=1.0, steps=4):
     outcomes = torch.tensor([[[filled(turn, steps) for turn in turns]]])
     opening = Situation(text(earlier), text(last))
-    return turn_rewards(name, agents, opening, outcomes, settings(forward_weight=forward_weight)).flatten().tolist()
+    paper = settings(forward_weight=forward_weight, least_cosine=0.001)
+    return turn_rewards(name, agents, opening, outcomes, paper).flatten().tolist()
 
 
 def with_chances(forward, backward):
