@@ -22,7 +22,7 @@ def novelty(agents: Agents, before: Situation, replies: Text, settings: Dialogue
 def no_stutter(agents: Agents, before: Situation, replies: Text, settings: DialogueSettings) -> Tensor:
     """The share of the reply's word pairs that it has not used already. 0 if it has no words, or ran out of tokens."""
     said = _words(agents, replies)
-    said = said.gather(1, (said == _NO_WORD).argsort(dim=1, stable=True))
+    said = Text(said, said != _NO_WORD).packed(padding_first=False).tokens
     same, pairs = _matches(said, said), (said[:, 1:] != _NO_WORD).sum(1)
     repeated = (same[:, :-1, :-1] & same[:, 1:, 1:]).tril(-1).any(2).sum(1)
     # Only a reply that ran out needs the place that closing it has added.

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from rlnlp.core.loss import to_go
 from rlnlp.nn.dropout import SequenceDropout
 from rlnlp.nn.recurrent import MaskedLSTM
 from rlnlp.tasks.dialogue.speaker import Speaker
@@ -48,8 +49,11 @@ class Seq2Seq(Speaker):
         self.copy_gate = nn.Parameter(torch.zeros(2, self.size)) if settings.copy_gate else None
 
     def read(self, source: Text) -> _State:
-        embedded, state = self._encode(source)
-        return state._replace(memory=state.memory + embedded.to(state.memory.dtype))
+        source = source.packed(padding_first=True)
+        embedded = self._embed(source.tokens)
+        hidden, layers = self._encode(embedded, source.mask)
+        memory = hidden + embedded.to(hidden.dtype)
+        return _State(memory, source.mask, source.tokens, _heard(source, self.end), layers)
 
     def advance(self, state: _State, tokens: Tensor) -> tuple[Tensor, _State]:
         hidden, layers = self._embed(tokens), []
@@ -68,7 +72,8 @@ class Seq2Seq(Speaker):
         )
 
     def encoded(self, source: Text) -> tuple[Tensor, Tensor]:
-        return self._encode(source)[1][:2]
+        tokens, mask = source.packed(padding_first=True)
+        return self._encode(self._embed(tokens), mask)[0], mask
 
     def logits(self, hidden: Tensor, state: _State, rows: Tensor | slice) -> Tensor:
         logits = F.linear(hidden, self.words, self.word_bias)
@@ -79,14 +84,12 @@ class Seq2Seq(Speaker):
             1, state.tokens[rows], (gates[..., None] * state.heard[rows]).sum(1).to(logits.dtype)
         )
 
-    def _encode(self, source: Text) -> tuple[Tensor, _State]:
-        tokens, mask = source.packed(padding_first=True)
-        embedded = hidden = self._embed(tokens)
+    def _encode(self, hidden: Tensor, mask: Tensor) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
         layers = []
         for lstm in self.encoder:
             hidden, last = cast(MaskedLSTM, lstm).run(self.dropout(hidden), mask)
             layers.append(last)
-        return embedded, _State(hidden, mask, tokens, _heard(Text(tokens, mask), self.end), layers)
+        return hidden, layers
 
     def _embed(self, tokens: Tensor) -> Tensor:
         return F.embedding(tokens, self.words) * (self.size**0.5 / 2)
@@ -94,7 +97,7 @@ class Seq2Seq(Speaker):
 
 def _heard(source: Text, end: int) -> Tensor:
     tokens, ends = source.tokens, source.mask & (source.tokens == end)
-    turn = ends.flip(1).cumsum(1).flip(1).where(source.mask & ~ends, 0)  # counted from the last
+    turn = to_go(ends).where(source.mask & ~ends, 0)  # counted from the last
     again = ((tokens[:, :, None] == tokens[:, None]) & (turn[:, :, None] == turn[:, None])).tril(-1).any(2)
     return torch.stack([turn == 2, turn == 1], 1) & ~again[:, None]
 
