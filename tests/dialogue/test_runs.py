@@ -61,6 +61,8 @@ def test_one_run_reports_the_three_systems_and_each_reward(run):
     assert metrics["val/perplexity"] != metrics["val/supervised/perplexity"]
     assert [row["stage"] for row in run.series()] == ["forward", "backward", "mutual_information", "simulation"]
     weights = plans_for(["task=dialogue", "reward=dialogue"])[0].stages["simulation"].reward.weights
+    paper = {"ease_of_answering": 0.25, "information_flow": 0.25, "semantic_coherence": 0.5}
+    assert weights == paper | {"novelty": 1.25, "no_stutter": 1.0}
     total = sum(weight * last[f"train/reward/{name}"] for name, weight in weights.items())
     assert last["train/reward"] == pytest.approx(total, abs=1e-4)
 
