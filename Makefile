@@ -1,5 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
+REQUIRED := $(shell cat .python-version)
+IS_NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info[:2] < tuple(map(int, "$(REQUIRED)".split("."))))' 2>/dev/null
+
+# A .venv that is missing, or that an older Python made, is made afresh.
+ifeq ($(shell $(BIN)/python $(IS_NEW_ENOUGH) && echo yes),)
+ifeq ($(shell $(PYTHON) $(IS_NEW_ENOUGH) && echo yes),)
+$(error rlnlp needs Python $(REQUIRED) or newer, and $(PYTHON) is not. Name one with: make PYTHON=python$(REQUIRED))
+endif
+.PHONY: .venv/pyvenv.cfg
+endif
 
 .PHONY: run test bench
 
@@ -11,18 +21,18 @@ test: .venv/installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 bench: .venv/installed-peers
 	$(BIN)/python benchmarks/bench.py $(ARGS)
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+.venv/pyvenv.cfg:
+	$(PYTHON) -m venv --clear .venv
 
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+.venv/installed: pyproject.toml constraints.txt .venv/pyvenv.cfg
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
 	touch $@
 
-.venv/installed-%: pyproject.toml constraints.txt | $(BIN)/python
+.venv/installed-%: pyproject.toml constraints.txt .venv/pyvenv.cfg
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]'
 	touch $@ .venv/installed
