@@ -1,4 +1,7 @@
 import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parent / "src"))  # so that a checkout runs without being installed
 
 from rlnlp.cli import main
 

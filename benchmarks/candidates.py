@@ -24,7 +24,7 @@ from rlnlp.training.targets import find_targets
 
 P, M, K, MAX_SENTENCES = 10, 3, 5, 110
 CHECKED = 8
-Extracts = list[list[list[int]]]  # per article, its K best
+type Extracts = list[list[list[int]]]  # per article, its K best
 
 
 def with_package(records: list[Record]) -> Extracts:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from itertools import cycle
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, TypeVar
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
@@ -29,8 +29,6 @@ from rlnlp.training.schedule import Schedule
 from rlnlp.training.session import Session
 from rlnlp.training.stage import build_module, train_stage
 from rlnlp.training.targets import training_corpus
-
-Each = TypeVar("Each")
 
 # The rounds end the stage, long before it would validate or save.
 _ENDLESS = ["trainer.validate_every=1e6", "checkpoint_minutes=1e6"]
@@ -61,7 +59,7 @@ def fill_cache(overrides: Sequence[str], stage: str) -> None:
         training_corpus(session.plan, session.plan.stages[stage], session.task, session.prepared)
 
 
-def typical(batches: Sequence[Each], size: Callable[[Each], Any], count: int) -> list[Each]:
+def typical[Each](batches: Sequence[Each], size: Callable[[Each], Any], count: int) -> list[Each]:
     """Batches at evenly spaced quantiles of size. A few of these stand for an epoch far better than a few at random."""
     ordered = sorted(batches, key=size)
     return [ordered[(2 * number + 1) * len(ordered) // (2 * count)] for number in range(count)]

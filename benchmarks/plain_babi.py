@@ -7,7 +7,7 @@ from torch.nn import functional as F
 
 from rlnlp.training.session import Session
 
-Item = tuple[Tensor, int]  # the words, and the answer
+type Item = tuple[Tensor, int]  # the words, and the answer
 
 
 class PlainLSTM(nn.Module):

@@ -11,8 +11,8 @@ from rlnlp.tasks.dialogue.spec import Seq2SeqSettings
 from rlnlp.training.session import Session
 
 END = 0
-Turns = list[Tensor]  # on the host, each with its END
-Item = Tensor  # an opening
+type Turns = list[Tensor]  # on the host, each with its END
+type Item = Tensor  # an opening
 
 
 class PlainSeq2Seq(nn.Module):

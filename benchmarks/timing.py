@@ -13,7 +13,7 @@ from table import Measurement
 from torch.autograd import DeviceType
 from torch.profiler import ProfilerActivity, profile
 
-Lap = Callable[[], None]  # a loop calls this as it starts and after each round, until it raises
+type Lap = Callable[[], None]  # a loop calls this as it starts and after each round, until it raises
 
 
 class _EnoughError(Exception):

@@ -1,7 +1,11 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
+
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # each worker has one core
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -20,6 +24,8 @@ def real_data():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("real_data") and not os.environ.get("RLNLP_TEST_DATA"):
         pytest.skip("RLNLP_TEST_DATA is not set")
+    if item.get_closest_marker("lazy_imports") and sys.version_info < (3, 15):
+        pytest.skip("imports are lazy from Python 3.15 on")
     if item.get_closest_marker("gpu"):
         import torch
 

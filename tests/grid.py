@@ -9,10 +9,10 @@ from functools import cache
 from itertools import product
 from pathlib import Path
 
-from hydra import compose, initialize_config_module
+from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
-from rlnlp.cli.composing import CONFIG_MODULE
+from rlnlp.cli.composing import CONFIG_DIR
 from rlnlp.cli.resolve import resolve
 from rlnlp.errors import UserError
 from rlnlp.tasks import TASKS, find_task
@@ -26,7 +26,7 @@ GROUPS = {"objective": list(OBJECTIVES), "estimator": list(ESTIMATORS), "baselin
 
 @cache
 def composed(*overrides, key=None):
-    with initialize_config_module(CONFIG_MODULE, version_base="1.3"):
+    with initialize_config_dir(CONFIG_DIR, version_base="1.3"):
         config = compose("config", list(overrides))
     return OmegaConf.to_container(config[key] if key else config, resolve=True)
 

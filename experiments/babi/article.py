@@ -17,7 +17,7 @@ from rlnlp.errors import UserError
 from rlnlp.runs.folder import RunFolder
 from rlnlp.runs.sweep import SweepFolder
 
-Study = dict[int, dict[str, list[RunFolder]]]  # task -> model -> one run per seed
+type Study = dict[int, dict[str, list[RunFolder]]]  # task -> model -> one run per seed
 
 PANEL_WIDTH, PANEL_HEIGHT, MARGIN = 1.7, 1.6, 0.5  # inches
 

@@ -1,15 +1,16 @@
 """Policy-gradient training for NLP. Importing the package loads no torch."""
 
+__lazy_modules__ = ["rlnlp.model", "rlnlp.tasks"]
+
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rlnlp import metrics
 from rlnlp.errors import UserError
+from rlnlp.model import Model
+from rlnlp.tasks import TASKS, load_task
+from rlnlp.version import __version__
 
-if TYPE_CHECKING:
-    from rlnlp.model import Model
-
-__all__ = ["load", "metrics"]
+__all__ = ["__version__", "load", "metrics"]
 
 
 def load(run: str | Path, accelerator: str = "auto", task: str | None = None, **decoding: object) -> "Model":
@@ -18,9 +19,6 @@ def load(run: str | Path, accelerator: str = "auto", task: str | None = None, **
     `task` is `FILE.py:NAME` or `MODULE:NAME`, for a task of your own that is not installed.
     `decoding` changes the model settings that only affect prediction, such as `trigram_blocking=True`.
     """
-    from rlnlp.model import Model
-    from rlnlp.tasks import TASKS, load_task
-
     named = load_task(task).name if task and task not in TASKS else task
     model = Model(run, accelerator, **decoding)
     if named and named != model.plan.task:

@@ -19,7 +19,7 @@ from rlnlp.training.devices import choose_device, explaining_lack_of_memory
 from rlnlp.training.evaluation import predict
 from rlnlp.training.task import Prediction
 
-Examples = str | Path | Iterable[Mapping[str, Any]]  # a file, or rows with the fields that a file's rows have
+type Examples = str | Path | Iterable[Mapping[str, Any]]  # a file, or rows with the fields that a file's rows have
 
 _EXAMPLES_AT_ONCE = 2048  # enough to fill batches with examples of like length
 _NUMBER = re.compile(r"\d[\d,]*")

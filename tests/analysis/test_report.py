@@ -224,6 +224,7 @@ def test_mistakes_are_explained(tmp_path, report):
         report(sweep)
 
 
+@pytest.mark.lazy_imports
 def test_reports_load_no_training_library():
     heavy = "{'torch', 'hydra', 'pytorch_lightning', 'wandb', 'matplotlib.pyplot'}"
     code = f"import sys, rlnlp.analysis.report, rlnlp.analysis.curves; print({heavy} & set(sys.modules))"

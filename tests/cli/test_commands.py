@@ -100,6 +100,7 @@ def test_the_demo_learns_and_says_what_it_did(tmp_path):
         assert shown in finished.stdout
     assert "baseline=self_critical" in finished.stderr
     assert "warn" not in finished.stderr.lower()
+    assert "leaked" not in finished.stderr
 
 
 @pytest.mark.parametrize(
@@ -120,6 +121,7 @@ def test_a_mistake_is_one_message(arguments, message, tmp_path, monkeypatch, cap
     assert message in capsys.readouterr().err.partition("Error: ")[2]
 
 
+@pytest.mark.lazy_imports
 def test_slow_libraries_are_imported_only_when_needed(tmp_path):
     def imported_by(*arguments):
         report = "import sys, rlnlp.cli; rlnlp.cli.main(sys.argv[1:]); print(*sys.modules)"

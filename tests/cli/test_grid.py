@@ -1,15 +1,15 @@
 """The whole grid of task, model, objective, estimator, baseline and reward."""
 
 import re
-from importlib.resources import files
 from itertools import cycle
+from pathlib import Path
 
 import pytest
 from grid import GROUPS, MODELS, PAGE, REWARDS, current_page, every_choice, outcome
 from running import open_session
 
 from rlnlp.cli import main
-from rlnlp.cli.composing import plans_for
+from rlnlp.cli.composing import CONFIG_DIR, plans_for
 from rlnlp.tasks import TASKS, find_task
 from rlnlp.training.methods import build_method
 from rlnlp.training.stage import build_module
@@ -101,7 +101,7 @@ def test_help_lists_every_choice_that_has_a_file(capsys):
     assert main(["--help"]) == 0
     shown = set(re.findall(r"\w+", capsys.readouterr().out))
     for group in ("task", "model", "data", *GROUPS):
-        assert {path.name.removesuffix(".yaml") for path in (files("rlnlp.conf") / group).iterdir()} <= shown
+        assert {path.name.removesuffix(".yaml") for path in Path(CONFIG_DIR, group).iterdir()} <= shown
 
 
 @pytest.mark.parametrize("task", TASKS)

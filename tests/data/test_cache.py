@@ -23,7 +23,7 @@ def build(folder):
     time.sleep(seconds)
     (folder / "second").write_text("second")
 
-assert "torch" not in sys.modules
+assert "torch" not in sys.modules or sys.version_info < (3, 15)  # before that, no import is lazy
 print("ready", flush=True)
 sys.stdin.readline()
 print(*sorted(path.name for path in Cache(root).entry("things", {"n": 1}, build).iterdir()))

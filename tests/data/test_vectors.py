@@ -153,6 +153,7 @@ def test_sources_are_joined_in_order(tmp_path, encoder):
     assert joined.lookup([""]).shape == (1, 9)
 
 
+@pytest.mark.lazy_imports
 def test_a_saved_folder_stands_alone_and_needs_no_transformers(tmp_path, encoder):
     expected = saved(tmp_path, text_file(tmp_path), f"hf:{encoder}").lookup(["dog"]).tolist()
     shutil.rmtree(tmp_path / "cache")

@@ -8,11 +8,12 @@ import threading
 import zipfile
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from importlib.resources import files
+from pathlib import Path
 
 import pytest
 from omegaconf import OmegaConf
 
+from rlnlp.cli.composing import CONFIG_DIR
 from rlnlp.data.cache import Cache
 from rlnlp.errors import UserError
 from rlnlp.tasks.dialogue.corpora import locate, read_splits
@@ -47,7 +48,7 @@ def server(monkeypatch):
 
 def settings(name, **changes):
     """The shipped settings, without their addresses."""
-    values = OmegaConf.to_container(OmegaConf.create((files("rlnlp.conf") / f"data/{name}.yaml").read_text()))
+    values = OmegaConf.to_container(OmegaConf.create(Path(CONFIG_DIR, f"data/{name}.yaml").read_text()))
     del values["size"]
     DATA[name].checked(values)
     offline = {"url": ""} if "url" in values else {"downloads": {}}

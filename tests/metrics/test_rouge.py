@@ -67,6 +67,7 @@ def test_nothing_scores_zero(pair):
     assert rouge(*pair) == dict.fromkeys(PERFECT, 0.0)
 
 
+@pytest.mark.lazy_imports
 def test_the_scorer_is_imported_only_when_used():
     code = "import sys, rlnlp.metrics; assert not {'nltk', 'rouge_score', 'regex', 'torch'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import pytest
 from example_rows import ROWS
-from hydra import initialize_config_module
+from hydra import initialize_config_dir
 from running import RUN_PY, train
 from tiny_encoder import save_tiny_reader
 
 from rlnlp.cli import main
 from rlnlp.cli.commands import COMMANDS
-from rlnlp.cli.composing import CONFIG_MODULE, expand, plans_for
+from rlnlp.cli.composing import CONFIG_DIR, expand, plans_for
 from rlnlp.runs.folder import RunFolder
 from rlnlp.tasks import TASKS, find_task
 
@@ -76,7 +76,7 @@ def test_a_training_command_is_accepted(words, tmp_path):
     if "hydra/sweeper=optuna" in words:
         assert main([*words, *SHRUNK, "hydra.sweeper.n_trials=1", f"hydra.sweep.dir={tmp_path}"]) == 0
         return
-    with initialize_config_module(CONFIG_MODULE, version_base="1.3"):
+    with initialize_config_dir(CONFIG_DIR, version_base="1.3"):
         jobs = expand([word for word in words if not word.startswith(("-m", "hydra", "seed="))])
     for job in jobs[:: max(1, len(jobs) // 3)]:
         (plan,) = plans_for([untrained_run(tmp_path, job) if word.startswith("init_from") else word for word in job])

@@ -1,11 +1,12 @@
 import hashlib
 import io
 import tarfile
-from importlib.resources import files
+from pathlib import Path
 
 import pytest
 import yaml
 
+from rlnlp.cli.composing import CONFIG_DIR
 from rlnlp.data.files import fingerprint
 from rlnlp.errors import UserError
 from rlnlp.tasks.summarization.corpora import ArticleFiles, CnnDailyMail, locate, read_splits
@@ -18,7 +19,7 @@ LISTS = {
 
 
 def release(**overrides):
-    settings = yaml.safe_load((files("rlnlp.conf") / "data/cnn_dailymail.yaml").read_text())
+    settings = yaml.safe_load(Path(CONFIG_DIR, "data/cnn_dailymail.yaml").read_text())
     del settings["size"]
     return CnnDailyMail(**settings | overrides)
 

@@ -3,12 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from rlnlp.analysis.intervals import Estimate, estimate
 from rlnlp.analysis.records import Run, canonical, setting_text
 
-T = TypeVar("T")
 _SPLITS = {"val": "validation"}
 
 
@@ -91,7 +90,7 @@ def group_runs(runs: Sequence[Run], metric: str | None) -> list[Block]:
     return blocks
 
 
-def _group(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+def _group[T](items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

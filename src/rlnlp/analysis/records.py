@@ -17,7 +17,7 @@ _NOT_SWEPT = {"seed", "runtime", "hydra", "logger", "diagnostics"}
 # Like the hardware, it only says what `precision=auto` comes to. So it parts two runs only if it was typed.
 _CPU_PRECISION = "trainer.cpu_bfloat16"
 
-Completion = Callable[[dict[str, Any]], dict[str, Any]]  # adds to a config the defaults that it leaves out
+type Completion = Callable[[dict[str, Any]], dict[str, Any]]  # adds to a config the defaults that it leaves out
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
-Rows = Sequence[dict[str, Any]]
+type Rows = Sequence[dict[str, Any]]
 MAX_POINTS = 150
 
 

@@ -11,7 +11,7 @@ from rlnlp.analysis.intervals import SEEDS_FOR_A_CLAIM, Estimate, two_groups, un
 from rlnlp.analysis.records import canonical, setting_text
 from rlnlp.runs.scores import decimals, with_reading
 
-Comparisons = Mapping[Setting, Comparison]
+type Comparisons = Mapping[Setting, Comparison]
 BLANK = "-"
 SURVIVORS = "* Over finished seeds only, which flatters a setting whose worst seeds failed."
 _METRICS_ACROSS = 8  # more than this go down the page

@@ -1,11 +1,15 @@
 """The command line: arguments and config in, text out. Nothing slow is imported until a command needs it."""
 
+__lazy_modules__ = ["rlnlp.cli.summary", "rlnlp.cli.usage"]
+
 import sys
 from collections.abc import Sequence
 
 from rlnlp.cli.commands import COMMANDS
 from rlnlp.cli.process import tune_process
+from rlnlp.cli.summary import resume_command
 from rlnlp.cli.terminal import say
+from rlnlp.cli.usage import usage
 from rlnlp.errors import Interrupted, UserError
 
 
@@ -13,8 +17,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     try:
         if _asks_for_usage(arguments):
-            from rlnlp.cli.usage import usage
-
             print(usage())
             return 0 if arguments else 2
         tune_process()
@@ -29,8 +31,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         say(f"Error: {error}")
         return 1
     except Interrupted as stop:
-        from rlnlp.cli.summary import resume_command
-
         say(f"Stopped. Continue with:\n  {resume_command(stop.folder)}")
         return 128 + stop.signal
     except KeyboardInterrupt:

@@ -1,5 +1,7 @@
 """The commands other than training. Each takes its arguments and returns the exit code."""
 
+__lazy_modules__ = ["rlnlp.cli.summary", "rlnlp.tasks", "rlnlp.training.prepare", "rlnlp.training.targets"]
+
 import argparse
 import json
 import os
@@ -9,7 +11,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 import rlnlp
+from rlnlp.cli.chat import converse
+from rlnlp.cli.summary import show_report
 from rlnlp.cli.terminal import program, say, show, typed
+from rlnlp.tasks import find_task
+from rlnlp.training.prepare import prepare as prepare_data
+from rlnlp.training.targets import training_corpus
 
 
 def predict(arguments: list[str]) -> int:
@@ -32,8 +39,6 @@ def evaluate(arguments: list[str]) -> int:
 
 def chat(arguments: list[str]) -> int:
     options = _run_and_file("chat", arguments, file=False)
-    from rlnlp.cli.chat import converse
-
     converse(rlnlp.load(options.run, options.accelerator, **dict(options.settings)))
     return 0
 
@@ -53,10 +58,6 @@ def prepare(arguments: list[str]) -> int:
     from rlnlp.cli.composing import plans_for
 
     plans = plans_for([argument for argument in arguments if argument not in ("-m", "--multirun")])
-    from rlnlp.tasks import find_task
-    from rlnlp.training.prepare import prepare as prepare_data
-    from rlnlp.training.targets import training_corpus
-
     entries = []
     for plan in plans:
         spec = find_task(plan.task)
@@ -92,8 +93,6 @@ def report(arguments: list[str]) -> int:
     parser.add_argument("--metric", help="for example val/exact_match; by default the task's headline score")
     parser.add_argument("--output", type=_path, help="by default the first folder")
     options = parser.parse_args(arguments)
-    from rlnlp.cli.summary import show_report
-
     show_report(options.folders, options.output or options.folders[0], options.reference, options.metric)
     return 0
 

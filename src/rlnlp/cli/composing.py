@@ -4,10 +4,11 @@ import pickle
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from hydra import compose, initialize_config_module
+from hydra import compose, initialize_config_dir
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.global_hydra import GlobalHydra
@@ -21,7 +22,9 @@ from rlnlp.cli.resolve import resolve
 from rlnlp.errors import UserError
 from rlnlp.runs.plan import Plan
 
-CONFIG_MODULE = "rlnlp.conf"
+_PACKAGE = Path(__file__).parents[1]
+# A wheel has the folder inside the package. A checkout, installed or not, has it beside `src`.
+CONFIG_DIR = str(_PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf")
 # Hydra's plugins that have ready settings in conf/hydra/ready, and the extra that installs each.
 _PLUGINS = {
     "hydra/launcher=joblib": "joblib",
@@ -69,7 +72,7 @@ def plan_from(config: DictConfig, overrides: list[str]) -> Plan:
 
 def plans_for(overrides: list[str]) -> list[Plan]:
     """One plan for each job that the overrides would sweep over."""
-    with initialize_config_module(CONFIG_MODULE, version_base="1.3"), plain_errors():
+    with initialize_config_dir(CONFIG_DIR, version_base="1.3"), plain_errors():
         return [plan_from(compose("config", job), job) for job in expand(with_quoted_paths(overrides))]
 
 

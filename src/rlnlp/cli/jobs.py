@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 
+from rlnlp.cli.process import exit_quickly
 from rlnlp.cli.summary import show_method, show_scores, show_summary
 from rlnlp.cli.terminal import say
 from rlnlp.errors import Interrupted, UserError
@@ -48,6 +49,7 @@ def _run_under_launcher(plan: Plan, spec: TaskSpec, run: RunFolder) -> bool:
 
 @cache
 def _load_trainer() -> Callable[[Plan, TaskSpec, RunFolder], bool]:
+    exit_quickly()  # a launcher's worker process starts here
     gc.disable()  # importing makes a million objects and no garbage
     try:
         from rlnlp.training.job import run_job

@@ -4,7 +4,7 @@ import os
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, override
 from unittest.mock import patch
 
 import hydra
@@ -14,7 +14,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from rlnlp.cli.composing import (
-    CONFIG_MODULE,
+    CONFIG_DIR,
     composing_jobs_once,
     expand,
     plain_errors,
@@ -40,6 +40,7 @@ class SweepRecorder(Callback):
 
     sweep: SweepFolder | None = None
 
+    @override
     def on_multirun_start(self, config: DictConfig, **_: Any) -> None:
         sweep = SweepFolder(Path(config.hydra.sweep.dir).absolute())
         try:
@@ -89,7 +90,7 @@ def launch(arguments: list[str]) -> int:
 
 
 def _run_hydra(arguments: list[str]) -> None:
-    application = hydra.main(f"pkg://{CONFIG_MODULE}", "config", version_base="1.3")(_job)
+    application = hydra.main(CONFIG_DIR, "config", version_base="1.3")(_job)
     # Hydra reads sys.argv, and would print a traceback of its own for any error.
     with (
         patch.object(sys, "argv", [sys.argv[0], *with_ready_settings(with_quoted_paths(arguments))]),

@@ -1,6 +1,6 @@
 """Hydra choices that need no YAML file: the user's own tasks, baselines and rewards, and each of a task's rewards."""
 
-from typing import Any
+from typing import Any, override
 
 from hydra.core.config_search_path import ConfigSearchPath
 from hydra.core.object_type import ObjectType
@@ -53,28 +53,35 @@ def _config(group: str, name: str) -> dict[str, Any]:
 
 class OwnChoices(ConfigSource):
     @staticmethod
+    @override
     def scheme() -> str:
         return "rlnlp"
 
+    @override
     def available(self) -> bool:
         return True
 
+    @override
     def is_group(self, config_path: str) -> bool:
         return config_path in (*OWN_KINDS, "model")
 
+    @override
     def is_config(self, config_path: str) -> bool:
         group, _, name = config_path.partition("/")
         return (group in OWN_KINDS and ":" in name) or name in _listed(group)
 
+    @override
     def load_config(self, config_path: str) -> ConfigResult:
         group, _, name = config_path.partition("/")
         header = {"package": "_global_" if group == "task" else None}
         return ConfigResult(self.provider, self.full_path(), OmegaConf.create(_config(group, name)), header)
 
+    @override
     def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
         return [] if results_filter == ObjectType.GROUP else sorted(set(_listed(config_path)))
 
 
 class _SearchOwnChoices(SearchPathPlugin):
+    @override
     def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
         search_path.append("rlnlp", f"{OwnChoices.scheme()}://")

@@ -23,7 +23,7 @@ from rlnlp.training.choices import (
 )
 from rlnlp.training.spec import Defaults, TaskSpec
 
-Config = dict[str, Any]
+type Config = dict[str, Any]
 METHOD_GROUPS = ("baseline", "estimator", "reward", "objective")
 
 _NEUTRAL = {"objective.entropy": 0, "reward.function_weight": 1, "reward.function_best": 1, "reward.weights": {}}

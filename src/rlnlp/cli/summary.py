@@ -1,5 +1,7 @@
 """What the terminal shows before and after a run or a sweep."""
 
+__lazy_modules__ = ["rlnlp.analysis.report"]
+
 import shlex
 import textwrap
 from collections.abc import Sequence
@@ -8,6 +10,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from rlnlp.analysis.report import write_report
 from rlnlp.cli.terminal import program, say, show, typed
 from rlnlp.errors import UserError
 from rlnlp.runs.folder import RunFolder
@@ -100,8 +103,6 @@ def _score_table(columns: dict[str, dict[str, float]]) -> list[str]:
 
 
 def show_report(folders: Sequence[Path], output: Path, reference: str | None = None, metric: str | None = None) -> None:
-    from rlnlp.analysis.report import write_report
-
     report = write_report(folders, output, reference, metric, _with_defaults)
     show(f"\n{report.table}\n\nReport: {typed(report.html)}")
 

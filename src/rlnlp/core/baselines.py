@@ -1,6 +1,6 @@
 """Baselines decide how much each action counts. One that ignores the action it is used for adds no bias."""
 
-from typing import NamedTuple
+from typing import NamedTuple, override
 
 import torch
 from torch import Tensor, nn
@@ -42,6 +42,7 @@ class Baseline(nn.Module):
 
 
 class NoBaseline(Baseline):
+    @override
     def value(self, trial: Trial) -> Tensor:
         return torch.zeros_like(trial.rewards)
 
@@ -59,9 +60,11 @@ class MovingAverage(Baseline):
         # Dividing by the weight seen so far stops the first values from being pulled towards zero.
         self.register_buffer("weight", torch.zeros(()))
 
+    @override
     def value(self, trial: Trial) -> Tensor:
         return (self.total / self.weight.clamp_min(1e-12)).expand_as(trial.rewards)
 
+    @override
     def observe(self, mean_reward: Tensor) -> None:
         self.total.mul_(self.decay).add_(mean_reward)
         self.weight.mul_(self.decay).add_(1)
@@ -87,6 +90,7 @@ class Learned(Baseline):
 class SelfCritical(Baseline):
     """The greedy action's reward (Rennie et al. 2017; DCN+)."""
 
+    @override
     def value(self, trial: Trial) -> Tensor:
         return trial.reward(trial.policy.greedy().outcomes)
 
@@ -106,6 +110,7 @@ class DynamicCritical(Baseline):
 class LeaveOneOut(Baseline):
     """The mean reward of the example's other samples (Kool et al. 2019)."""
 
+    @override
     def value(self, trial: Trial) -> Tensor:
         samples = trial.rewards.shape[1]
         return trial.rewards - _centred(trial.rewards) * samples / (samples - 1)
@@ -127,6 +132,7 @@ class GroupNormalized(Baseline):
 class Expected(Baseline):
     """The exact mean reward over the policy's table."""
 
+    @override
     def value(self, trial: Trial) -> Tensor:
         rollout, mass = trial.policy.table().rows()
         # The masses sum to one only up to rounding. Averaging differences makes a tie exactly zero.

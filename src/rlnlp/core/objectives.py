@@ -1,5 +1,7 @@
 """Objectives blend the task's supervised loss with the policy-gradient term."""
 
+from typing import override
+
 import torch
 from torch import Tensor, nn
 
@@ -63,9 +65,11 @@ class Mixer(Objective):
     def forward(self, supervised: Term, rl: Term) -> Tensor:
         return supervised.surrogate + rl.surrogate
 
+    @override
     def series(self) -> dict[str, Tensor]:
         return {"prefix": self.prefix.float()}
 
+    @override
     def anneal(self, done: float) -> None:
         self.prefix.fill_(max(0, self.handover - int(done * (self.handover + 1))))
 
@@ -85,9 +89,11 @@ class Uncertainty(Objective):
         losses = torch.stack([term.surrogate - term.surrogate.detach() + term.value for term in (supervised, rl)], 1)
         return (self._weights() * losses + self.log_variances).sum(1)
 
+    @override
     def series(self) -> dict[str, Tensor]:
         return {f"weight/{name}": weight for name, weight in zip(self.terms, self._weights().detach(), strict=True)}
 
+    @override
     def constrain(self) -> None:
         # Clamping here and not in `forward` leaves a gradient at the limits, so a weight can come back.
         self.log_variances.data.clamp_(-self.limit, self.limit)

@@ -1,14 +1,14 @@
 """Distributions over actions. Each draws and scores from the same logits, so the two cannot disagree."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, override
 
 import torch
 from torch import Tensor
 
 from rlnlp.core.loss import Term, policy_gradient_loss, to_go
 
-Reward = Callable[[Tensor], Tensor]  # outcomes [B, A, ...] -> rewards [B, A], or [B, A, turns] for several turns
+type Reward = Callable[[Tensor], Tensor]  # outcomes [B, A, ...] -> rewards [B, A], or [B, A, turns] for several turns
 
 
 class Rollout(NamedTuple):
@@ -122,10 +122,12 @@ class TablePolicy(Policy):
         self.logits = logits
         self.outcomes = outcomes
 
+    @override
     def unroll(self, choose: Choose, count: int) -> Tensor:
         rows = choose(self.logits[:, None])[..., None]
         return rows if self.outcomes is None else self.outcomes.take_along_dim(rows, 1)
 
+    @override
     def table(self) -> "TablePolicy":
         return self
 
@@ -136,11 +138,13 @@ class TablePolicy(Policy):
         outcomes = choices if self.outcomes is None else self.outcomes
         return Rollout(choices, log_probs[..., None], outcomes), probs.detach()
 
+    @override
     def entropy(self, rollout: Rollout) -> Term:
         probs, log_probs = self._distribution()
         entropy = -(probs * log_probs).sum(1)
         return Term(entropy, entropy.detach())
 
+    @override
     def divergence(self, rollout: Rollout, reference: Policy) -> Term:
         probs, log_probs = self._distribution()
         with torch.no_grad():

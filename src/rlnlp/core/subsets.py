@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 from itertools import combinations
+from typing import override
 
 import torch
 from torch import Tensor
@@ -32,6 +33,7 @@ class SubsetPolicy(Policy):
         self.table_items = table_items
         self._candidates = candidates
 
+    @override
     def unroll(self, choose: Choose, count: int) -> Tensor:
         left = (self.mask & ~self.logits.isneginf())[:, None].expand(-1, count, -1)
         items = []
@@ -44,6 +46,7 @@ class SubsetPolicy(Policy):
             items.append(item.where(active, -1))
         return torch.stack(items, -1)
 
+    @override
     def table(self) -> TablePolicy:
         """A softmax over the subsets of the first `table_items` items, each scored by the sum of its logits.
 
@@ -52,6 +55,7 @@ class SubsetPolicy(Policy):
         subsets, allowed = list_subsets(self.mask[:, : self.table_items], [self.size])
         return TablePolicy(take_items(self.logits, subsets).sum(-1), allowed, subsets)
 
+    @override
     def candidates(self) -> Rollout:
         """The given subsets [B, K, size], scored as one independent yes or no for every item, as REFRESH does."""
         if self._candidates is None:

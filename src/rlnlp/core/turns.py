@@ -4,6 +4,8 @@ Each turn is shown to the baseline as an example of its own, whose reward is the
 baseline serves unchanged, and one running average or critic suits all turns.
 """
 
+from typing import override
+
 import torch
 from torch import Tensor
 
@@ -48,8 +50,10 @@ class _TurnPolicy(Policy):
     def __init__(self, whole: Policy) -> None:
         self._whole = whole
 
+    @override
     def sample(self, count: int) -> Rollout:
         return _split_rollout(self._whole.sample(count), self._whole.turns)
 
+    @override
     def greedy(self) -> Rollout:
         return _split_rollout(self._whole.greedy(), self._whole.turns)

@@ -7,7 +7,7 @@ import numpy as np
 
 from rlnlp.data.corpus import Corpus
 
-Widths = tuple[int, ...]  # one per axis of the corpus
+type Widths = tuple[int, ...]  # one per axis of the corpus
 
 # Evaluation batches hold fewer rows once examples are longer than this, so memory stays level.
 _FULL_BATCH_WIDTH = 256

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-Batch = dict[str, Tensor]
+type Batch = dict[str, Tensor]
 
 
 def numbering() -> defaultdict[str, int]:

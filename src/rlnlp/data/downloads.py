@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tqdm import tqdm
+
 from rlnlp.data.cache import Cache, publish
 from rlnlp.data.files import fingerprint
 from rlnlp.errors import UserError
@@ -65,7 +67,6 @@ def _fetch_first(sources: Sequence[Source], scratch: Path, target: Path) -> None
 def _fetch(source: Source, scratch: Path, label: str) -> str | None:
     """Download to `scratch`, and say what went wrong if anything did."""
     import pooch
-    from tqdm import tqdm
 
     try:
         # pooch fills in the total, but ignores a bar whose total is still zero.

@@ -7,10 +7,10 @@ import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
-from itertools import starmap
+from itertools import batched, starmap
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, override
 
 from rlnlp.errors import UserError
 
@@ -20,6 +20,7 @@ _BLOCK_ROWS = 4096
 class _PlainValues(pickle.Unpickler):
     """Looks up no name, so a file in a shared cache can run no code."""
 
+    @override
     def find_class(self, module: str, name: str) -> NoReturn:
         raise pickle.UnpicklingError(f"{module}.{name} is not a plain value")
 
@@ -29,10 +30,9 @@ def save_examples(path: Path, example_class: type, examples: Sequence[Any]) -> s
     as_row = attrgetter(*(field.name for field in fields(example_class)))
     fingerprint = hashlib.sha256(b"[")
     with path.open("wb") as file:
-        for first in range(0, len(examples), _BLOCK_ROWS):
-            rows = list(map(as_row, examples[first : first + _BLOCK_ROWS]))
+        for number, rows in enumerate(batched(map(as_row, examples), _BLOCK_ROWS)):
             pickle.dump(rows, file, protocol=5)
-            fingerprint.update(b", " if first else b"")
+            fingerprint.update(b", " if number else b"")
             fingerprint.update(json.dumps(rows, check_circular=False)[1:-1].encode())
         pickle.dump([], file)  # without an end mark, a file that was cut short could pass for a smaller split
     fingerprint.update(b"]")

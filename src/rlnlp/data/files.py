@@ -1,5 +1,7 @@
 """Turn a user's file into numbered lines or into records, each of which knows its place for error messages."""
 
+__lazy_modules__ = ["fsspec.compression", "fsspec.utils", "pyarrow", "pyarrow.parquet"]
+
 import hashlib
 import io
 import json
@@ -10,7 +12,12 @@ import zlib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, Generic, NamedTuple, TypeVar
+from typing import IO, Any, NamedTuple
+
+from fsspec.compression import compr
+from fsspec.utils import infer_compression
+from pyarrow import ArrowException
+from pyarrow.parquet import ParquetFile
 
 from rlnlp.errors import UserError
 
@@ -26,10 +33,8 @@ RECORD_SUFFIXES = {".json", ".jsonl", ".ndjson", ".parquet"}
 _READ_FAILURES = (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile)
 _NOT_JSON_SPACE = re.compile(r"[^ \t\r\n]")
 
-Example = TypeVar("Example")
 
-
-class Reading(NamedTuple, Generic[Example]):
+class Reading[Example](NamedTuple):
     """A file's examples, and one-line notes on whatever had to be repaired or set aside."""
 
     examples: list[Example]
@@ -169,9 +174,6 @@ def _open_stored(path: Path) -> Iterator[io.BufferedReader]:
 @contextmanager
 def _open_unpacked(path: Path) -> Iterator[IO[bytes]]:
     # Not fsspec.open, which would take parts of a file's name for a glob or a URL chain.
-    from fsspec.compression import compr
-    from fsspec.utils import infer_compression
-
     compression = infer_compression(path.name)
     with _open_stored(path) as stored:
         file = _only_member(stored, path) if compression == "zip" else compr[compression](stored, mode="r")
@@ -270,21 +272,18 @@ def _check_nesting(place: str, value: Any) -> None:
 
 
 def _parquet_records(path: Path) -> Iterator[Record]:
-    import pyarrow
-    import pyarrow.parquet
-
     number = size = 0
     with _open_unpacked(path) as file:
         limit = unpacked_limit(path)
         try:
-            for batch in pyarrow.parquet.ParquetFile(file).iter_batches(batch_size=256):
+            for batch in ParquetFile(file).iter_batches(batch_size=256):
                 size += batch.nbytes
                 if size > limit:
                     raise too_large(str(path), limit)
                 for row in batch.to_pylist():
                     number += 1
                     yield as_record(f"{path}, row {number}", row)
-        except (pyarrow.ArrowException, UnicodeDecodeError) as error:
+        except (ArrowException, UnicodeDecodeError) as error:
             raise UserError(f"{path} cannot be read as Parquet: {error}") from error
     if number == 0:
         raise UserError(f"{path} is empty.")

@@ -6,14 +6,14 @@ from contextlib import closing
 from pathlib import Path
 
 from rlnlp.data.fields import optional_name
-from rlnlp.data.files import Example, Reading, Record
+from rlnlp.data.files import Reading, Record
 from rlnlp.errors import UserError
 
-Input = Path | Iterable[Record]  # a file, or records that are already in memory
-Stream = Generator[Example, None, list[str]]  # yields the examples, then returns the notes
+type Input = Path | Iterable[Record]  # a file, or records that are already in memory
+type Stream[Example] = Generator[Example, None, list[str]]  # yields the examples, then returns the notes
 
 
-def in_parts(stream: Stream[Example], size: int | None) -> Iterator[Reading[Example]]:
+def in_parts[Example](stream: Stream[Example], size: int | None) -> Iterator[Reading[Example]]:
     """`size` examples at a time. The last part has the notes, and is empty only if it is the first."""
     examples: list[Example] = []
     with closing(stream):
@@ -29,18 +29,18 @@ def in_parts(stream: Stream[Example], size: int | None) -> Iterator[Reading[Exam
             examples.append(example)
 
 
-def gather(stream: Stream[Example]) -> Reading[Example]:
+def gather[Example](stream: Stream[Example]) -> Reading[Example]:
     (whole,) = in_parts(stream, None)
     return whole
 
 
-def streamed(reading: Reading[Example]) -> Stream[Example]:
+def streamed[Example](reading: Reading[Example]) -> Stream[Example]:
     """For a format that has to be read whole."""
     yield from reading.examples
     return reading.notes
 
 
-def not_empty(stream: Stream[Example], complaint: str) -> Stream[Example]:
+def not_empty[Example](stream: Stream[Example], complaint: str) -> Stream[Example]:
     try:
         first = next(stream)
     except StopIteration:

@@ -1,7 +1,7 @@
 """GloVe's and word2vec's text format: on each line a word and then its numbers, separated by spaces."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -25,14 +25,14 @@ def parse_vectors(lines: Iterable[tuple[int, str]], name: str) -> Iterator[tuple
     if size == 0 or promised == 0:
         raise UserError(f"{name}, line {first[0]}: expected a word and then its numbers, separated by spaces.")
     count = 0
-    while block := list(itertools.islice(rows, _BLOCK_ROWS)):
+    for block in itertools.batched(rows, _BLOCK_ROWS):
         count += len(block)
         yield _parse_block(block, size, name)
     if promised not in (None, count):
         raise UserError(f"{name} holds {count:,} vectors, but its first line promises {promised:,}. Is it cut short?")
 
 
-def _parse_block(block: list[tuple[int, str]], size: int, name: str) -> tuple[list[str], np.ndarray]:
+def _parse_block(block: Sequence[tuple[int, str]], size: int, name: str) -> tuple[list[str], np.ndarray]:
     words, texts = [], []
     for number, line in block:
         word, _, numbers = line.partition(" ")

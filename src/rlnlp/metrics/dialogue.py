@@ -1,5 +1,7 @@
 """Diversity and repetition of replies, and the rules that end a simulated conversation (Li et al. 2016)."""
 
+__lazy_modules__ = ["regex"]
+
 import re
 import unicodedata
 from collections import Counter
@@ -8,6 +10,8 @@ from functools import cache
 from itertools import pairwise
 from statistics import fmean
 from typing import Any
+
+import regex  # the standard library knows neither scripts nor marks
 
 from rlnlp.metrics.rouge_scores import UNSPACED_SCRIPTS
 
@@ -77,8 +81,6 @@ def stop_reason(turns: Sequence[str], dull: Collection[tuple[str, ...]]) -> str 
 @cache
 def _word_in_any_script() -> Any:
     """Unlike ROUGE's, these words keep their accents and apostrophes."""
-    import regex  # the standard library knows neither scripts nor marks
-
     scripts = "".join(rf"\p{{Script={name}}}" for name in UNSPACED_SCRIPTS) + "ー"
     unspaced = rf"[[\p{{L}}\p{{N}}]&&[{scripts}]]\p{{M}}*"
     spaced = rf"(?:[[\p{{L}}\p{{N}}]--[{scripts}]]\p{{M}}*)+"

@@ -1,10 +1,14 @@
 """ROUGE as the `rouge-score` package computes it, with a tokeniser that also keeps scripts other than Latin."""
 
+__lazy_modules__ = ["regex"]
+
 import re
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from string import ascii_lowercase, digits
 from typing import Any
+
+import regex  # the standard library knows neither scripts nor marks
 
 ROUGE_TYPES = ("rouge1", "rouge2", "rougeLsum")
 
@@ -65,8 +69,6 @@ def _stemmer() -> Any:
 
 @cache
 def _word_in_any_script() -> Any:
-    import regex  # the standard library knows neither scripts nor marks
-
     scripts = "".join(rf"\p{{Script={name}}}" for name in UNSPACED_SCRIPTS)
     # Unicode files the Japanese long-vowel sign under no script.
     unspaced = rf"[[\p{{L}}\p{{N}}]&&[{scripts}ー]]"

@@ -4,12 +4,9 @@ import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import torch
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 # Reducing over a pool of 16 is faster written out, where each thread reads memory beside its neighbour's.
 _OPTIONS: dict[str, Any] = {"unroll_reductions_threshold": 17}
@@ -25,7 +22,7 @@ def fusing(enabled: bool) -> Iterator[None]:
         _fusing.reset(token)
 
 
-def fusable(*varying: int) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+def fusable[**Arguments, Result](*varying: int) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
     """Compile the function while `fusing` is on. `varying` numbers the arguments whose axis 1 is a bucket's width."""
 
     def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

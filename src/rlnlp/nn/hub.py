@@ -1,5 +1,7 @@
 """Loading and saving encoders and generators through transformers: quietly, and with none of a model's own code."""
 
+__lazy_modules__ = ["transformers"]
+
 import json
 import logging
 import re
@@ -7,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import transformers
 
 from rlnlp.errors import UserError
 
@@ -74,8 +78,6 @@ def loading(source: str) -> Iterator[Any]:
 @contextmanager
 def _quiet_transformers() -> Iterator[Any]:
     """The transformers module, with its load reports, retry notices and progress bars off for the time being."""
-    import transformers
-
     controls = transformers.utils.logging
     had_bars = controls.is_progress_bar_enabled()
     levels = {logger: logger.level for logger in map(logging.getLogger, ("transformers", "huggingface_hub"))}

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-State = tuple[Tensor, Tensor]
+type State = tuple[Tensor, Tensor]
 
 _SHUT = 1e4
 _FIRST_CUDNN_WITH_BFLOAT16 = 91300

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from rlnlp.errors import Interrupted
 
-Handler = Callable[[int, Any], None]
+type Handler = Callable[[int, Any], None]
 
 # submitit sends SIGUSR2 before it requeues a job.
 STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2)

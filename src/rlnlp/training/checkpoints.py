@@ -11,7 +11,7 @@ from rlnlp.errors import UserError
 from rlnlp.runs.atomic import replacing
 from rlnlp.runs.folder import FORMAT, check_format
 
-Weights = dict[str, Tensor]
+type Weights = dict[str, Tensor]
 
 
 def save_checkpoint(path: Path, contents: dict[str, Any]) -> None:

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Hashable
 from functools import partial
-from typing import Any, cast
+from typing import Any, cast, override
 
 import torch
 from pytorch_lightning import LightningModule
@@ -75,6 +75,7 @@ class PolicyGradientModule(LightningModule):
         self.series_names: list[str] = []
         self.unread: list[Tensor] = []  # one row of series per step, still on the device
 
+    @override
     def configure_optimizers(self) -> torch.optim.Optimizer:
         """Lightning calls this once the module is on its device, so everything that a graph reads is made here."""
         device, on_gpu = self.device, self.device.type == "cuda"
@@ -101,6 +102,7 @@ class PolicyGradientModule(LightningModule):
         self.replay = Replayer(on_gpu and self.wants_graphs)
         return self.optimizer
 
+    @override
     def training_step(self, step: int, *_: Any) -> None:
         self.schedule.reseed(step)
         self.learning_rate.fill_(self.schedule.learning_rate(step))

@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any
+from typing import Any, override
 
 import torch
 from pytorch_lightning import Callback
@@ -39,6 +39,7 @@ class Monitor(Callback):
             saved = Position(**self._last["position"])
             self.position = saved if saved.stage == module.stage_name else saved.next_stage(module.stage_name)
 
+    @override
     def on_train_start(self, *_: Any) -> None:
         module, position = self.module, self.position
         self._clock = self._saved_at = time.perf_counter()
@@ -54,6 +55,7 @@ class Monitor(Callback):
         self._shown: dict[str, str] = {}
         module.try_largest_batch()
 
+    @override
     def on_train_batch_end(self, trainer: Any, *_: Any) -> None:
         position, schedule, plan = self.position, self.module.schedule, self.session.plan
         position.step += 1

@@ -9,11 +9,14 @@ from typing import Any
 
 import torch
 
+from rlnlp.version import __version__
+
 
 @functools.cache
 def software() -> dict[str, Any]:
-    packages = ("rlnlp", "torch", "pytorch-lightning", "transformers", "numpy")
-    versions = {"python": platform.python_version()} | {name: version(name) for name in packages}
+    # Unlike its metadata, torch's own version names the build, as in 2.16.0+cu132.
+    versions = {"python": platform.python_version(), "rlnlp": __version__, "torch": str(torch.__version__)}
+    versions |= {name: version(name) for name in ("pytorch-lightning", "transformers", "numpy")}
     return {"versions": versions, "commit": _commit()}
 
 

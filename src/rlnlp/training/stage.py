@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pkgutil import resolve_name
+from typing import override
 
 import torch
 from pytorch_lightning import Trainer
@@ -26,6 +27,7 @@ class FlatDDP(DDPStrategy):
     Every process builds the same weights from the same seed or checkpoint, so there is nothing to broadcast.
     """
 
+    @override
     def configure_ddp(self) -> None:
         pass
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -18,9 +18,7 @@ from rlnlp.errors import UserError
 from rlnlp.runs.plan import SPLITS, DataSettings, FileData, ModelSettings, Stage, TrainerSettings
 from rlnlp.training.evaluation import predict
 
-Example = TypeVar("Example")
-Model = TypeVar("Model", bound=ModelSettings)
-Prediction = dict[str, Any]
+type Prediction = dict[str, Any]
 
 
 class Act(NamedTuple):
@@ -41,7 +39,7 @@ class Evaluation(NamedTuple):
     scores: dict[str, float]
 
 
-class Task(ABC, Generic[Example, Model]):
+class Task[Example, Model: ModelSettings](ABC):
     """`folder` holds the model's assets: whatever it needs besides trained weights, such as a vocabulary."""
 
     example_class: ClassVar[type]  # a dataclass of plain values, with an `id`
@@ -108,7 +106,7 @@ class Task(ABC, Generic[Example, Model]):
         """Plain values that change when something that `save_assets` reads from outside does."""
         return None
 
-    def save_assets(self, train: Sequence[Example], cache: Cache) -> None:
+    def save_assets(self, train: Sequence[Example], cache: Cache) -> None:  # noqa: B027
         """Fill `folder`, with nothing that runs code when it is read."""
 
     def inherit_assets(self, source: Path, train: Sequence[Example]) -> None:

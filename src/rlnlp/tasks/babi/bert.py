@@ -1,7 +1,7 @@
 """A pretrained encoder, fine-tuned to answer from its first position."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, override
 
 from torch import Tensor
 
@@ -18,6 +18,7 @@ class BertReader(Classifier):
         self.encoder = encoder
         self.max_pieces = pretrained.max_pieces(folder)
 
+    @override
     def features(self, batch: Batch) -> Tensor:
         # A batch's width is rounded up, perhaps past the encoder's last position.
         pieces, segments, mask = (batch[key][:, : self.max_pieces] for key in ("piece", "segment", "pieces_mask"))

@@ -5,7 +5,7 @@ the sum of its words' vectors, each weighted for its position, plus a vector for
 built: a hop scores the vocabulary and looks the scores up, which spares it a [B, M, J, D] tensor.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, override
 
 import torch
 from torch import Tensor, nn
@@ -30,6 +30,7 @@ class MemoryNetwork(Classifier):
         )
         self.memories = settings.memories
 
+    @override
     def features(self, batch: Batch) -> Tensor:
         # A batch's width is rounded up, perhaps past the oldest age.
         mask = batch["memories_mask"][:, : self.memories]

@@ -1,5 +1,7 @@
 """The recurrent baselines: read every word in turn, and answer from the last state."""
 
+from typing import override
+
 import torch
 from torch import Tensor, nn
 
@@ -19,6 +21,7 @@ class RecurrentReader(Classifier):
             (_lstm if settings.name == "lstm" else _Elman)(size, settings.hidden) for size in sizes
         )
 
+    @override
     def features(self, batch: Batch) -> Tensor:
         mask, states = batch["words_mask"], self.embedding(batch["word"])
         for depth, layer in enumerate(self.layers):

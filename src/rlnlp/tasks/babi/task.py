@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
-from typing import Any, ClassVar
+from typing import Any, ClassVar, override
 
 from torch import Tensor
 from torch.nn import functional as F
@@ -42,15 +42,19 @@ class Babi(Task[Question, BabiSettings]):
     scorer: ClassVar = {"name": "babi-accuracy"}
     rewards: ClassVar = {"accuracy": accuracy}
 
+    @override
     def stream(self, rows: Input, labelled: bool = False) -> Stream[Question]:
         return stream_questions(rows, labelled)
 
+    @override
     def demo(self, count: int, seed: int) -> list[Question]:
         return demo_questions(count, seed)
 
+    @override
     def document(self, example: Question) -> str:
         return example.document
 
+    @override
     def locate(self, data: FileData, cache: Cache) -> dict[str, Path]:
         if not isinstance(data, BabiData):
             return super().locate(data, cache)
@@ -59,6 +63,7 @@ class Babi(Task[Question, BabiSettings]):
             return {"/".join(part): file for part, file in release.find_files(path, data).items()}
         return {"path": path}
 
+    @override
     def read_splits(self, data: FileData, paths: dict[str, Path]) -> dict[str, Reading[Question]]:
         if not isinstance(data, BabiData):
             return super().read_splits(data, paths)
@@ -72,14 +77,17 @@ class Babi(Task[Question, BabiSettings]):
             splits[part.split].examples.extend(questions)
         return splits
 
+    @override
     def identify_assets(self) -> Any:
         return identify_encoder(self.settings.encoder) if isinstance(self.settings, BertSettings) else None
 
+    @override
     def save_assets(self, train: Sequence[Question], cache: Cache) -> None:
         Vocabulary.of(train).save(self.folder)
         if isinstance(self.settings, BertSettings):
             save_encoder(self.settings.encoder, self.folder / "encoder")
 
+    @override
     def encode(self, examples: Sequence[Question]) -> Corpus:
         if isinstance(self.settings, BertSettings):
             return encoding.as_pieces(examples, self._vocabulary, self.settings, self.folder / "encoder")
@@ -87,6 +95,7 @@ class Babi(Task[Question, BabiSettings]):
             return encoding.as_memories(examples, self._vocabulary, self.settings)
         return encoding.as_words(examples, self._vocabulary, self.settings)
 
+    @override
     def network(self) -> Classifier:
         words, answers = len(self._vocabulary.words), len(self._vocabulary.answers)
         if isinstance(self.settings, BertSettings):
@@ -95,6 +104,7 @@ class Babi(Task[Question, BabiSettings]):
             return MemoryNetwork(self.settings, words, answers)
         return RecurrentReader(self.settings, words, answers)
 
+    @override
     def act(self, network: Classifier, batch: Batch) -> Act:
         """An answer is an action."""
         features = network.features(batch)
@@ -102,15 +112,19 @@ class Babi(Task[Question, BabiSettings]):
         supervised = F.cross_entropy(logits, batch["answer"], ignore_index=UNSEEN_ANSWER, reduction="none")
         return Act(TablePolicy(logits), supervised, features.detach())
 
+    @override
     def predictions(self, examples: Sequence[Question], batch: Batch, outcomes: Tensor) -> list[list[Prediction]]:
         return [[{"answer": self._vocabulary.answers[number]} for number in row] for row in outcomes[..., 0].tolist()]
 
+    @override
     def references(self, example: Question) -> list[str]:
         return [example.answer] if example.answer else []
 
+    @override
     def prompt(self, example: Question) -> str:
         return " ".join([*example.story, example.question])
 
+    @override
     def score(self, predictions: Sequence[Prediction], examples: Sequence[Question]) -> dict[str, float]:
         by_task: defaultdict[str, list[bool]] = defaultdict(list)
         for prediction, example in zip(predictions, examples, strict=True):

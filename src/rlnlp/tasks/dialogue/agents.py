@@ -1,7 +1,7 @@
 """The three models that a dialogue run holds."""
 
 import copy
-from typing import Self
+from typing import Self, override
 
 import torch
 from torch import Tensor, nn
@@ -32,6 +32,7 @@ class Agents(nn.Module):
     def dull(self) -> Text:
         return Text(self._dull_tokens, self._dull_mask)
 
+    @override
     def train(self, mode: bool = True) -> Self:
         """Dropout stays off: a turn must be scored as it was drawn. A supervised loss turns it on for its own pass."""
         return super().train(False)

@@ -19,7 +19,7 @@ from rlnlp.tasks.dialogue.records import record_conversations
 
 _PARLAI_FILES = {"train.json": "train", "valid.json": "validation", "test.json": "test"}
 
-Splits = dict[str, Reading[Conversation]]
+type Splits = dict[str, Reading[Conversation]]
 
 
 def locate(data: FileData, cache: Cache) -> dict[str, Path]:

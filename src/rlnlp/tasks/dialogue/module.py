@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import override
 
 import torch
 from torch import Tensor
@@ -34,16 +35,19 @@ class DialogueModule(PolicyGradientModule):
         assert isinstance(self.session.task, Dialogue)
         return self.session.task
 
+    @override
     def trained_part(self) -> Speaker:
         parts = {"forward": self.network.supervised, "backward": self.network.backward}
         return parts.get(self.stage_name, self.network.policy)
 
+    @override
     def configure_optimizers(self) -> torch.optim.Optimizer:
         optimizer = super().configure_optimizers()
         if self.stage_name == "forward":
             self.network.tie_policy()
         return optimizer
 
+    @override
     def try_largest_batch(self) -> None:
         """The weights are loaded by now, so it shows whether the run that they came from got as far as it planned."""
         source, rewards = self.session.plan.init_from, self.stage.reward.weights if self.stage.reward else {}
@@ -54,6 +58,7 @@ class DialogueModule(PolicyGradientModule):
             self.network.backward.load_state_dict(self.network.supervised.state_dict())
         super().try_largest_batch()
 
+    @override
     def training_corpus(self) -> Corpus:
         corpus = super().training_corpus()
         if not self._simulates:
@@ -61,16 +66,20 @@ class DialogueModule(PolicyGradientModule):
         earlier = corpus.axes["earlier"]
         return replace(corpus, axes=corpus.axes | {"earlier": replace(earlier, lengths=earlier.lengths * 0)})
 
+    @override
     def training_examples(self, rows: Tensor) -> list[Exchange]:
         examples = super().training_examples(rows)
         return [replace(each, turns=each.turns[-1:]) for each in examples] if self._simulates else examples
 
+    @override
     def make_anchor(self) -> None:
         return None
 
+    @override
     def reference(self, batch: Batch) -> Policy:
         return self._conversation(self.network.supervised, batch)
 
+    @override
     def advance(self, done: float) -> int:
         """The simulation grows by a turn at a time, in equal shares of its stage."""
         if self.stage_name == "backward":
@@ -80,6 +89,7 @@ class DialogueModule(PolicyGradientModule):
             self.turns = min(last, first + int(done * (last - first + 1)))
         return self.turns
 
+    @override
     def act(self, network: Agents, batch: Batch) -> Act:
         supervised = self._cross_entropy(batch) if "supervised" in self.method.objective.terms else None
         features = None
@@ -88,6 +98,7 @@ class DialogueModule(PolicyGradientModule):
                 features = network.supervised.summary(situation(batch).source()).float()
         return Act(self._conversation(network.policy, batch), supervised, features)
 
+    @override
     def validate(self) -> tuple[dict[str, float], float]:
         speaker, backward = self.trained_part(), self.stage_name == "backward"
         with autocast(self.device, self.settings.precision):

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import IO, cast
 from urllib.request import urlopen
 
+from tqdm import tqdm
+
 from rlnlp.data.cache import Cache
 from rlnlp.data.files import stream_lines
 from rlnlp.errors import UserError
@@ -18,8 +20,6 @@ def download_lines(url: str, count: int, cache: Cache) -> Path:
     """A text file in the cache. OPUS publishes no hash, and the start of a file could not be checked by one."""
 
     def build(folder: Path) -> None:
-        from tqdm import tqdm
-
         try:
             response = urlopen(url, timeout=TIMEOUT_SECONDS)
         except (OSError, ValueError, HTTPException) as error:

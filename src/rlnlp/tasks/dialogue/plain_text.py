@@ -13,7 +13,7 @@ from rlnlp.tasks.dialogue.conversations import MAX_TURN_CHARACTERS, Conversation
 
 END_OF_TURN = re.compile("__eou__", re.IGNORECASE)
 
-Lines = Iterable[tuple[int, str]]
+type Lines = Iterable[tuple[int, str]]
 
 
 def marked_conversations(lines: Lines, name: str) -> Stream[Conversation]:

@@ -1,6 +1,7 @@
 """A conversation as a policy: one speaker answers itself for some turns. The outcome is their tokens [B, A, K, T]."""
 
 from functools import partial
+from typing import override
 
 import torch
 from torch import Tensor
@@ -29,12 +30,15 @@ class Conversation(Policy):
         self._speaker, self._opening, self.turns, self._steps = speaker, opening, turns, steps
         self._prefix, self.discount, self._temperature = prefix and prefix.resized(steps), discount, temperature
 
+    @override
     def sample(self, count: int) -> Rollout:
         return self.score(self._speak(drawn, count))
 
+    @override
     def greedy(self) -> Rollout:
         return self.score(self._speak(likeliest, 1))
 
+    @override
     def score(self, choices: Tensor) -> Rollout:
         turns, end = choices.unflatten(2, (self.turns, self._steps)), self._speaker.end
         if self.turns == 1:  # the samples share their source, which is then read once

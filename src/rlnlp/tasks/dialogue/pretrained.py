@@ -2,7 +2,7 @@
 
 import inspect
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, override
 
 import torch
 from torch import Tensor
@@ -37,11 +37,13 @@ class _Pretrained(Speaker):
         self.vocabulary, self.size = vocabulary, model.get_output_embeddings().in_features
         self.scale = 1.0
 
+    @override
     def select(self, state: _State, rows: Tensor) -> _State:
         if state.cache is not None:
             state.cache.reorder_cache(rows)
         return _State._make([state.cache, *(None if part is None else part[rows] for part in state[1:])])
 
+    @override
     def logits(self, hidden: Tensor, state: _State, rows: Tensor | slice) -> Tensor:
         head = self.model.get_output_embeddings()
         logits = head(hidden * self.scale)
@@ -61,14 +63,17 @@ class _Pretrained(Speaker):
 class Causal(_Pretrained):
     """Reads the turns and writes the reply as one sequence. The source's last `end` is the reply's first input."""
 
+    @override
     def read(self, source: Text) -> _State:
         tokens, mask = source.packed(padding_first=True)
         # Every conversation starts after an `end`, as a document does in pretraining. It takes the last one's place.
         return self._run(None, mask[:, :0], tokens.roll(1, 1).where(mask.cumsum(1) > 1, self.end), mask)[1]
 
+    @override
     def advance(self, state: _State, tokens: Tensor) -> tuple[Tensor, _State]:
         return self._run(state.cache, state.seen, tokens, torch.ones_like(tokens, dtype=torch.bool))
 
+    @override
     def encoded(self, source: Text) -> tuple[Tensor, Tensor]:
         tokens, mask = source.packed(padding_first=True)
         return self._run(None, mask[:, :0], tokens, mask)[0], mask
@@ -92,11 +97,13 @@ class EncoderDecoder(_Pretrained):
         if getattr(model.config, "scale_decoder_outputs", False):  # T5's
             self.scale = self.size**-0.5
 
+    @override
     def read(self, source: Text) -> _State:
         tokens, mask = source.packed(padding_first=False)
         memory = self.model.get_encoder()(input_ids=tokens, attention_mask=self._scores(mask[:, None]))[0]
         return _State(None, mask[:, :0], memory, mask)
 
+    @override
     def advance(self, state: _State, tokens: Tensor) -> tuple[Tensor, _State]:
         assert state.memory_mask is not None
         seen = F.pad(state.seen, (0, tokens.shape[1]), value=True)
@@ -110,6 +117,7 @@ class EncoderDecoder(_Pretrained):
         )
         return hidden, state._replace(cache=cache, seen=seen)
 
+    @override
     def encoded(self, source: Text) -> tuple[Tensor, Tensor]:
         _, _, memory, mask = self.read(source)
         assert memory is not None and mask is not None

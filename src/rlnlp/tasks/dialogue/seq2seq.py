@@ -1,6 +1,6 @@
 """The paper's network: an LSTM encoder and decoder with attention."""
 
-from typing import NamedTuple, cast
+from typing import NamedTuple, cast, override
 
 import torch
 from torch import Tensor, nn
@@ -48,6 +48,7 @@ class Seq2Seq(Speaker):
         self.dropout = SequenceDropout(settings.dropout)
         self.copy_gate = nn.Parameter(torch.zeros(2, self.size)) if settings.copy_gate else None
 
+    @override
     def read(self, source: Text) -> _State:
         source = source.packed(padding_first=True)
         embedded = self._embed(source.tokens)
@@ -55,6 +56,7 @@ class Seq2Seq(Speaker):
         memory = hidden + embedded.to(hidden.dtype)
         return _State(memory, source.mask, source.tokens, _heard(source, self.end), layers)
 
+    @override
     def advance(self, state: _State, tokens: Tensor) -> tuple[Tensor, _State]:
         hidden, layers = self._embed(tokens), []
         for lstm, last in zip(self.decoder, state.layers, strict=True):
@@ -65,16 +67,19 @@ class Seq2Seq(Speaker):
         combined = self.combine(self.dropout(torch.cat([hidden, context], -1)))
         return self.dropout(self.norm(combined.tanh())), state._replace(layers=layers)
 
+    @override
     def select(self, state: _State, rows: Tensor) -> _State:
         layers = [(hidden.index_select(1, rows), cell.index_select(1, rows)) for hidden, cell in state.layers]
         return _State(
             state.memory.index_select(0, rows), state.mask[rows], state.tokens[rows], state.heard[rows], layers
         )
 
+    @override
     def encoded(self, source: Text) -> tuple[Tensor, Tensor]:
         tokens, mask = source.packed(padding_first=True)
         return self._encode(self._embed(tokens), mask)[0], mask
 
+    @override
     def logits(self, hidden: Tensor, state: _State, rows: Tensor | slice) -> Tensor:
         logits = F.linear(hidden, self.words, self.word_bias)
         if self.copy_gate is None:

@@ -14,7 +14,7 @@ from rlnlp.nn.shapes import needed_rows
 from rlnlp.tasks.dialogue.text import Text
 
 State = Any  # what a network keeps of the sources and of the tokens so far. Using it may change it.
-Pick = Callable[[Tensor], Tensor]  # log-probabilities [N, V] -> tokens [N]
+type Pick = Callable[[Tensor], Tensor]  # log-probabilities [N, V] -> tokens [N]
 
 # The most logits held at a time. A CPU takes few rows at once, so that rows of like length go together.
 _MOST_LOGITS = {"cpu": 2**26, "cuda": 2**28}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, override
 
 import torch
 from torch import Tensor
@@ -42,38 +42,48 @@ class Dialogue(Task[Exchange, Seq2SeqSettings | PretrainedSettings]):
     scorer: ClassVar = {"name": "li-2016", "utterances": MOST_UTTERANCES}
     rewards: ClassVar[dict[str, Any]] = REWARDS
 
+    @override
     def stream(self, rows: Input, labelled: bool = False) -> Stream[Exchange]:
         return streamed(read_exchanges(rows, True)) if labelled else stream_messages(rows)
 
+    @override
     def locate(self, data: FileData, cache: Cache) -> dict[str, Path]:
         return corpora.locate(data, cache)
 
+    @override
     def read_splits(self, data: FileData, paths: dict[str, Path]) -> dict[str, Reading[Exchange]]:
         return corpora.read_splits(data, paths)
 
+    @override
     def demo(self, count: int, seed: int) -> list[Exchange]:
         return demo_exchanges(count, seed)
 
+    @override
     def document(self, example: Exchange) -> str:
         return example.source
 
+    @override
     def trainable(self, examples: list[Exchange]) -> Reading[Exchange]:
         examples, some = list(examples), slice(None, None, _SINGLE_TURN_EVERY)
         examples[some] = [Exchange(each.id, each.turns[-1:], each.reply, each.source) for each in examples[some]]
         return Reading(examples, [])
 
+    @override
     def identify_assets(self) -> Any:
         return identify_encoder(self.settings.pretrained) if isinstance(self.settings, PretrainedSettings) else None
 
+    @override
     def save_assets(self, train: Sequence[Exchange], cache: Cache) -> None:
         if isinstance(self.settings, PretrainedSettings):
             pretrained.save_speaker(self.settings.pretrained, self.folder)
         else:
             save_vocabulary(train, self.settings.vocabulary, self.folder)
 
+    @override
     def encode(self, examples: Sequence[Exchange]) -> Corpus:
         return self.tokens.encode(examples)
 
+    @override
     def network(self) -> Agents:
         settings, tokens = self.settings, self.tokens
         dull = tokens.text(settings.dull, torch.device("cpu"))
@@ -86,17 +96,21 @@ class Dialogue(Task[Exchange, Seq2SeqSettings | PretrainedSettings]):
             speaker = Seq2Seq(settings, tokens.size, tokens.end)
         return Agents(speaker, dull, tokens.word_numbers())
 
+    @override
     def reward(self, name: str, network: Agents, batch: Batch, outcomes: Tensor) -> Tensor:
         return turn_rewards(name, network, situation(batch), outcomes, self.settings)
 
+    @override
     def decode(self, network: Agents, batch: Batch, examples: Sequence[Exchange]) -> Tensor:
         self._check_decoding(network)
         return reply(network.policy, network.backward, situation(batch), self.settings)[:, None, None]
 
+    @override
     def predictions(self, examples: Sequence[Exchange], batch: Batch, outcomes: Tensor) -> list[list[Prediction]]:
         replies = iter(self.tokens.strings(outcomes[:, :, 0].flatten(0, 1)))
         return [[{"reply": next(replies)} for _ in range(outcomes.shape[1])] for _ in examples]
 
+    @override
     def for_user_reward(
         self, examples: Sequence[Exchange], batch: Batch, outcomes: Tensor
     ) -> list[tuple[Any, Exchange]]:
@@ -110,15 +124,19 @@ class Dialogue(Task[Exchange, Seq2SeqSettings | PretrainedSettings]):
                     example = replace(example, turns=(example.turns[-1], text), reply=None)
         return pairs
 
+    @override
     def references(self, example: Exchange) -> list[str]:
         return [] if example.reply is None else [example.reply]
 
+    @override
     def prompt(self, example: Exchange) -> str:
         return " / ".join(example.turns)
 
+    @override
     def score(self, predictions: Sequence[Prediction], examples: Sequence[Exchange]) -> dict[str, float]:
         return reply_scores([row["reply"] for row in predictions], self.settings.dull)
 
+    @override
     def evaluate(
         self,
         network: Agents,

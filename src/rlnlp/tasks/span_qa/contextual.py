@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import override
 
 import torch
 from torch import Tensor, nn
@@ -24,6 +25,7 @@ class ContextualVectors(nn.Module):
         self.size: int = config.hidden_size  # type: ignore[union-attr,assignment]
         self.layer_logits = nn.Parameter(torch.zeros(config.num_hidden_layers))  # type: ignore[union-attr,arg-type]
 
+    @override
     def train(self, mode: bool = True) -> "ContextualVectors":
         return super().train(False)
 

@@ -1,6 +1,7 @@
 """The Dynamic Coattention Network, and DCN+."""
 
 from pathlib import Path
+from typing import override
 
 from rlnlp.data.corpus import Batch
 from rlnlp.tasks.span_qa.coattention import CoattentionEncoder
@@ -24,6 +25,7 @@ class DCN(WordNetwork):
         """The policy that is trained. Its steps depend on each other, so it reads its context whole."""
         return self._decode(self.inputs(batch))
 
+    @override
     def read(self, inputs: Embedded) -> Pointers:
         trajectory = self._decode(inputs)
         return Pointers(trajectory.last_logits(), trajectory.features())

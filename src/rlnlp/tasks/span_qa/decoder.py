@@ -1,6 +1,6 @@
 """DCN's iterative decoder, as a policy: each step picks a start and an end, and the next step sees them."""
 
-from typing import NamedTuple
+from typing import NamedTuple, override
 
 import torch
 from torch import Tensor, nn
@@ -49,10 +49,12 @@ class Trajectory(Policy):
         self._greedy: Rollout | None = None
         self._greedy = super().greedy()
 
+    @override
     def greedy(self) -> Rollout:
         assert self._greedy is not None
         return self._greedy
 
+    @override
     def unroll(self, choose: Choose, count: int) -> Tensor:
         # Before the first choice all of an example's runs are alike, so the action axis starts with one entry.
         last = self._mask.sum(1, keepdim=True) - 1
@@ -81,6 +83,7 @@ class Trajectory(Policy):
         targets = gold.repeat(1, self._settings.decoder_steps)[..., None]
         return -log_softmax(logits).gather(2, targets)[..., 0].where(active, 0).sum(1)
 
+    @override
     def table(self) -> TablePolicy:
         """The greedy run's last step. A sampled run's would depend on the action that it is a baseline for."""
         return self._spans.independent_table(*log_softmax(self.last_logits().mT).unbind(1))

@@ -1,6 +1,7 @@
 """The Reinforced Mnemonic Reader (Hu et al. 2018, arXiv v6)."""
 
 from pathlib import Path
+from typing import override
 
 import torch
 from torch import Tensor, nn
@@ -51,6 +52,7 @@ class MnemonicReader(WordNetwork):
         self.pointer = AnswerPointer(size)
         self.dropout = SequenceDropout(settings.dropout)
 
+    @override
     def read(self, inputs: Embedded) -> Pointers:
         masks = (inputs.context_mask, inputs.question_mask)
         context = self.dropout(self.encoder(inputs.context, inputs.context_mask))

@@ -1,6 +1,7 @@
 """What the task asks of a reader."""
 
 from abc import ABC, abstractmethod
+from typing import override
 
 from torch import Tensor, nn
 
@@ -38,6 +39,7 @@ class WordNetwork(SpanNetwork):
     @abstractmethod
     def read(self, inputs: Embedded) -> Pointers: ...
 
+    @override
     def point(self, batch: Batch) -> tuple[Tensor, Tensor]:
         inputs = self.inputs(batch)
         logits, features = read_in_windows(self.read, inputs, self.window, self.overlap, self.spans.abstains)

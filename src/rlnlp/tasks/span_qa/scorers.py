@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from rlnlp.nn.fusion import fusable
 
-Score = Callable[[Tensor], Tensor]  # the decoder's state and current span [B, A, 5H] -> logits [B, A, M]
+type Score = Callable[[Tensor], Tensor]  # the decoder's state and current span [B, A, 5H] -> logits [B, A, M]
 
 
 class HighwayMaxout(nn.Module):

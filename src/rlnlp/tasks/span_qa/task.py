@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, override
 
 from torch import Tensor
 
@@ -38,46 +38,52 @@ from rlnlp.tasks.span_qa.transformer import TransformerReader, encode_pieces
 from rlnlp.tasks.span_qa.word_encoding import encode_words
 from rlnlp.training.task import Act, Chosen, Prediction, Task
 
-Settings = TypeVar("Settings", bound=ReaderSettings)
-WordSettings = TypeVar("WordSettings", bound=WordReaderSettings)
-
 _ABSTAINS = "abstains.txt"  # among the assets of a model that was trained on unanswerable questions
 
 
-class SpanQA(Task[Question, Settings]):
+class SpanQA[Settings: ReaderSettings](Task[Question, Settings]):
     example_class = Question
     output = "answer"
     headline = "f1"
     scorer: ClassVar = describe_rules([])
     rewards: ClassVar = {"f1": rewards.f1, "exact_match": rewards.exact_match}
 
+    @override
     def stream(self, rows: Input, labelled: bool = False) -> Stream[Question]:
         return stream_questions(rows, labelled)
 
+    @override
     def demo(self, count: int, seed: int) -> list[Question]:
         return demo_questions(count, seed)
 
+    @override
     def document(self, example: Question) -> str:
         return example.context
 
+    @override
     def trainable(self, examples: list[Question]) -> Reading[Question]:
         return trainable(examples, self.settings.max_training_words)
 
+    @override
     def choose_settings(self, train: Sequence[Question], earlier: Mapping[str, Any]) -> Chosen:
         return choose_for_script(self.settings.left_open(), train, earlier)
 
+    @override
     def inherit_assets(self, source: Path, train: Sequence[Question]) -> None:
         super().inherit_assets(source, train)
         self._allow_abstaining(train)
 
+    @override
     def act(self, network: Any, batch: Batch) -> Act:
         """The action is one of the valid spans, which one pass scores."""
         log_probs, features = network.point(batch)
         return Act(network.table(log_probs), -log_probs.gather(1, batch["gold"][:, None]).sum((1, 2)), features)
 
+    @override
     def decode(self, network: SpanNetwork, batch: Batch, examples: Sequence[Question]) -> Tensor:
         return self._best_span(network.table(network.point(batch)[0]))
 
+    @override
     def answer(self, network: SpanNetwork, batch: Batch, examples: Sequence[Question]) -> list[Prediction]:
         table = network.table(network.point(batch)[0])
         rows = [row for (row,) in span_texts(examples, batch, self._best_span(table))]
@@ -89,18 +95,23 @@ class SpanQA(Task[Question, Settings]):
                 row["n_best"] = best
         return rows
 
+    @override
     def predictions(self, examples: Sequence[Question], batch: Batch, outcomes: Tensor) -> list[list[Prediction]]:
         return span_texts(examples, batch, outcomes)
 
+    @override
     def references(self, example: Question) -> list[str]:
         return list(example.references)
 
+    @override
     def prompt(self, example: Question) -> str:
         return example.question
 
+    @override
     def score(self, predictions: Sequence[Prediction], examples: Sequence[Question]) -> dict[str, float]:
         return official_scores([row["answer"] for row in predictions], examples)
 
+    @override
     def describe_scorer(self, examples: Sequence[Question]) -> dict[str, Any]:
         return describe_rules(examples)
 
@@ -124,13 +135,15 @@ class SpanQA(Task[Question, Settings]):
         return reluctant(table, self.settings.abstain_threshold).greedy().outcomes
 
 
-class WordTask(SpanQA[WordSettings]):
+class WordTask[Settings: WordReaderSettings](SpanQA[Settings]):
+    @override
     def identify_assets(self) -> Any:
         return [
             self.settings.vectors and identify_vectors(self.settings.vectors),
             self.settings.encoder and pretrained.identify_encoder(self.settings.encoder),
         ]
 
+    @override
     def save_assets(self, train: Sequence[Question], cache: Cache) -> None:
         assert self.settings.vectors is not None
         save_vectors(self.settings.vectors, self.folder / "vectors", cache)
@@ -138,6 +151,7 @@ class WordTask(SpanQA[WordSettings]):
             pretrained.save_encoder(self.settings.encoder, self.folder / "encoder")
         self._allow_abstaining(train)
 
+    @override
     def encode(self, examples: Sequence[Question]) -> Corpus:
         return encode_words(examples, self._vectors, self._pairs, self.spans)
 
@@ -155,9 +169,11 @@ class WordTask(SpanQA[WordSettings]):
 
 
 class DCNTask(WordTask[DCNSettings]):
+    @override
     def network(self) -> DCN:
         return DCN(self.settings, self.spans, self._vectors.size, self._encoder)
 
+    @override
     def act(self, network: DCN, batch: Batch) -> Act:
         """The action is a whole run of the decoder."""
         trajectory = network(batch)
@@ -165,25 +181,31 @@ class DCNTask(WordTask[DCNSettings]):
 
 
 class MnemonicTask(WordTask[MnemonicSettings]):
+    @override
     def network(self) -> MnemonicReader:
         return MnemonicReader(self.settings, self.spans, self._vectors.size, self._encoder)
 
 
 class TransformerTask(SpanQA[TransformerSettings]):
+    @override
     def identify_assets(self) -> Any:
         return self.settings.encoder and pretrained.identify_encoder(self.settings.encoder)
 
+    @override
     def save_assets(self, train: Sequence[Question], cache: Cache) -> None:
         assert self.settings.encoder is not None
         pretrained.save_reader(self.settings.encoder, self.folder / "encoder")
         self._allow_abstaining(train)
 
+    @override
     def encode(self, examples: Sequence[Question]) -> Corpus:
         return encode_pieces(examples, self._pairs, self.spans)
 
+    @override
     def network(self) -> TransformerReader:
         return TransformerReader(self.folder / "encoder", self.spans, self._pairs.window, self.settings.dropout)
 
+    @override
     def export(self, network: TransformerReader, folder: Path) -> None:
         pretrained.export_reader(self.folder / "encoder", network.encoder, network.head, folder)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, override
 
 import torch
 from torch import Tensor, nn
@@ -50,6 +50,7 @@ class TransformerReader(SpanNetwork):
             if isinstance(module, nn.Dropout) and dropout is not None:
                 module.p = dropout
 
+    @override
     def point(self, batch: Batch) -> tuple[Tensor, Tensor]:
         summaries: list[Tensor] = []
         windows = read_pairs(partial(self._read, summaries), batch, self.window)

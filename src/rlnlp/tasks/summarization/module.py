@@ -1,5 +1,7 @@
 """Summarization's Lightning module."""
 
+from typing import override
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -13,6 +15,7 @@ from rlnlp.training.module import Act, PolicyGradientModule
 
 
 class SummarizationModule(PolicyGradientModule):
+    @override
     def act(self, network: Refresh | ExtractScorer, batch: Batch) -> Act:
         policy, document = network(batch)
         supervised = None

@@ -1,8 +1,11 @@
 """Articles as the counts that their rewards are computed from."""
 
+# Numba is slow to import, and predicting has no need of it.
+__lazy_modules__ = ["rlnlp.tasks.summarization.matching"]
+
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import chain, islice
+from itertools import batched, chain
 
 import numpy as np
 import torch
@@ -10,6 +13,7 @@ import torch
 from rlnlp.data.corpus import Axis, Corpus
 from rlnlp.data.progress_bar import progress_bar
 from rlnlp.metrics.rouge_scores import rouge_words, stem
+from rlnlp.tasks.summarization.matching import describe_slots, match_sentences
 from rlnlp.tasks.summarization.reader import Article
 
 _ARTICLES_AT_ONCE = 256
@@ -43,7 +47,7 @@ def overlap_corpus(articles: Sequence[Article], max_sentences: int) -> Corpus:
         ThreadPoolExecutor(torch.get_num_threads()) as pool,
         progress_bar("matching", len(articles), "article", delay=1) as bar,
     ):
-        while share := list(islice(texts, _ARTICLES_AT_ONCE)):
+        for share in batched(texts, _ARTICLES_AT_ONCE):
             shares.append(pool.submit(lambda share: [_overlap(*text) for text in share], share))
             bar.update(len(share))
     sentences, slots, matches = zip(*chain.from_iterable(future.result() for future in shares), strict=True)
@@ -68,10 +72,8 @@ def _overlap(
     edges = np.stack([lengths, spare[ends - lengths], spare[ends - 1]], 1).astype(np.int32)
     if not len(reference):
         return edges, np.zeros((0, 4), np.int32), np.zeros((0, 5), np.int16)
-    from rlnlp.tasks.summarization import matching  # Numba is slow to import, and predicting has no need of it
-
-    matches = matching.match_sentences(words, ends, reference, reference_ends)
+    matches = match_sentences(words, ends, reference, reference_ends)
     # With the slots of each word side by side, a running sum counts within the word.
     by_word = reference.argsort(kind="stable")
     matches[:, 1] = by_word.argsort()[matches[:, 1]]
-    return edges, matching.describe_slots(reference)[by_word], matches
+    return edges, describe_slots(reference)[by_word], matches

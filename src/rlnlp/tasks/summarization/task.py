@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, override
 
 from torch import Tensor
 
@@ -38,21 +38,27 @@ class Summarization(Task[Article, RefreshSettings | PretrainedSettings | Extract
     scorer: ClassVar = {"name": "rouge-score", "stemming": True, "rougeL": "summary level"}
     rewards: ClassVar = REWARDS
 
+    @override
     def stream(self, rows: Input, labelled: bool = False) -> Stream[Article]:
         return stream_articles(rows, labelled, self._columns)
 
+    @override
     def demo(self, count: int, seed: int) -> list[Article]:
         return demo_articles(count, seed)
 
+    @override
     def document(self, example: Article) -> str:
         return " ".join(example.sentences)
 
+    @override
     def locate(self, data: FileData, cache: Cache) -> dict[str, Path]:
         return corpora.locate(data, partial(fetch, cache=cache))
 
+    @override
     def read_splits(self, data: FileData, paths: dict[str, Path]) -> dict[str, Reading[Article]]:
         return corpora.read_splits(data, paths)
 
+    @override
     def trainable(self, examples: list[Article]) -> Reading[Article]:
         kept = [article for article in examples if article.sentences and article.summary]
         notes = counted(
@@ -62,17 +68,20 @@ class Summarization(Task[Article, RefreshSettings | PretrainedSettings | Extract
         )
         return Reading(kept, notes)
 
+    @override
     def identify_assets(self) -> Any:
         if isinstance(self.settings, PretrainedSettings):
             return identify_encoder(self.settings.encoder)
         return identify_vectors(self.settings.vectors)
 
+    @override
     def save_assets(self, train: Sequence[Article], cache: Cache) -> None:
         if isinstance(self.settings, PretrainedSettings):
             save_encoder(self.settings.encoder, self.folder / "encoder")
         else:
             save_vectors(self.settings.vectors, self.folder / "vectors", cache)
 
+    @override
     def encode(self, examples: Sequence[Article]) -> Corpus:
         limit = self.settings.max_sentences
         axes = overlap_corpus(examples, limit).axes
@@ -86,15 +95,18 @@ class Summarization(Task[Article, RefreshSettings | PretrainedSettings | Extract
         words = word_corpus(examples, self._vectors, limit, self.settings.max_words)
         return Corpus(words.axes | axes, tables=words.tables, notes=notes)
 
+    @override
     def target_settings(self, stage: Stage) -> dict[str, Any] | None:
         if stage.estimator and stage.estimator.name == "candidates":
             return {"p": stage.estimator.p, "m": self.settings.sentences, "k": stage.estimator.k}
         needs_labels = stage.objective.name != "rl" and not isinstance(self.settings, ExtractScorerSettings)
         return {"p": SHORTLIST, "m": self.settings.sentences, "k": 1} if needs_labels else None
 
+    @override
     def targets(self, batch: Batch, reward: Reward, **settings: Any) -> dict[str, Tensor]:
         return find_candidates(batch, reward, **settings)
 
+    @override
     def network(self) -> Refresh | ExtractScorer:
         if isinstance(self.settings, ExtractScorerSettings):
             return ExtractScorer(self._vectors.size, self.settings)
@@ -102,12 +114,14 @@ class Summarization(Task[Article, RefreshSettings | PretrainedSettings | Extract
             return Refresh(FrozenEncoder(self._embedder.size), self.settings)
         return Refresh(WordEncoder(self._vectors.size, self.settings), self.settings)
 
+    @override
     def decode(self, network: Refresh | ExtractScorer, batch: Batch, examples: Sequence[Article]) -> Tensor:
         policy = network(batch).policy
         if self.settings.trigram_blocking:
             return without_repeated_trigrams(policy, examples, self.settings.max_sentences)
         return policy.greedy().outcomes
 
+    @override
     def predictions(self, examples: Sequence[Article], batch: Batch, outcomes: Tensor) -> list[list[Prediction]]:
         return [
             [
@@ -117,12 +131,15 @@ class Summarization(Task[Article, RefreshSettings | PretrainedSettings | Extract
             for article, row in zip(examples, outcomes.tolist(), strict=True)
         ]
 
+    @override
     def references(self, example: Article) -> list[list[str]]:
         return [list(example.summary)]
 
+    @override
     def prompt(self, example: Article) -> str:
         return " ".join(example.sentences[:1])
 
+    @override
     def score(self, predictions: Sequence[Prediction], examples: Sequence[Article]) -> dict[str, float]:
         return self._scorer([prediction["positions"] for prediction in predictions], examples)
 
