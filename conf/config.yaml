@@ -35,7 +35,8 @@ trainer:
   average_decay: 0.999
   validate_every: 1.0
   patience: null
-  keep: best
+  keep: auto
+  selection_share: 0.1
   accelerator: auto
   devices: 1
   num_nodes: 1

@@ -48,7 +48,7 @@ def moved_run(tmp_path_factory):
 
 def test_the_result_file(moved_run):
     result = json.loads((moved_run / "run" / "result.json").read_text())
-    assert (result["format"], result["status"], result["task"], result["seed"]) == (1, "finished", "dcnplus", 0)
+    assert (result["format"], result["status"], result["task"], result["seed"]) == (2, "finished", "dcnplus", 0)
     assert set(result["metrics"]) == {"val/f1", "val/exact_match", "test/f1", "test/exact_match"}
     assert result["examples"] == {"train": 108, "validation": 12, "test": 30}
     assert {"prepare", "train"} <= result["seconds"].keys()

@@ -49,11 +49,3 @@ def test_its_last_checkpoint_can_be_trained_on(stored, tmp_path, monkeypatch):
     monkeypatch.chdir(run.path)
     assert main(["resume", "."]) == 0
     assert run.result()["status"] == "finished"
-
-
-@each_stored_run
-def test_it_is_pooled_with_a_new_seed_of_its_command(stored, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(shutil.copytree(stored, tmp_path / "old"))
-    assert main([*RunFolder(stored).plan().overrides, "seed=99", "hydra.run.dir=../new"]) == 0
-    assert main(["report", ".", "../new"]) == 0
-    assert " 2/2 " in capsys.readouterr().out

@@ -47,6 +47,7 @@ class Corpus:
     columns: dict[str, Tensor] = field(default_factory=dict)  # [examples, ...] each
     tables: dict[str, Tensor] = field(default_factory=dict)  # handed to every batch whole
     notes: list[str] = field(default_factory=list)  # what the user should know about the encoding
+    cut: int = 0  # how many examples had text that did not fit, which the model therefore never sees
 
     def __len__(self) -> int:
         return len(next(iter(self.axes.values())).lengths)
@@ -78,7 +79,7 @@ class Corpus:
             return {name: function(tensor) for name, tensor in tensors.items()}
 
         axes = {n: Axis(each(a.values), function(a.starts), function(a.lengths), a.usual) for n, a in self.axes.items()}
-        return Corpus(axes, each(self.columns), each(self.tables), self.notes)
+        return Corpus(axes, each(self.columns), each(self.tables), self.notes, self.cut)
 
 
 def _widened(tensor: Tensor) -> Tensor:

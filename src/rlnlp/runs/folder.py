@@ -13,7 +13,7 @@ from rlnlp.errors import UserError
 from rlnlp.runs.atomic import read_json, write_json, write_text
 from rlnlp.runs.plan import Plan
 
-FORMAT = 1
+FORMAT = 2
 
 
 class RunIsLiveError(UserError):
@@ -21,8 +21,8 @@ class RunIsLiveError(UserError):
 
 
 def check_format(found: object, path: Path) -> None:
-    if found != FORMAT:
-        raise UserError(f"{path} has format {found}, but this rlnlp reads format {FORMAT}. Upgrade rlnlp to open it.")
+    if found not in range(1, FORMAT + 1):
+        raise UserError(f"{path} has format {found}, but this rlnlp reads up to {FORMAT}. Upgrade rlnlp to open it.")
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,8 @@
-"""Everything that decides a run, resolved and checked. A run folder keeps it as config.json."""
+"""Everything that decides a run, resolved and checked. A run folder keeps it as config.json.
+
+A new run's defaults are in conf/. A setting's default in Python, here and in each task's spec, is the value that runs
+stored before the setting existed had in effect, so it never changes.
+"""
 
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
@@ -101,6 +105,9 @@ class FileData(DataSettings):
     validation: str | None = None
     test: str | None = None
     validation_share: float = Field(0.1, gt=0, lt=1)
+    # Whether a document's own text alone decides its split, so that added rows move no others. The share is then rough.
+    stable_split: bool = False
+    allow_overlap: bool = False
     downloads: dict[str, Download] = {}
 
     def local_paths(self) -> dict[str, Path]:
@@ -169,7 +176,9 @@ class TrainerSettings(Settings):
     average_decay: Share
     validate_every: PositiveFloat
     patience: PositiveInt | None
-    keep: Literal["best", "last"]
+    keep: Literal["auto", "best", "last"]
+    # Of the training data, to pick the weights on where there is no test split. If None, the validation split does.
+    selection_share: float | None = Field(None, gt=0, lt=1)
     accelerator: Literal["auto", "cpu", "cuda"]
     devices: PositiveInt
     num_nodes: PositiveInt

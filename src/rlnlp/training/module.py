@@ -47,10 +47,10 @@ class PolicyGradientModule(LightningModule):
         """Prepare for a step, with this share of the stage over. Return whatever then changes the step's shapes."""
         return None
 
-    def validate(self) -> tuple[dict[str, float], float]:
-        """The validation scores, and the number that picks checkpoints. Higher is better."""
+    def validate(self, split: str) -> tuple[dict[str, float], float]:
+        """The scores on a held-out split, and the number that picks checkpoints. Higher is better."""
         session = self.session
-        corpus, examples = session.corpus("validation"), session.examples("validation")
+        corpus, examples = session.corpus(split), session.examples(split)
         scores = session.task.evaluate(self.network, corpus, examples, self.settings, self.settings.processes > 1)[1]
         return scores, scores[session.task.headline]
 

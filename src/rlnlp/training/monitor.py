@@ -123,9 +123,13 @@ class Monitor(Callback):
         if not module.weights.average.isfinite().all():
             raise DivergedError(f"The weights became non-finite at step {position.step} of stage {position.stage}.")
         with module.weights.averaged():
-            scores, score = module.validate()
+            scores, score = module.validate("validation")
+            row = {f"val/{name}": value for name, value in scores.items()}
+            if "selection" in session.splits:
+                selection_scores, score = module.validate("selection")
+                row |= {f"selection/{name}": value for name, value in selection_scores.items()}
             best = score if position.best_score is None else max(score, position.best_score)
-            if self._leads and (score == best or settings.keep == "last"):
+            if self._leads and (score == best or not session.keeps_best):
                 contents = {"weights": trained_weights(module.network), "stage": position.stage, "step": position.step}
                 save_checkpoint(self.run.checkpoint("best"), contents)
         position.stale_validations = position.stale_validations + 1 if best == position.best_score else 0
@@ -133,7 +137,7 @@ class Monitor(Callback):
         position.finished = position.step == module.schedule.steps or position.stale_validations == settings.patience
         shown = session.task.headline if session.task.headline in scores else next(iter(scores))
         self._shown[f"val/{shown}"] = score_text(scores[shown])
-        return {f"val/{name}": value for name, value in scores.items()}
+        return row
 
     def _log(self, row: dict[str, float]) -> None:
         position = self.position

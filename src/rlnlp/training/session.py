@@ -47,6 +47,15 @@ class Session:
             load_weights(network, load_checkpoint(RunFolder.open(self.plan.init_from).checkpoint("best"))["weights"])
         return network
 
+    @cached_property
+    def splits(self) -> list[str]:
+        return list(self.prepared.summary()["examples"])
+
+    @property
+    def keeps_best(self) -> bool:
+        """Without a test split the validation score is the one that is reported, so by default it picks no weights."""
+        return self.plan.trainer.keep == "best" or (self.plan.trainer.keep == "auto" and "test" in self.splits)
+
     def corpus(self, split: str) -> Corpus:
         if split not in self._corpora:
             self._corpora[split] = self.prepared.corpus(split)

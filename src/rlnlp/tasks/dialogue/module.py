@@ -1,7 +1,8 @@
 """Dialogue's Lightning module: what each of the paper's stages trains, and on what."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import override
 
 import torch
@@ -99,17 +100,15 @@ class DialogueModule(PolicyGradientModule):
         return Act(self._conversation(network.policy, batch), supervised, features)
 
     @override
-    def validate(self) -> tuple[dict[str, float], float]:
+    def validate(self, split: str) -> tuple[dict[str, float], float]:
         speaker, backward = self.trained_part(), self.stage_name == "backward"
         with autocast(self.device, self.settings.precision):
-            value = perplexity(speaker, self._validation_pairs, backward)
+            value = perplexity(speaker, self._pairs_of(split), backward)
             scores = {"backward_perplexity" if backward else "perplexity": value}
             if not self.stage.reward:
                 return scores, -value
             settings = self.task.settings
-            openings = choose_openings(
-                self.session.examples("validation"), min(settings.openings, _VALIDATION_OPENINGS)
-            )
+            openings = choose_openings(self.session.examples(split), min(settings.openings, _VALIDATION_OPENINGS))
             simulation = Simulation(self.network, self.task.tokens, [example.turns[-1] for example in openings])
             scores = simulation.run(speaker, settings)[1] | scores
         return scores, scores["turns"]
@@ -120,9 +119,13 @@ class DialogueModule(PolicyGradientModule):
         return self.stage_name == "simulation" and self.stage.reward is not None
 
     @cached_property
-    def _validation_pairs(self) -> Corpus:
-        examples = self.session.examples("validation")
-        return self.task.encode([examples[number] for number in spread(len(examples), _VALIDATION_PAIRS)])
+    def _pairs_of(self) -> Callable[[str], Corpus]:
+        @cache
+        def pairs_of(split: str) -> Corpus:
+            examples = self.session.examples(split)
+            return self.task.encode([examples[number] for number in spread(len(examples), _VALIDATION_PAIRS)])
+
+        return pairs_of
 
     def _conversation(self, speaker: Speaker, batch: Batch) -> Conversation:
         prefix = self._reference_reply(batch) if isinstance(self.method.objective, Mixer) else None
