@@ -22,7 +22,7 @@ seed: 0
 init_from: null
 size: ${data.size}
 
-objective: {name: null, rl_weight: null, handover: null, entropy: 0.0, kl: null}
+objective: {name: null, rl_weight: null, handover: null, entropy: null, kl: null}
 estimator: {name: null, samples: null, p: null, k: null, updates: null, clip: null}
 baseline: {name: null}
 reward: {weights: {}, function: null, function_weight: 1.0, function_best: 1.0}

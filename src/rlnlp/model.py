@@ -34,11 +34,14 @@ class Model:
         self.plan = folder.plan()
         weights = load_checkpoint(folder.checkpoint("best"))["weights"]
         spec = find_task(self.plan.task)
+        reading = {key.removeprefix("data."): decoding.pop(key) for key in list(decoding) if key.startswith("data.")}
         changeable = spec.model_settings(self.plan.model).decoding_keys
         if fixed := sorted(decoding.keys() - changeable):
             choices = ", ".join(sorted(changeable)) or "nothing"
             raise UserError(f"{fixed[0]} cannot be set after training. This model lets you set: {choices}.")
         self.task = spec.task(folder.model_settings() | decoding, folder.model, self.plan.data, accelerator)
+        if reading:
+            self.task.set_reading(reading)
         self.network = self.task.network().eval()
         load_weights(self.network, weights)
         self.network.to(choose_device(accelerator))

@@ -26,8 +26,8 @@ from rlnlp.training.spec import Defaults, TaskSpec
 type Config = dict[str, Any]
 METHOD_GROUPS = ("baseline", "estimator", "reward", "objective")
 
-_NEUTRAL = {"objective.entropy": 0, "reward.function_weight": 1, "reward.function_best": 1, "reward.weights": {}}
-_TRUE_OF_ANY_SUPERVISED_STAGE = (("objective.name", "supervised"), ("objective.kl", 0))
+_NEUTRAL = {"reward.function_weight": 1, "reward.function_best": 1, "reward.weights": {}}
+_TRUE_OF_ANY_SUPERVISED_STAGE = (("objective.name", "supervised"), ("objective.kl", 0), ("objective.entropy", 0))
 _OPTION_TABLES: dict[str, Config] = {"objective": OBJECTIVES, "estimator": ESTIMATORS, "baseline": BASELINES}
 
 
@@ -133,7 +133,9 @@ class Recipe:
         # A stage that a task defines by its reward keeps that, as long as a later one can take the user's.
         reward = self._reward(defaults) if is_last or stage not in self.spec.stages else {"weights": defaults.reward}
         estimator = self._estimator()
-        method = {"objective": {"kl": defaults.kl} | objective, "reward": reward, "estimator": estimator}
+        on_policy = objective["name"] == "rl" and estimator["name"] != "candidates"
+        regularisers = {"kl": defaults.kl, "entropy": self.model.on_policy_entropy if on_policy else 0.0}
+        method = {"objective": regularisers | objective, "reward": reward, "estimator": estimator}
         if not baselines_of(estimator["name"], self.model):
             return method
         baseline = self._baseline(estimator, defaults)

@@ -13,6 +13,7 @@ from typing import Any
 from rlnlp.analysis.report import write_report
 from rlnlp.cli.terminal import program, say, show, typed
 from rlnlp.errors import UserError
+from rlnlp.runs.caveats import caveats
 from rlnlp.runs.folder import RunFolder
 from rlnlp.runs.plan import Plan
 from rlnlp.runs.scores import decimals, score_text, with_reading
@@ -43,6 +44,8 @@ def show_method(plan: Plan, spec: TaskSpec) -> None:
 def show_scores(run: RunFolder) -> None:
     result = run.result()
     say(f"  {typed(run.path)}: {result['headline']} {score_text(result['metrics'][result['headline']])}")
+    for caveat in caveats(result):
+        say(f"    Note: {caveat}")
 
 
 def show_summary(run: RunFolder) -> None:
@@ -50,6 +53,7 @@ def show_summary(run: RunFolder) -> None:
     output = result.get("output", "output")
     lines = ["", "Scores on generated demo data, not comparable with any paper:" if result["demo"] else "Scores:"]
     lines += _score_lines(result["metrics"])
+    lines += [f"  Note: {caveat}" for caveat in caveats(result)]
     lines += ["", f"Sample {_PLURALS.get(output, 'outputs')}:"]
     for sample in run.samples()[:_SAMPLES_SHOWN]:
         lines += [

@@ -69,6 +69,8 @@ class ModelSettings(Settings):
     open_keys: ClassVar[set[str]] = set()
     estimators: ClassVar[tuple[str, ...]] = ("sampled", "exact")  # the default first
     starts_pretrained: ClassVar[bool] = False  # whether it can be scored, or trained by RL alone, as it comes
+    # The default `objective.entropy` of a stage that learns from the reward alone, on its own policy's actions.
+    on_policy_entropy: ClassVar[float] = 0.0
     training: ClassVar[TrainingDefaults] = TrainingDefaults()  # for a model that has no file in conf/model
 
     name: str

@@ -80,6 +80,14 @@ class Task[Example, Model: ModelSettings](ABC):
         """Examples of one document stay on one side when validation data is split off."""
         return self.prompt(example)
 
+    def model_input(self, example: Example) -> str:
+        """All that the model is given, without ids or references. Overlap between splits is judged by it."""
+        return f"{self.document(example)}\n{self.prompt(example)}"
+
+    def set_reading(self, settings: Mapping[str, Any]) -> None:
+        """Take `data` settings that say how the files for `predict` and `evaluate` are laid out."""
+        raise UserError(f"data.{min(settings)} cannot be set after training.")
+
     def locate(self, data: FileData, cache: Cache) -> dict[str, Path]:
         """The files that the data comes from, downloaded if need be."""
         paths = data.local_paths()
@@ -143,6 +151,10 @@ class Task[Example, Model: ModelSettings](ABC):
     def answer(self, network: Any, batch: Batch, examples: Sequence[Example]) -> list[Prediction]:
         """The row to report for each example."""
         return [row for (row,) in self.predictions(examples, batch, self.decode(network, batch, examples))]
+
+    def action(self, prediction: Prediction) -> Any:
+        """The choice behind a prediction, in terms that do not depend on the example. It shows a collapsed policy."""
+        return prediction[self.output]
 
     def reward(self, name: str, network: Any, batch: Batch, outcomes: Tensor) -> Tensor:
         """One of the task's own rewards. `network` is for those that ask a frozen part of it."""
