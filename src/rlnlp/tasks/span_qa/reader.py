@@ -1,21 +1,29 @@
-"""Read questions from SQuAD JSON, Hugging Face rows, MRQA or plain rows, and check their answers' offsets."""
+"""Read questions from SQuAD JSON, Hugging Face rows, MRQA, plain rows or a table, and check their answers' offsets."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from rlnlp.data.delimited import HEADER_SEARCH_LINES, find_header, read_table
 from rlnlp.data.fields import is_missing, optional_name, text_or_number, whole_characters
-from rlnlp.data.files import Reading, Record, as_record, describe, read_records
+from rlnlp.data.files import Reading, Record, as_record, describe, format_suffix, read_lines, read_records
 from rlnlp.data.streams import Identifiers, Input, Stream, event_notes, gather, not_empty
 from rlnlp.errors import UserError
 from rlnlp.metrics.squad import normalized_words
+from rlnlp.tasks.span_qa.cells import unpacked
 
 MAX_QUESTION_WORDS = 1_000
 MAX_QUESTION_CHARACTERS = 100_000  # one SQuAD training question is padded to 25,651
 _REMEMBERED_CONTEXTS = 1_000
+# The dotted names are those of a flattened Hugging Face table.
+_ANSWER_KEYS = ("answers", "answer", "answers.text", "answer_text")
+_OFFSET_KEYS = ("answer_start", "answers.answer_start")
+_COLUMNS = {"id", "context", "question", *_ANSWER_KEYS, *_OFFSET_KEYS}
+_TABLE_SUFFIXES = (".csv", ".tsv")
 
 # What can happen to a question or its answer, worded for one question and for several.
 _REPAIRED = (
@@ -69,8 +77,18 @@ def read_questions(rows: Input, labelled: bool) -> Reading[Question]:
 def stream_questions(rows: Input, labelled: bool) -> Stream[Question]:
     """The questions in order. Answers are required if `labelled`, and otherwise ignored."""
     if isinstance(rows, Path):
-        return not_empty(_in_records(read_records(rows), labelled), f"{rows} holds no questions.")
+        return not_empty(_in_records(_file_records(rows), labelled), f"{rows} holds no questions.")
     return _in_records(rows, labelled)
+
+
+def _file_records(path: Path) -> Iterator[Record]:
+    if suffix := format_suffix(path, _TABLE_SUFFIXES):
+        is_table = suffix in _TABLE_SUFFIXES
+    else:
+        top = [line for _, line in islice(read_lines(path), HEADER_SEARCH_LINES)]
+        is_json = "".join(top).lstrip().startswith(("{", "["))
+        is_table = not is_json and len(_COLUMNS.intersection(find_header(top, _COLUMNS).names)) > 1
+    return read_table(path, _COLUMNS) if is_table else read_records(path)
 
 
 def _in_records(records: Iterable[Record], labelled: bool) -> Stream[Question]:
@@ -169,14 +187,15 @@ def _identifier(row: Record, position: int) -> str:
 
 def _labels(row: Record, identifier: str, context: str) -> tuple[tuple[str, ...], list[_Answer]]:
     """The accepted texts, and the answers to try for a training span, best first."""
-    answers = [answer for answer in _answers(row, context) if answer.text.strip()]
+    given = _given_answers(row, context)
+    answers = [answer for answer in _answers(row, given, context) if answer.text.strip()]
     detected = [answer for answer in _detected_answers(row, context) if answer.text.strip()]
     impossible = _is_impossible(row)
     if answers or detected:
         if impossible:
             raise UserError(f"{row.place}: question {identifier!r} has an answer, but 'is_impossible' is true.")
         return tuple(answer.text for answer in answers or detected), detected + answers
-    if impossible or (impossible is None and _lists_no_answers(row)):
+    if impossible or (impossible is None and _lists_no_answers(given)):
         return _NO_ANSWER, []
     raise UserError(
         f"{row.place}: question {identifier!r} has no answer, and training and scoring need 'answers'. If it is "
@@ -191,25 +210,34 @@ def _is_impossible(row: Record) -> bool | None:
     return _FLAGS[spelt]
 
 
-def _lists_no_answers(row: Record) -> bool:
+def _given_answers(row: Record, context: str) -> Any:
+    key = next((key for key in _ANSWER_KEYS if key in row.fields), "answers")
+    return _texts(row.fields.get(key), row.place, key, context)
+
+
+def _texts(value: Any, place: str, key: str, context: str) -> Any:
+    """A string that the context has is an answer, however much it looks like a list."""
+    return value if isinstance(value, str) and value in context else unpacked(value, place, key)
+
+
+def _lists_no_answers(answers: Any) -> bool:
     """An empty list says that there is no answer. A blank or a null may only mean that nobody has looked."""
-    answers = row.fields.get("answers")
     texts = answers.get("text") if isinstance(answers, Mapping) else answers
     return isinstance(texts, list | tuple) and not texts
 
 
-def _answers(row: Record, context: str) -> Iterator[_Answer]:
+def _answers(row: Record, value: Any, context: str) -> Iterator[_Answer]:
     """Accept a list of objects (SQuAD), an object of lists (Hugging Face), and bare texts (MRQA, plain rows)."""
-    value = row.fields.get("answers", row.fields.get("answer"))
-    if not isinstance(value, dict | Mapping) and not is_missing(row.fields.get("answer_start")):
-        value = {"text": value, "answer_start": row.fields["answer_start"]}
+    offsets = [row.fields[key] for key in _OFFSET_KEYS if not _is_blank(row.fields.get(key))]
+    if offsets and not any(isinstance(item, dict | Mapping) for item in _as_list(value)):
+        value = {"text": value, "answer_start": offsets[0]}
     for item in _as_list(value):
         fields = as_record(row.place, item).fields if isinstance(item, dict | Mapping) else {"text": item}
         if "text" not in fields:
             raise UserError(f"{row.place}: an answer has no 'text' field, only {list(fields)!r:.200}.")
         texts = _as_list(fields["text"])
-        claimed = fields.get("answer_start")
-        starts = _as_list(None if is_missing(claimed) else claimed) or [None] * len(texts)
+        claimed = unpacked(fields.get("answer_start"), row.place, "answer_start")
+        starts = _as_list(None if _is_blank(claimed) else claimed) or [None] * len(texts)
         if texts and len(starts) != len(texts):
             raise UserError(f"{row.place}: the answers have {len(texts)} 'text' but {len(starts)} 'answer_start'.")
         for text, start in zip(texts, starts, strict=False):
@@ -231,6 +259,10 @@ def _detected_answers(row: Record, context: str) -> Iterator[_Answer]:
             yield _Answer(spanned if is_match else text, bounds[0])
 
 
+def _is_blank(value: object) -> bool:
+    return is_missing(value) or (isinstance(value, str) and not value.strip())
+
+
 def _as_list(value: Any) -> list[Any] | tuple[Any, ...]:
     if value is None:
         return []
@@ -246,9 +278,9 @@ def _answer_text(value: object, place: str, context: str) -> str:
 def _offset(value: object, place: str) -> int | None:
     if type(value) is int:
         return value
-    if is_missing(value) or value == "":
+    if _is_blank(value):
         return None
-    digits = text_or_number(value, place, "answer's offset").strip()
+    digits = text_or_number(value, place, "answer's offset").strip().removesuffix(".0")
     if not re.fullmatch(r"-?[0-9]{1,18}", digits):
         raise UserError(f"{place}: the answer's offset must be a whole number, but is {describe(value)}.")
     return int(digits)
