@@ -60,6 +60,8 @@ class PairEncoding:
         if len(self._segments) != 2:
             raise UserError(f"The tokenizer in {folder} cannot join a question and a context into one input.")
         self.before_question = len(self._specials[0])
+        # It trims a character for each word-start mark, even for one that stands for no space. `fitted` trims instead.
+        self.tokenizer.post_processor = None
 
     def encode(self, passages: Passages) -> tuple[Corpus, Pieces, Pieces]:
         """The inputs, and the pieces of the contexts and of the questions.
@@ -86,7 +88,7 @@ class PairEncoding:
         notes = [f"{cut:,} questions are cut to their first {self.window // 4} pieces"] if cut else []
         unknown = [number for number in map(self.tokenizer.token_to_id, _UNKNOWN_PIECES) if number is not None]
         notes += unknown_notes(np.isin(np.concatenate(contexts.rows)[:, 0], unknown), "model.encoder")
-        return Corpus({"pieces": axis}, columns, notes=notes), contexts, queries
+        return Corpus({"pieces": axis}, columns, notes=notes, cut=cut), contexts, queries
 
     def _pieces(self, texts: Texts, is_context: bool) -> tuple[Pieces, int]:
         """Also gives how many of the texts were cut short."""
