@@ -2,6 +2,7 @@
 name: dcnplus
 vectors: ${.sizes.${size}.vectors}
 encoder: null
+korean_syllables: true
 word_features: ${.sizes.${size}.word_features}
 hidden: ${.sizes.${size}.hidden}
 bidirectional: true
@@ -15,6 +16,7 @@ dropout: ${.sizes.${size}.dropout}
 word_dropout: 0.075
 max_answer_tokens: null  # by the training data's script
 max_training_words: 400
+distractor_share: 0.0  # it reads a long context whole, and loses little
 window: null
 window_overlap: 128
 n_best: 0

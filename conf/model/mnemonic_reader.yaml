@@ -2,6 +2,7 @@
 name: mnemonic_reader
 vectors: ${.sizes.${size}.vectors}
 encoder: null
+korean_syllables: true
 word_features: true
 character_hidden: ${.sizes.${size}.character_hidden}
 hidden: ${.sizes.${size}.hidden}
@@ -12,6 +13,7 @@ dropout: ${.sizes.${size}.dropout}
 word_dropout: 0.0
 max_answer_tokens: null  # by the training data's script
 max_training_words: 400
+distractor_share: ${.sizes.${size}.distractor_share}
 window: 384
 window_overlap: 128
 n_best: 0
@@ -23,6 +25,7 @@ sizes:
     character_hidden: 4
     hidden: 24
     dropout: 0.0
+    distractor_share: 0.0  # the demo's contexts contradict each other
     batch_size: 32
     warm_start_learning_rate: 0.006
     warm_start_epochs: 4
@@ -34,6 +37,7 @@ sizes:
     character_hidden: 50
     hidden: 100
     dropout: 0.3
+    distractor_share: 0.1
     batch_size: 48
     warm_start_learning_rate: 0.0008
     warm_start_epochs: 15

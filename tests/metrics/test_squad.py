@@ -3,7 +3,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rlnlp.metrics import character_f1, normalized_words, squad_exact_match, squad_f1
-from rlnlp.metrics.squad import character_exact_match, squad_v2_exact_match, squad_v2_f1
+from rlnlp.metrics.squad import (
+    character_exact_match,
+    korquad_exact_match,
+    korquad_f1,
+    squad_v2_exact_match,
+    squad_v2_f1,
+)
 
 PIECES = ["a", "an", "The", "cat", "Cat", "dog", "É", "重", "1", " ", " ", " ", "\n", "\xa0", "-", ".", "_", "’", "–"]
 answers = st.lists(st.sampled_from(PIECES), max_size=10).map("".join)
@@ -67,12 +73,32 @@ def test_agrees_with_torchmetrics(independent_scorer, prediction, references):
         ("重力", ["重力作用"], 2 / 3),
         ("重力", "重力作用", 2 / 3),
         ("《重 力》。", ["作用", "重力"], 1),
-        ("The DNA", ["dna链"], 6 / 7),
+        ("DNA", ["dna链"], 2 / 3),
+        ("1987年", ["1978年"], 0.5),
+        ("๑๙๘๗ปี", ["๑๙๗๘ปี"], 2 / 3),
+        ("3.5米", ["35 米"], 1),
+        ("New York市", ["york"], 0.5),
+        ("维生素A", ["维生素"], 6 / 7),
+        ("서울에서", ["서울"], 2 / 3),
         ("。", ["。"], 0),
     ],
 )
 def test_character_f1(prediction, references, f1):
     assert character_f1(prediction, references) == pytest.approx(f1)
+
+
+@pytest.mark.parametrize(
+    ("prediction", "reference", "f1", "exact_match"),
+    [
+        ("서울에서", "서울", 2 / 3, 0),
+        ("《서울》.", "서울", 1, 1),
+        ("1987년", "1988년", 0.8, 0),
+        ("비타민 A", "비타민", 6 / 7, 0),
+    ],
+)
+def test_korean_is_scored_as_korquad_does(prediction, reference, f1, exact_match):
+    assert korquad_f1(prediction, [reference]) == pytest.approx(f1)
+    assert korquad_exact_match(prediction, [reference]) == exact_match
 
 
 def test_character_exact_match_ignores_punctuation_but_not_order():

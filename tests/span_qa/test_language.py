@@ -46,11 +46,12 @@ def data(folder, context):
         (["Microsoft Windows 是操作系统"], True, 100),
         (["ภาษาไทยเป็นภาษาราชการ"], True, 100),
         ([RUSSIAN], True, 30),
+        (["부산에서 배를 탔다"], True, 100),
     ],
 )
 def test_the_script_decides(contexts, multilingual, longest):
     questions = [Question("1", context, "q", (), -1, -1) for context in contexts]
-    settings, notes = language.choose_for_script(["encoder", "max_answer_tokens"], questions, {})
+    settings, notes = language.choose_for_script(["encoder", "max_answer_tokens"], questions, {}, korean_syllables=True)
     encoder = language.MULTILINGUAL_ENCODER if multilingual else language.ENGLISH_ENCODER
     assert settings == {"encoder": encoder, "max_answer_tokens": longest}
     assert len(notes) == multilingual + (longest != 30)

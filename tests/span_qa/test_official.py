@@ -2,7 +2,7 @@ import pytest
 
 from rlnlp.tasks.span_qa.official import describe_rules, official_scores
 from rlnlp.tasks.span_qa.reader import Question, read_questions
-from rlnlp.tasks.span_qa.tokens import is_unspaced
+from rlnlp.tasks.span_qa.scripts import KOREAN, SPACED, UNSPACED, script_of
 
 
 def scores(*rows, context="Some English words."):
@@ -52,17 +52,31 @@ def test_the_context_decides_whether_characters_or_words_are_scored():
 
 
 @pytest.mark.parametrize(
-    ("text", "unspaced"),
+    ("answer", "reference", "f1", "rule"),
     [
-        ("東京はにほんの首都", True),
-        ("กรุงเทพเป็นเมืองหลวง", True),
-        ("서울은 한국의 수도", False),
-        ("Москва", False),
-        ("…", False),
+        ("부산에서", "부산", 200 / 3, {"korean": "by-character"}),
+        ("1903年", "1930年", 50, {"unspaced": "mixed-segmentation"}),
     ],
 )
-def test_scripts(text, unspaced):
-    assert is_unspaced(text) == unspaced
+def test_a_script_has_its_own_rules_and_they_are_recorded(answer, reference, f1, rule):
+    found, rules = scores(("1", answer, reference), context=answer * 2 + answer[-1])
+    assert found["f1"] == pytest.approx(f1)
+    assert rules == {"name": "squad-1.1"} | rule
+
+
+@pytest.mark.parametrize(
+    ("text", "script"),
+    [
+        ("東京はにほんの首都", UNSPACED),
+        ("กรุงเทพเป็นเมืองหลวง", UNSPACED),
+        ("서울은 한국의 수도", KOREAN),
+        ("Seoul is written 서울 there", SPACED),
+        ("Москва", SPACED),
+        ("…", SPACED),
+    ],
+)
+def test_scripts(text, script):
+    assert script_of(text) is script
 
 
 @pytest.mark.real_data
@@ -71,4 +85,4 @@ def test_scripts(text, unspaced):
 )
 def test_every_published_context_is_taken_for_its_own_script(real_data, name, unspaced):
     questions = read_questions(real_data / "qa" / f"{name}.json.xz", labelled=True).examples
-    assert set(map(is_unspaced, {question.context for question in questions})) == {unspaced}
+    assert set(map(script_of, {question.context for question in questions})) == {UNSPACED if unspaced else SPACED}

@@ -137,17 +137,31 @@ def test_any_text_is_scored_officially(pairs, rows, longest):
     assert_every_span_is_scored_officially(questions, longest, pairs)
 
 
-_CHINESE = st.lists(st.sampled_from([*"重力作用。《，. 7ก", "DNB", "x-y"]), min_size=1, max_size=10)
+_CHINESE = st.lists(
+    st.sampled_from([*"重力作用。《，・. 7ก๗\u0e31\u200b", "DNB", "x-y", "the", "19"]), min_size=1, max_size=10
+)
 
 
 @settings(derandomize=True, max_examples=40, deadline=None)
 @given(st.lists(st.tuples(_CHINESE, _CHINESE, st.integers(0, 9)), min_size=1, max_size=3), st.booleans())
 def test_unspaced_text_is_scored_by_character(pairs, rows, abstains):
     questions = [
-        question("".join(parts) + "的" * 21, "".join(parts[cut : cut + 4]) + "的", "".join(other) + "力")
+        question("".join(parts) + "的" * 41, "".join(parts[cut : cut + 4]) + "的", "".join(other) + "力")
         for parts, other, cut in rows
     ]
     measures = (squad.character_f1, squad.character_exact_match)
+    assert_every_span_is_scored_officially(questions, 6, pairs, abstains, measures)
+
+
+_KOREAN = st.lists(st.sampled_from([*"부산에서《·. 7重", "KTX", "the", "19"]), min_size=1, max_size=10)
+
+
+@settings(derandomize=True, max_examples=15, deadline=None)
+@given(_KOREAN, _KOREAN, st.integers(0, 9), st.booleans())
+def test_korean_is_scored_by_character(pairs, parts, other, cut, abstains):
+    context = "".join(parts) + " 배를" * 11
+    questions = [question(context, "".join(parts[cut : cut + 4]) + "배", "".join(other) + "산")]
+    measures = (squad.korquad_f1, squad.korquad_exact_match)
     assert_every_span_is_scored_officially(questions, 6, pairs, abstains, measures)
 
 

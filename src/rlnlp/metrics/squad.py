@@ -6,7 +6,17 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 
+# Thai, Lao, Tibetan, Burmese, Khmer, kana and Chinese characters.
+UNSPACED_SCRIPTS = (
+    "\u0e00-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u31f0-\u31ff"
+    "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U000323af"
+)
+HANGUL = "\u1100-\u11ff\u3130-\u318f\uac00-\ud7af"
+
+_SINGLE_CHARACTER = rf"(?!\d)[{UNSPACED_SCRIPTS}{HANGUL}]"
+_MIXED_WORD = re.compile(rf"{_SINGLE_CHARACTER}|(?:(?!{_SINGLE_CHARACTER})\S)+")
 _DELETE_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_DELETE_KORQUAD_MARKS = str.maketrans("", "", f"{string.punctuation}《》〈〉‘’")
 _ARTICLE = re.compile(r"\b(?:a|an|the)\b")
 
 
@@ -36,28 +46,38 @@ def squad_v2_f1(prediction: str, references: str | Iterable[str]) -> float:
     return squad_f1(prediction, answers) if answers else squad_exact_match(prediction, "")
 
 
-def scored_characters(text: str) -> list[str]:
-    """The lower-cased characters other than spaces and punctuation."""
+def mixed_words(text: str) -> list[str]:
+    """As MLQA splits Chinese: lower-cased and without punctuation, by character, but numbers and Latin words whole."""
     kept = text.lower().translate(_DELETE_PUNCTUATION)
-    return [one for one in kept if not (one.isspace() or unicodedata.category(one).startswith("P"))]
+    return _MIXED_WORD.findall("".join(one for one in kept if not unicodedata.category(one).startswith("P")))
 
 
 def character_exact_match(prediction: str, references: str | Iterable[str]) -> float:
-    """1 if the characters that `character_f1` counts are a reference's, in order."""
-    return float(_characters(prediction) in map(_characters, _each(references)))
+    """1 if the words that `character_f1` counts are a reference's, in order."""
+    return float(mixed_words(prediction) in map(mixed_words, _each(references)))
 
 
 def character_f1(prediction: str, references: str | Iterable[str]) -> float:
-    """F1 over normalised characters other than spaces and punctuation, for scripts written without spaces."""
-    return _best_f1(_characters(prediction), map(_characters, _each(references)))
+    """F1 for scripts written without spaces. Each of their characters is a word, as is a number or a Latin word."""
+    return _best_f1(mixed_words(prediction), map(mixed_words, _each(references)))
+
+
+def korquad_characters(text: str) -> list[str]:
+    """What KorQuAD's F1 counts: every lower-cased character, digits too, but for spaces and some punctuation."""
+    return list("".join(text.lower().translate(_DELETE_KORQUAD_MARKS).split()))
+
+
+def korquad_exact_match(prediction: str, references: str | Iterable[str]) -> float:
+    """1 if those characters are a reference's, in order. KorQuAD's own scorer compares the spaces between them too."""
+    return float(korquad_characters(prediction) in map(korquad_characters, _each(references)))
+
+
+def korquad_f1(prediction: str, references: str | Iterable[str]) -> float:
+    return _best_f1(korquad_characters(prediction), map(korquad_characters, _each(references)))
 
 
 def _each(references: str | Iterable[str]) -> Iterable[str]:
     return [references] if isinstance(references, str) else references
-
-
-def _characters(text: str) -> list[str]:
-    return scored_characters("".join(normalized_words(text)))
 
 
 def _with_words(references: str | Iterable[str]) -> list[str]:

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from rlnlp.data.files import Reading
 from rlnlp.tasks.span_qa.reader import Question
-from rlnlp.tasks.span_qa.tokens import CHUNK, UNSPACED_TOKEN, is_unspaced
+from rlnlp.tasks.span_qa.scripts import UNSPACED, script_of
 
 
 def trainable(questions: list[Question], max_words: int) -> Reading[Question]:
@@ -43,7 +43,7 @@ def _crop(question: Question, max_words: int) -> Question:
 @lru_cache(maxsize=8)  # questions about one context come together
 def _word_bounds(context: str, max_words: int) -> tuple[tuple[int, ...], ...]:
     """Where words start and where they end. Both are empty for a context that is plainly short enough."""
-    unspaced = is_unspaced(context)
-    if len(context if unspaced else context.split()) <= max_words:
+    script = script_of(context)
+    if len(context if script is UNSPACED else context.split()) <= max_words:
         return (), ()
-    return tuple(zip(*(word.span() for word in (UNSPACED_TOKEN if unspaced else CHUNK).finditer(context)), strict=True))
+    return tuple(zip(*(word.span() for word in script.word.finditer(context)), strict=True))

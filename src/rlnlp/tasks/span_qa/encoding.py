@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from rlnlp.data.corpus import Axis, Corpus, numbering
-from rlnlp.metrics.squad import normalized_words, scored_characters
 from rlnlp.tasks.span_qa.reader import Question
 from rlnlp.tasks.span_qa.scored_words import ScoredWords
+from rlnlp.tasks.span_qa.scripts import KOREAN, UNSPACED, script_of
 from rlnlp.tasks.span_qa.spans import Spans
-from rlnlp.tasks.span_qa.tokens import Texts, is_unspaced
+from rlnlp.tasks.span_qa.tokens import Texts
 
 _USUAL_REFERENCE_WORDS = 48
 _USUAL_SCORED_WORDS = 512
@@ -26,8 +26,8 @@ class Passages:
         distinct = numbering()
         self.questions = questions
         self.owners = np.array([distinct[question.context] - 1 for question in questions])
-        self.contexts = Texts(list(distinct), [is_unspaced(context) for context in distinct])
-        self.queries = Texts([q.question for q in questions], self.contexts.unspaced[self.owners].tolist())
+        self.contexts = Texts(list(distinct), [script_of(context) for context in distinct])
+        self.queries = Texts([q.question for q in questions], [self.contexts.scripts[owner] for owner in self.owners])
 
 
 def encode_answers(
@@ -51,12 +51,14 @@ def encode_answers(
         "scored": Axis.of(scored.lengths, _USUAL_SCORED_WORDS, scored_word=scored.words).shared(passages.owners),
     }
     unanswerable = torch.tensor([question.unanswerable for question in passages.questions])
+    scripts = Counter(passages.queries.scripts)
     counts = {
         "answers start or end inside a token, so their spans cover it": inside_tokens,
         f"answers are over model.max_answer_tokens={spans.longest}, so only a part can be predicted": int(
             (gold[:, 1] - gold[:, 0] >= spans.longest).sum()
         ),
-        "questions are in a script without spaces, and are scored by character": passages.queries.unspaced.sum(),
+        "questions are in a script without spaces, and are scored by character": scripts[UNSPACED],
+        "questions are in Korean, and are scored by character": scripts[KOREAN],
         "unanswerable questions will be answered: this model was trained on none, so it never abstains": (
             0 if spans.abstains else int(unanswerable.sum())
         ),
@@ -93,9 +95,8 @@ def _gold_spans(passages: Passages, tokens: np.ndarray, spans: Spans) -> tuple[T
 def _references(passages: Passages, numbers: defaultdict[str, int]) -> tuple[Axis, Tensor]:
     """One slot per word of each distinct reference, and the references' lengths [question, reference], -1 if absent."""
     slots, slot_counts, lengths = [], [], []
-    for question, unspaced in zip(passages.questions, passages.queries.unspaced, strict=True):
-        split = scored_characters if unspaced else normalized_words
-        distinct = dict.fromkeys(tuple(split(text)) for text in question.references)
+    for question, script in zip(passages.questions, passages.queries.scripts, strict=True):
+        distinct = dict.fromkeys(tuple(script.scored_words(text)) for text in question.references)
         for owner, reference in enumerate(distinct):
             seen: Counter[str] = Counter()
             for position, word in enumerate(reference):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rlnlp.metrics import squad
 from rlnlp.tasks.span_qa.reader import Question
-from rlnlp.tasks.span_qa.tokens import is_unspaced
+from rlnlp.tasks.span_qa.scripts import KOREAN, SPACED, UNSPACED, Script, script_of
 
 # Adversarial SQuAD (Jia and Liang 2017) names a variant by its original's id, this mark and a writer.
 _VARIANT_MARK = "-high-conf"
@@ -21,16 +21,19 @@ class _Score(NamedTuple):
 
 def describe_rules(questions: Sequence[Question]) -> dict[str, str]:
     rules = {"name": "squad-2.0" if _has_unanswerable(questions) else "squad-1.1"}
-    if any(map(is_unspaced, {question.context for question in questions})):
-        rules["unspaced"] = "by-character"
+    scripts = set(map(script_of, {question.context for question in questions}))
+    if UNSPACED in scripts:
+        rules["unspaced"] = "mixed-segmentation"
+    if KOREAN in scripts:
+        rules["korean"] = "by-character"
     return rules | ({"variants": "worst"} if _has_variants(questions) else {})
 
 
 def official_scores(answers: Sequence[str], questions: Sequence[Question]) -> dict[str, float]:
     """Percentages. `f1` and `exact_match` are always the figures that the benchmark's authors would report."""
-    version_two, unspaced = _has_unanswerable(questions), cache(is_unspaced)
+    version_two, script = _has_unanswerable(questions), cache(script_of)
     scored = [
-        (question, _score(answer, question, version_two, unspaced(question.context)))
+        (question, _score(answer, question, version_two, script(question.context)))
         for answer, question in zip(answers, questions, strict=True)
     ]
     others: dict[str, float] = {}
@@ -45,13 +48,10 @@ def official_scores(answers: Sequence[str], questions: Sequence[Question]) -> di
     return _means([score for _, score in scored], *_Score._fields) | others
 
 
-def _score(answer: str, question: Question, version_two: bool, unspaced: bool) -> _Score:
-    if unspaced and not question.unanswerable:
-        measures = (squad.character_f1, squad.character_exact_match)
-    elif version_two:
+def _score(answer: str, question: Question, version_two: bool, script: Script) -> _Score:
+    measures = (script.f1, script.exact_match)
+    if version_two and (script is SPACED or question.unanswerable):
         measures = (squad.squad_v2_f1, squad.squad_v2_exact_match)
-    else:
-        measures = (squad.squad_f1, squad.squad_exact_match)
     return _Score(*(measure(answer, question.references) for measure in measures))
 
 

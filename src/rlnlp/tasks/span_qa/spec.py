@@ -1,6 +1,6 @@
 """The span readers' settings, and what they offer."""
 
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal, override
 
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationInfo, field_validator
 
@@ -8,25 +8,34 @@ from rlnlp.runs.plan import DataSettings, DemoData, FileData, ModelSettings, Sha
 from rlnlp.training.spec import TaskSpec
 
 _SHORTEST_WINDOW = 16
+_SWITCHES = ("distractor_share", "korean_syllables")
 
 
 class ReaderSettings(ModelSettings):
+    encoding_keys: ClassVar[set[str]] = {"encoder", "max_answer_tokens", "max_training_words", "distractor_share"}
     decoding_keys: ClassVar[set[str]] = {"n_best", "abstain_threshold"}
 
     max_answer_tokens: int | None = Field(ge=1, le=200)  # rewards count words in single bytes
     max_training_words: int = Field(ge=10)
+    distractor_share: float = Field(0.0, ge=0, le=1)
     window_overlap: NonNegativeInt = 128
     n_best: NonNegativeInt = 0
     abstain_threshold: float = 0.0
 
+    @override
+    def encoding(self) -> dict[str, Any]:
+        """Without the settings that are off. They change no weight's shape, so `init_from` may turn them on."""
+        return {key: value for key, value in super().encoding().items() if value or key not in _SWITCHES}
+
 
 class WordReaderSettings(ReaderSettings):
-    encoding_keys: ClassVar[set[str]] = {"vectors", "encoder", "max_answer_tokens", "max_training_words"}
+    encoding_keys: ClassVar[set[str]] = ReaderSettings.encoding_keys | {"vectors", "korean_syllables"}
     decoding_keys: ClassVar[set[str]] = ReaderSettings.decoding_keys | {"window", "window_overlap"}
     open_keys: ClassVar[set[str]] = {"vectors", "max_answer_tokens"}
 
     vectors: Vectors | None
     encoder: str | None
+    korean_syllables: bool = False
     word_features: bool
     hidden: PositiveInt
     dropout: Share
@@ -61,13 +70,7 @@ class MnemonicSettings(WordReaderSettings):
 
 
 class TransformerSettings(ReaderSettings):
-    encoding_keys: ClassVar[set[str]] = {
-        "encoder",
-        "window",
-        "window_overlap",
-        "max_answer_tokens",
-        "max_training_words",
-    }
+    encoding_keys: ClassVar[set[str]] = ReaderSettings.encoding_keys | {"window", "window_overlap"}
     open_keys: ClassVar[set[str]] = {"encoder", "max_answer_tokens"}
     estimators: ClassVar[tuple[str, ...]] = ("exact", "sampled", "top_k")
     starts_pretrained: ClassVar[bool] = True

@@ -20,6 +20,7 @@ from rlnlp.tasks.span_qa.answers import best_answers, reluctant, span_texts
 from rlnlp.tasks.span_qa.cropping import trainable
 from rlnlp.tasks.span_qa.dcn import DCN
 from rlnlp.tasks.span_qa.demo import demo_questions
+from rlnlp.tasks.span_qa.distractors import with_distractors
 from rlnlp.tasks.span_qa.language import choose_for_script
 from rlnlp.tasks.span_qa.mnemonic import MnemonicReader
 from rlnlp.tasks.span_qa.network import SpanNetwork
@@ -62,11 +63,15 @@ class SpanQA[Settings: ReaderSettings](Task[Question, Settings]):
 
     @override
     def trainable(self, examples: list[Question]) -> Reading[Question]:
-        return trainable(examples, self.settings.max_training_words)
+        words, share = self.settings.max_training_words, self.settings.distractor_share
+        cropped = trainable(examples, words)
+        lengthened = with_distractors(cropped.examples, share, words)
+        return Reading(lengthened.examples, cropped.notes + lengthened.notes)
 
     @override
     def choose_settings(self, train: Sequence[Question], earlier: Mapping[str, Any]) -> Chosen:
-        return choose_for_script(self.settings.left_open(), train, earlier)
+        syllables = isinstance(self.settings, WordReaderSettings) and self.settings.korean_syllables
+        return choose_for_script(self.settings.left_open(), train, earlier, syllables)
 
     @override
     def inherit_assets(self, source: Path, train: Sequence[Question]) -> None:
@@ -153,7 +158,7 @@ class WordTask[Settings: WordReaderSettings](SpanQA[Settings]):
 
     @override
     def encode(self, examples: Sequence[Question]) -> Corpus:
-        return encode_words(examples, self._vectors, self._pairs, self.spans)
+        return encode_words(examples, self._vectors, self._pairs, self.spans, self.settings.korean_syllables)
 
     @cached_property
     def _vectors(self) -> WordVectors:

@@ -1,40 +1,12 @@
 """Splits texts into the tokens at which an answer may start or end."""
 
-import re
-import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 
 import numpy as np
 
-# Thai, Lao, Tibetan, Burmese, Khmer, kana and Chinese characters.
-_UNSPACED = (
-    "\u0e00-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u31f0-\u31ff"
-    "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U000323af"
-)
-_UNSPACED_CHARACTER = re.compile(f"[{_UNSPACED}]")
-_SPACED_WORD = re.compile(rf"[^\W_{_UNSPACED}]+")
-# To `re` these are not letters, which would cut a word at each accent, or at each of Hindi's vowel signs.
-_COMBINING = "".join(mark for mark in map(chr, range(0x10000)) if unicodedata.category(mark).startswith("M"))
-_TOKEN = re.compile(rf"[^\W_]+(?:[{_COMBINING}]+[^\W_]*)*|\S")
-_LATIN = "A-Za-z\u00c0-\u024f\u1e00-\u1eff"
-_LATIN_LETTER = re.compile(f"[{_LATIN}]")
-_OTHER_LETTER = re.compile(rf"[^\W\d_{_LATIN}]")
-UNSPACED_TOKEN = re.compile(rf"{_SPACED_WORD.pattern}|\S")
-CHUNK = re.compile(r"\S+")
-
-
-def is_unspaced(text: str) -> bool:
-    """Whether characters of scripts written without spaces outnumber the other words. A quoted name does not."""
-    characters = 0 if text.isascii() else len(_UNSPACED_CHARACTER.findall(text))
-    return characters > 0 and characters > len(_SPACED_WORD.findall(text))
-
-
-def is_non_latin(text: str) -> bool:
-    """Whether it is unspaced, or most of its letters are of another alphabet."""
-    others = 0 if text.isascii() else len(_OTHER_LETTER.findall(text))
-    return others > 0 and (others > len(_LATIN_LETTER.findall(text)) or is_unspaced(text))
+from rlnlp.tasks.span_qa.scripts import CHUNK, KOREAN, SPACED, Script
 
 
 def as_bounds(pairs: Iterable[tuple[int, int]]) -> np.ndarray:
@@ -47,9 +19,9 @@ class Texts:
     *Bounds* are [n, 2] offsets into `joined`, in order. A *chunk* is a run of characters between spaces.
     """
 
-    def __init__(self, texts: Sequence[str], unspaced: Sequence[bool]) -> None:
+    def __init__(self, texts: Sequence[str], scripts: Sequence[Script]) -> None:
         self.texts = texts
-        self.unspaced = np.array(unspaced, bool)
+        self.scripts = scripts
         self.joined = "\n".join(texts)
         self.offsets = np.cumsum([0, *(len(text) + 1 for text in texts)])
 
@@ -57,13 +29,25 @@ class Texts:
     def chunks(self) -> np.ndarray:
         return as_bounds(match.span() for match in CHUNK.finditer(self.joined))
 
-    def words(self) -> np.ndarray:
+    def words(self, korean_syllables: bool) -> np.ndarray:
         """The bounds of each word and punctuation mark, and in an unspaced text of each such character."""
         return as_bounds(
             match.span()
-            for unspaced, start, end in zip(self.unspaced, self.offsets[:-1], self.offsets[1:], strict=True)
-            for match in (UNSPACED_TOKEN if unspaced else _TOKEN).finditer(self.joined, start, end)
+            for script, start, end in self._ranges()
+            for match in (SPACED if script is KOREAN and not korean_syllables else script).token.finditer(
+                self.joined, start, end
+            )
         )
+
+    def scored_apart(self, tokens: np.ndarray) -> np.ndarray:
+        """The chunks, cut further between any two tokens that the scorer never joins into one word."""
+        stands_alone = np.zeros(len(self.joined) + 1, bool)
+        for script, start, end in self._ranges():
+            for match in script.standing_alone.finditer(self.joined, start, end) if script.standing_alone else ():
+                stands_alone[match.start() : match.end()] = True
+        seams = tokens[1:, 0][tokens[1:, 0] == tokens[:-1, 1]]
+        cuts = seams[stands_alone[seams - 1] | stands_alone[seams]]
+        return np.sort(np.concatenate([self.chunks, np.stack([cuts, cuts], 1)]), 0, kind="stable")
 
     def fitted(self, pieces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Tokens for the bounds of a tokenizer's pieces, and the piece that each is.
@@ -92,3 +76,6 @@ class Texts:
     def owners(self, bounds: np.ndarray) -> np.ndarray:
         """The text that each lies in."""
         return np.repeat(np.arange(len(self.texts)), np.diff(self.edges(bounds)))
+
+    def _ranges(self) -> Iterator[tuple[Script, int, int]]:
+        return zip(self.scripts, self.offsets[:-1], self.offsets[1:], strict=True)

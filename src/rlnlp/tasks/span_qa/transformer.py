@@ -34,6 +34,7 @@ def encode_pieces(questions: Sequence[Question], pairs: PairEncoding, spans: Spa
         answers.columns | paired.columns,
         answers.tables,
         answers.notes + paired.notes,
+        paired.cut,
     )
 
 

@@ -24,10 +24,14 @@ _UNKNOWN_WORD = "\U00013000"  # a hieroglyph, to see what a table gives a word t
 
 
 def encode_words(
-    questions: Sequence[Question], vectors: WordVectors, pairs: PairEncoding | None, spans: Spans
+    questions: Sequence[Question],
+    vectors: WordVectors,
+    pairs: PairEncoding | None,
+    spans: Spans,
+    korean_syllables: bool = True,
 ) -> Corpus:
     passages, vocabulary = Passages(questions), numbering()
-    in_contexts, in_queries = passages.contexts.words(), passages.queries.words()
+    in_contexts, in_queries = passages.contexts.words(korean_syllables), passages.queries.words(korean_syllables)
     context = {"token": (_numbered(passages.contexts, in_contexts, vocabulary), vocabulary[_NULL_TOKEN])}
     question = {"question_token": _numbered(passages.queries, in_queries, vocabulary)}
     paired = Corpus({})
@@ -47,6 +51,7 @@ def encode_words(
         answers.columns | paired.columns,
         answers.tables | tables,
         answers.notes + paired.notes + unknown_notes(is_unknown[context["token"][0]], "model.vectors"),
+        paired.cut,
     )
 
 
