@@ -1,8 +1,10 @@
 """A trained model, from its run folder alone. Opening one runs none of its author's code."""
 
 import logging
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -10,6 +12,7 @@ from typing import Any
 from rlnlp.data.cache import publish
 from rlnlp.data.examples import paused_collector
 from rlnlp.data.files import as_record
+from rlnlp.data.pipes import as_file
 from rlnlp.data.streams import Input, in_parts
 from rlnlp.errors import UserError
 from rlnlp.runs.folder import RunFolder
@@ -17,7 +20,9 @@ from rlnlp.tasks import find_task
 from rlnlp.training.checkpoints import load_checkpoint, load_weights
 from rlnlp.training.devices import choose_device, explaining_lack_of_memory
 from rlnlp.training.evaluation import predict
+from rlnlp.training.overlap import count_shared, input_hashes, load_hashes
 from rlnlp.training.task import Prediction
+from rlnlp.training.unfinished import unfinished_notes
 
 type Examples = str | Path | Iterable[Mapping[str, Any]]  # a file, or rows with the fields that a file's rows have
 
@@ -28,9 +33,11 @@ _log = logging.getLogger("rlnlp")
 
 
 class Model:
+    """What `rlnlp.load` returns."""
+
     @paused_collector()
     def __init__(self, run: str | Path, accelerator: str = "auto", **decoding: object) -> None:
-        folder = RunFolder.open(run)
+        self.folder = folder = RunFolder.open(run)
         self.plan = folder.plan()
         weights = load_checkpoint(folder.checkpoint("best"))["weights"]
         spec = find_task(self.plan.task)
@@ -45,6 +52,7 @@ class Model:
         self.network = self.task.network().eval()
         load_weights(self.network, weights)
         self.network.to(choose_device(accelerator))
+        _warn(unfinished_notes(folder))
 
     def predict(self, examples: Examples) -> list[Prediction]:
         """One row per example, in order. No references are needed."""
@@ -52,8 +60,12 @@ class Model:
 
     def stream(self, examples: Examples) -> Iterator[Prediction]:
         """`predict` in memory that does not grow. A bad example raises once it is reached, perhaps after some rows."""
+        with _as_input(examples) as rows:
+            yield from self._stream(rows)
+
+    def _stream(self, rows: Input) -> Iterator[Prediction]:
         done, noted = 0, set()
-        for part, reading_notes in in_parts(self.task.stream(_as_input(examples)), _EXAMPLES_AT_ONCE):
+        for part, reading_notes in in_parts(self.task.stream(rows), _EXAMPLES_AT_ONCE):
             _warn(reading_notes)
             if not part:
                 return
@@ -67,13 +79,26 @@ class Model:
                 yield from predict(self.task, self.network, corpus, part, self.plan.trainer)
 
     def evaluate(self, examples: Examples) -> dict[str, float]:
-        reading = self.task.read(_as_input(examples), labelled=True)
+        """The scores and, if there are any, the numbers of examples that were trained on (`overlap`) or `cut`."""
+        with _as_input(examples) as rows:
+            reading = self.task.read(rows, labelled=True)
         if not reading.examples:
             raise UserError("There are no examples to evaluate on.")
         corpus = self.task.encode(reading.examples)
         _warn(reading.notes + corpus.notes)
         with explaining_lack_of_memory():
-            return self.task.evaluate(self.network, corpus, reading.examples, self.plan.trainer).scores
+            scores = self.task.evaluate(self.network, corpus, reading.examples, self.plan.trainer).scores
+        counts = {"overlap": self._count_trained_on(reading.examples), "cut": corpus.cut}
+        return scores | {name: count for name, count in counts.items() if count}
+
+    def _count_trained_on(self, examples: list[Any]) -> int:
+        if not self.folder.trained_inputs.exists():
+            _warn(["overlap with the training data is not counted, as this run kept no record of it"])
+            return 0
+        _warn(self.folder.result().get("starting_notes", []))
+        if count := count_shared(input_hashes(self.task, examples), load_hashes(self.folder.trained_inputs)):
+            _warn([f"the inputs of {count:,} of {len(examples):,} examples were trained on"])
+        return count
 
     def export(self, folder: str | Path) -> None:
         """Write the model in Hugging Face format, to a folder that is new or empty."""
@@ -90,11 +115,21 @@ class Model:
             raise UserError(f"Could not export to {folder}: {error}") from error
 
 
-def _as_input(examples: Examples) -> Input:
-    if isinstance(examples, str | Path):
-        return Path(examples).expanduser()
-    rows = [examples] if isinstance(examples, Mapping) else examples
-    return (as_record(f"example {n}", row) for n, row in enumerate(rows, 1))
+@contextmanager
+def _as_input(examples: Examples) -> Iterator[Input]:
+    if not isinstance(examples, str | Path):
+        rows = [examples] if isinstance(examples, Mapping) else examples
+        yield (as_record(f"example {n}", row) for n, row in enumerate(rows, 1))
+        return
+    # Unlike Path's methods, these do not raise for text that cannot be a name.
+    path = os.path.expanduser(examples)  # noqa: PTH111
+    if isinstance(examples, str) and path != "-" and not os.path.exists(path):  # noqa: PTH110
+        raise UserError(
+            f"The file {examples[:200]!r} does not exist. A string is taken for a file's name. "
+            "Give text as rows with the fields that a file's rows have, as in model.predict([{FIELD: TEXT}])."
+        )
+    with as_file(Path(path)) as file:
+        yield file
 
 
 def _warn(notes: Iterable[str]) -> None:

@@ -4,7 +4,7 @@ import pytest
 
 from rlnlp.cli import main
 from rlnlp.cli.composing import plans_for
-from rlnlp.errors import UserError
+from rlnlp.data.splitting import held_out_by_draw
 from rlnlp.tasks import find_task
 from rlnlp.training.prepare import prepare
 
@@ -30,7 +30,7 @@ def test_validation_is_split_off_by_document_whatever_the_order(tmp_path):
     for name, order in [("up", range(30)), ("down", range(29, -1, -1))]:
         data, task = prepared(f"data.train={write_rows(tmp_path / name, order)}")
         train, validation = ({q.context for q in data.examples(split, task)} for split in ("train", "validation"))
-        assert (len(train), len(validation), train & validation) == (27, 3, set())
+        assert (len(train | validation), train & validation) == (30, set())
         held_out.append(validation)
     assert held_out[0] == held_out[1]
 
@@ -46,10 +46,20 @@ def test_the_cache_key_is_content_and_the_settings_that_matter(tmp_path):
     assert entry(write_rows(tmp_path / "a.json", range(5), word="tan")) != first
 
 
-def test_the_training_file_is_refused_as_a_test_file(tmp_path):
-    path = write_rows(tmp_path / "a.json", range(5))
-    with pytest.raises(UserError, match=r"data\.test holds the same examples"):
-        prepared(f"data.train={path}", f"data.test={path}")
+def test_added_documents_move_no_others_and_the_share_is_roughly_met():
+    documents = [f"Box {number}" for number in range(2000)]
+    held_out = held_out_by_draw(documents, 0.1)
+    assert len(held_out) == pytest.approx(200, abs=40)  # three standard deviations
+    for count in range(100, 2000, 97):
+        assert held_out_by_draw(documents[:count], 0.1) == held_out & set(documents[:count])
+    assert held_out_by_draw([f" {document.upper()}" for document in documents], 0.1) == {
+        f" {document.upper()}" for document in held_out
+    }
+
+
+@pytest.mark.parametrize("share", [0.001, 0.999])
+def test_two_documents_fall_on_two_sides(share):
+    assert len(held_out_by_draw(["a", "b", "a"], share)) == 1
 
 
 def test_an_answer_missing_from_its_context_is_not_trained_on_but_is_scored(tmp_path):

@@ -15,6 +15,10 @@ _NAMES_IN_USE = (
     "metrics.jsonl",
     "samples.jsonl",
     "curves.svg",
+    "predictions.validation.jsonl",
+    "predictions.test.jsonl",
+    "trained_inputs.npy",
+    "user_code",
     "sweep.json",
 )
 

@@ -45,8 +45,30 @@ class RunFolder:
     def series_file(self) -> Path:
         return self.path / "metrics.jsonl"
 
+    @property
+    def code(self) -> Path:
+        """A copy of the user's code, for people to read. It is never imported."""
+        return self.path / "user_code"
+
+    @property
+    def trained_inputs(self) -> Path:
+        """Hashes of the inputs that the weights were trained on, in this run and in those that it started from."""
+        return self.path / "trained_inputs.npy"
+
     def checkpoint(self, name: str) -> Path:
         return self.path / "checkpoints" / f"{name}.pt"
+
+    def reported_weights(self) -> Path:
+        if not (path := self.checkpoint("best")).is_file():
+            raise UserError(f"{path} does not exist. A run has weights to use from its first validation on.")
+        return path
+
+    def has_weights(self) -> bool:
+        return self.has_trained() or (self.holds_run() and self.checkpoint("best").exists())
+
+    def has_trained(self) -> bool:
+        """Whether it has finished or saved its place. If not, starting it again starts from nothing."""
+        return self.holds_run() and (self.checkpoint("last").exists() or self.result().get("status") == "finished")
 
     def holds_run(self) -> bool:
         return (self.path / "result.json").is_file()
@@ -68,7 +90,9 @@ class RunFolder:
             lock.release()
 
     def config(self) -> dict[str, Any]:
-        return read_json(self.path / "config.json")
+        if not isinstance(config := read_json(self.path / "config.json"), dict):
+            raise UserError(f"{self.path / 'config.json'} is damaged: it holds no settings.")
+        return config
 
     def write_config(self, config: dict[str, Any]) -> None:
         write_json(self.path / "config.json", config)

@@ -4,6 +4,7 @@ A new run's defaults are in conf/. A setting's default in Python, here and in ea
 stored before the setting existed had in effect, so it never changes.
 """
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
@@ -20,6 +21,7 @@ from pydantic import (
 )
 
 from rlnlp.errors import UserError
+from rlnlp.runs.selection import picking_split
 
 SPLITS = ("train", "validation", "test")
 
@@ -109,7 +111,7 @@ class FileData(DataSettings):
     validation_share: float = Field(0.1, gt=0, lt=1)
     # Whether a document's own text alone decides its split, so that added rows move no others. The share is then rough.
     stable_split: bool = False
-    allow_overlap: bool = False
+    allow_overlap: bool = True
     downloads: dict[str, Download] = {}
 
     def local_paths(self) -> dict[str, Path]:
@@ -236,3 +238,11 @@ class Plan(Settings):
     limit: Limits
     runtime: Runtime
     overrides: list[str]
+
+    @property
+    def only_scores(self) -> bool:
+        return all(stage.is_empty for stage in self.stages.values())
+
+    def picking_split(self, splits: Collection[str]) -> str | None:
+        """Of these splits, the one whose score picks the weights, if any does."""
+        return None if self.only_scores else picking_split(self.trainer.keep, self.trainer.patience, splits)

@@ -1,27 +1,33 @@
 """One run from start to end: claim the folder, prepare the data, train each stage, evaluate."""
 
 import gc
+import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from typing import Any
 
 import torch
 
 from rlnlp.analysis.curves import write_curves
 from rlnlp.data.cache import link_tree
+from rlnlp.data.files import fingerprint
 from rlnlp.errors import DivergedError, UserError
 from rlnlp.runs.claim import claim
-from rlnlp.runs.folder import RunFolder
+from rlnlp.runs.folder import FORMAT, RunFolder
 from rlnlp.runs.plan import Plan
 from rlnlp.runs.signals import handle_stops, restoring_handlers, stop_at_once
 from rlnlp.runs.sweep import SweepFolder
 from rlnlp.runs.text import printable
+from rlnlp.training import own_code
 from rlnlp.training.checkpoints import load_checkpoint, load_weights, save_checkpoint, trained_weights
 from rlnlp.training.choices import describe_method
+from rlnlp.training.collapse import constant_action
 from rlnlp.training.devices import choose_device, explaining_lack_of_memory
-from rlnlp.training.prepare import prepare
+from rlnlp.training.inputs import changed_code, describe_inputs, record_code, refuse_changes
+from rlnlp.training.prepare import Prepared, prepare
 from rlnlp.training.probes import sample_outputs
 from rlnlp.training.progress import saved_position, unfinished_stages
 from rlnlp.training.provenance import hardware, software
@@ -29,6 +35,7 @@ from rlnlp.training.session import Session
 from rlnlp.training.sharing import share_stage
 from rlnlp.training.spec import TaskSpec
 from rlnlp.training.stage import build_module, train_stage
+from rlnlp.training.starting import record_start
 from rlnlp.training.tracking import tracking
 from rlnlp.training.user_reward import UserReward
 from rlnlp.training.workers import node_rank, train_in_workers
@@ -41,36 +48,31 @@ def run_job(plan: Plan, spec: TaskSpec, run: RunFolder) -> bool:
     with restoring_handlers():
         handle_stops(stop_at_once(run.path))
         if plan.trainer.num_nodes > 1 and node_rank() > 0:
-            train_in_workers(Session(plan, spec, run, prepare(plan, spec)), list(plan.stages), lambda: None)
+            train_in_workers(Session(plan, spec, run, prepare(plan, spec, run)), list(plan.stages), lambda: None)
             return False
-        with claim(run, plan):
-            _check_unchanged(plan, spec, run)
+        with claim(run, plan), own_code.one_job():
+            # A refusal must leave a run that has weights as it was. Any other records why it failed.
+            checked = _checked_inputs(plan, spec, run) if run.has_weights() else None
             with _recording_status(plan, spec, run), tracking(plan, run) as on_rows, _keeping_threads(plan, run):
-                _train_and_evaluate(_open_session(plan, spec, run), on_rows)
+                _train_and_evaluate(_open_session(plan, spec, run, checked), on_rows)
     return True
 
 
-def _check_unchanged(plan: Plan, spec: TaskSpec, run: RunFolder) -> None:
-    """Nothing has been written yet, so a refusal leaves the run as it was."""
-    earlier = run.result() if run.holds_run() else {}
-    if "data" not in earlier:
-        return
-    now = prepare(plan, spec).summary()
-    splits = now["data"] | earlier["data"]
-    changed = [f"{split} data" for split in splits if now["data"].get(split) != earlier["data"].get(split)]
-    changed += ["word vectors or encoder"] if now["assets"] != earlier["assets"] else []
-    if changed:
-        raise UserError(
-            f"{run.path} cannot be resumed: its {' and '.join(changed)} changed since it started. "
-            "Put the original back, or start a new run."
-        )
+def _checked_inputs(plan: Plan, spec: TaskSpec, run: RunFolder) -> tuple[Prepared, dict[str, Any]]:
+    for stage in plan.stages.values():
+        if stage.reward and stage.reward.function:
+            UserReward(stage.reward.function)  # a misspelt name should not cost a warm start
+    prepared = prepare(plan, spec, run)
+    inputs = describe_inputs(plan, spec, run, prepared.files)
+    refuse_changes(plan, spec, run, prepared.summary() | {"inputs": inputs})
+    return prepared, inputs
 
 
 @contextmanager
 def _recording_status(plan: Plan, spec: TaskSpec, run: RunFolder) -> Iterator[None]:
     method = "; ".join(f"{name}: {describe_method(spec, plan, name)}" for name in plan.stages)
-    identity = {"task": plan.task, "seed": plan.seed, "method": method, "demo": plan.data["name"] == "demo"}
-    run.update_result(status="running", error=None, diverged=None, **identity)
+    described = {"task": plan.task, "seed": plan.seed, "method": method, "demo": plan.data["name"] == "demo"}
+    run.update_result(status="running", error=None, diverged=None, **described)
     run.write_config(plan.model_dump(mode="json"))
     try:
         yield
@@ -92,49 +94,62 @@ def _keeping_threads(plan: Plan, run: RunFolder) -> Iterator[None]:
         torch.set_num_threads(default)
 
 
-def _open_session(plan: Plan, spec: TaskSpec, run: RunFolder) -> Session:
+def _open_session(
+    plan: Plan, spec: TaskSpec, run: RunFolder, checked: tuple[Prepared, dict[str, Any]] | None
+) -> Session:
     started = time.perf_counter()
     device = choose_device(plan.trainer.accelerator, plan.trainer.devices)
-    for stage in plan.stages.values():
-        if stage.reward and stage.reward.function:
-            UserReward(stage.reward.function)  # a misspelt name should not cost a warm start
-    session = Session(plan, spec, run, prepare(plan, spec))
-    summary = session.prepared.summary()
-    if not run.checkpoint("last").exists():
-        link_tree(session.prepared.assets, run.model)
+    prepared, inputs = checked or _checked_inputs(plan, spec, run)
+    session, summary = Session(plan, spec, run, prepared), prepared.summary()
+    if run.has_trained():
+        summary["assets"] = run.result()["assets"]
+    else:
+        link_tree(prepared.assets, run.model)
         run.checkpoint("last").parent.mkdir(exist_ok=True)
+        shutil.rmtree(run.code, ignore_errors=True)  # of an attempt that kept nothing
+        record_start(session)
     for note in summary["notes"]:
         print(f"Note: {printable(note)}", file=sys.stderr)
-    split = "test" if "test" in summary["examples"] else "val"
     run.update_result(
         **summary,
         **software(),
+        format=FORMAT,
+        inputs=inputs,
         hardware=hardware(device),
         output=session.task.output,
-        headline=f"{split}/{session.task.headline}",
+        headline=f"{_SPLIT_PREFIXES[session.reported_split]}/{session.task.headline}",
         selected_by=f"val/{session.task.headline}",
-        scorer=session.task.describe_scorer(session.examples("test" if split == "test" else "validation")),
+        picked_on=plan.picking_split(session.splits),
+        scorer=session.task.describe_scorer(session.examples(session.reported_split)),
         seconds={"prepare": time.perf_counter() - started},
     )
+    record_code(plan, spec, run)
     return session
 
 
-def _train_and_evaluate(session: Session, on_rows: Callable[[], None]) -> None:
+def _train_and_evaluate(session: Session, send_rows: Callable[[], None]) -> None:
     plan, run = session.plan, session.run
+
+    def on_rows() -> None:
+        record_code(plan, session.spec, run)
+        send_rows()
+
     # Rows logged after the last checkpoint belong to steps that will be taken again.
     run.write_series(run.series()[: saved_position(plan, run).series_rows])
     _train(session, on_rows)
     started = time.perf_counter()
     with explaining_lack_of_memory(plan.trainer.accumulate):
-        metrics = _evaluate(session)
+        found = _evaluate(session)
     seconds = {"train": saved_position(plan, run).seconds, "evaluate": time.perf_counter() - started}
+    record_code(plan, session.spec, run)
     write_curves(run)
-    run.update_result(status="finished", metrics=metrics, seconds=run.result()["seconds"] | seconds)
+    weights = fingerprint(run.reported_weights())
+    run.update_result(status="finished", **found, weights=weights, seconds=run.result()["seconds"] | seconds)
 
 
 def _train(session: Session, on_rows: Callable[[], None]) -> None:
     plan = session.plan
-    if all(stage.is_empty for stage in plan.stages.values()):
+    if plan.only_scores:
         contents = {"weights": trained_weights(session.network), "stage": next(iter(plan.stages)), "step": 0}
         save_checkpoint(session.run.checkpoint("best"), contents)
         return
@@ -146,7 +161,7 @@ def _train(session: Session, on_rows: Callable[[], None]) -> None:
     for stage in stages:
         train = partial(train_stage, session, stage, on_rows)
         if plan.trainer.devices > 1:
-            train = partial(train_in_workers, session, [stage], on_rows)
+            train = partial(_train_in_fresh_workers, session, stage, on_rows)
         if sweep and stage != stages[-1]:
             share_stage(session, stage, sweep.path, train)
         else:
@@ -154,16 +169,27 @@ def _train(session: Session, on_rows: Callable[[], None]) -> None:
         gc.collect()  # a trainer and its module refer to each other, and hold the optimiser's memory
 
 
-def _evaluate(session: Session) -> dict[str, float]:
+def _train_in_fresh_workers(session: Session, stage: str, on_rows: Callable[[], None]) -> None:
+    """They load the user's code from disk, where it may have been edited during an earlier stage."""
+    if changed := changed_code(session.run, loaded={}):
+        raise UserError(f"{changed[0]} changed since this run started. Put it back from {session.run.code} and resume.")
+    train_in_workers(session, [stage], on_rows)
+
+
+def _evaluate(session: Session) -> dict[str, Any]:
+    """The result's `metrics` and `constant_action`."""
     run, task = session.run, session.task
     module = build_module(session, list(session.plan.stages)[-1]).to(session.device)
     load_weights(module.network, load_checkpoint(run.checkpoint("best"))["weights"])
     metrics: dict[str, float] = {}
+    constant = None
     for split, prefix in _SPLIT_PREFIXES.items():
-        if split in session.prepared.summary()["examples"]:
+        if split in session.splits:
             corpus, examples = session.corpus(split), session.examples(split)
             predictions, scores = task.evaluate(module.network, corpus, examples, session.plan.trainer)
             run.write_predictions(split, predictions)
             metrics |= {f"{prefix}/{name}": value for name, value in scores.items()}
+            if split == "validation":
+                constant = constant_action(task, predictions, examples)
     run.write_samples(sample_outputs(module))
-    return metrics
+    return {"metrics": metrics, "constant_action": constant}

@@ -3,6 +3,9 @@
 import runpy
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
@@ -12,6 +15,10 @@ from typing import Any
 
 from rlnlp.errors import UserError
 from rlnlp.runs import trust
+from rlnlp.training import own_files
+
+# A reward's file runs afresh for each job, so that one job of a sweep leaves no state for the next.
+_rewards_of_job: ContextVar[dict[Path, dict[str, Any]]] = ContextVar("rewards_of_job")
 
 
 @cache
@@ -29,23 +36,30 @@ def admit(kind: str, name: str) -> None:
         trust.admit(name)
 
 
+@contextmanager
+def one_job() -> Iterator[None]:
+    """In here a reward's file is run once, so that editing it does not reach a job that has started."""
+    token = _rewards_of_job.set({})
+    try:
+        yield
+    finally:
+        _rewards_of_job.reset(token)
+
+
 def load(kind: str, name: str) -> Any:
     admit(kind, name)
-    source, _, attribute = name.rpartition(":")
     try:
-        if name in installed(kind):
-            return resolve_name(installed(kind)[name])
-        if not source.endswith(".py"):
-            _search_also(Path.cwd())
-            return resolve_name(name)
-        path = Path(source).expanduser().resolve(strict=True)
-        _search_also(path.parent)
-        # A reward's file runs afresh, so that one job of a sweep leaves no state for the next.
-        return runpy.run_path(str(path))[attribute] if kind == "reward" else getattr(_import_file(path), attribute)
+        with own_files.watching():
+            return _load(kind, installed(kind).get(name, name))
     except Exception as error:  # importing runs the user's code
         raise UserError(
             f"Could not load the {kind} {name}: {describe_error(error)}. Name it as FILE.py:NAME or MODULE:NAME."
         ) from error
+
+
+def files_of(kind: str, name: str) -> dict[Path, own_files.OwnFile]:
+    load(kind, name)
+    return own_files.files_behind(source_file(kind, name))
 
 
 def source_file(kind: str, name: str) -> Path:
@@ -59,6 +73,22 @@ def describe_error(error: Exception) -> str:
     frame = traceback.extract_tb(error.__traceback__)[-1]
     is_users = not frame.filename.startswith(("<", __file__))
     return f"{type(error).__name__}: {error}" + (f" ({frame.filename}, line {frame.lineno})" if is_users else "")
+
+
+def _load(kind: str, name: str) -> Any:
+    source, _, attribute = name.rpartition(":")
+    if not source.endswith(".py"):
+        _search_also(Path.cwd())
+        own_files.count_as_own(source or name)
+        return resolve_name(name)
+    path = Path(source).expanduser().resolve(strict=True)
+    _search_also(path.parent)
+    if kind != "reward":
+        return getattr(_import_file(path), attribute)
+    if path not in (rewards := _rewards_of_job.get({})):
+        own_files.forget_reads(path)
+        rewards[path] = runpy.run_path(str(path))
+    return rewards[path][attribute]
 
 
 def _import_file(path: Path) -> Any:

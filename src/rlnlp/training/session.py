@@ -10,6 +10,7 @@ from torch import nn
 from rlnlp.data.corpus import Corpus
 from rlnlp.runs.folder import RunFolder
 from rlnlp.runs.plan import Plan
+from rlnlp.runs.selection import keeps_best
 from rlnlp.training.checkpoints import load_checkpoint, load_weights
 from rlnlp.training.devices import choose_device
 from rlnlp.training.prepare import Prepared
@@ -52,9 +53,12 @@ class Session:
         return list(self.prepared.summary()["examples"])
 
     @property
+    def reported_split(self) -> str:
+        return "test" if "test" in self.splits else "validation"
+
+    @property
     def keeps_best(self) -> bool:
-        """Without a test split the validation score is the one that is reported, so by default it picks no weights."""
-        return self.plan.trainer.keep == "best" or (self.plan.trainer.keep == "auto" and "test" in self.splits)
+        return keeps_best(self.plan.trainer.keep, self.splits)
 
     def corpus(self, split: str) -> Corpus:
         if split not in self._corpora:

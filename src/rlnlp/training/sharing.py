@@ -8,9 +8,10 @@ from pathlib import Path
 from filelock import FileLock
 
 from rlnlp.data.cache import code_digest, digest
-from rlnlp.data.files import fingerprint
 from rlnlp.runs.atomic import replacing
 from rlnlp.runs.folder import RunFolder
+from rlnlp.runs.identity import code_identity
+from rlnlp.training.inputs import code_of, hashes_of
 from rlnlp.training.provenance import hardware, software
 from rlnlp.training.session import Session
 
@@ -45,7 +46,8 @@ def _inputs(session: Session, stage: str) -> dict:
         "plan": plan.model_dump(mode="json", include=wanted | {"stages": set(so_far)}),  # type: ignore[arg-type]
         "order": so_far,
         "data": session.prepared.path.name,
-        "start": plan.init_from and fingerprint(RunFolder.open(plan.init_from).checkpoint("best")),
+        "start": {key: session.run.result()["inputs"].get(key) for key in ("starting_weights", "formats")},
+        "own_code": code_identity(hashes_of(code_of(plan, session.spec, so_far))),
         "code": code_digest("rlnlp"),
         "machine": [software()["versions"], hardware(session.device)],
     }

@@ -4,9 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from rlnlp.data.files import fingerprint
 from rlnlp.errors import UserError
-from rlnlp.training import own_code
+from rlnlp.training import own_code, own_files
 
 
 class UserReward:
@@ -18,7 +17,8 @@ class UserReward:
 
     def __call__(self, predictions: list[Any], references: list[Any], examples: list[Any]) -> list[float]:
         try:
-            returned = self._function(predictions, references, examples)
+            with own_files.watching():
+                returned = self._function(predictions, references, examples)
         except Exception as error:
             culprit = self._first_failure(predictions, references, examples)
             raise UserError(f"The reward {self.name} raised {own_code.describe_error(error)}, {culprit}.") from error
@@ -34,10 +34,6 @@ class UserReward:
             if not math.isfinite(reward):
                 raise UserError(f"The reward {self.name} returned {reward}, {_name(prediction, example)}.")
         return rewards
-
-    def fingerprint(self) -> str:
-        """Of the file that was named, though not of what that file imports."""
-        return fingerprint(own_code.source_file("reward", self.name))
 
     def _first_failure(self, predictions: Sequence[Any], references: Sequence[Any], examples: Sequence[Any]) -> str:
         for prediction, reference, example in zip(predictions, references, examples, strict=True):

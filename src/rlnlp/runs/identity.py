@@ -1,0 +1,46 @@
+"""A run is known by its settings and by the content of everything else that fed it. docs/runs.md lists the parts."""
+
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Any
+
+from rlnlp.runs.settings import flatten
+
+
+def identity(result: Mapping[str, Any]) -> dict[str, str]:
+    """The fingerprints in a result, by names that do not depend on where files lie. Empty until the data is read."""
+    if not result.get("data"):
+        return {}
+    inputs = result.get("inputs") or {}
+    parts = {f"{split} data": sha for split, sha in result["data"].items()}
+    parts |= {"vectors or encoder": result.get("assets"), "starting weights": inputs.get("starting_weights")}
+    parts |= code_identity(inputs.get("code") or {})
+    # Training itself was corrected between formats, so equal settings are not equal methods.
+    parts["run format"] = "+".join(map(str, inputs.get("formats") or [result.get("format")]))
+    return {name: str(value) for name, value in parts.items() if value}
+
+
+def code_identity(code: Mapping[str, str]) -> dict[str, str]:
+    named: dict[str, list[str]] = {}
+    for path, sha in code.items():
+        named.setdefault(f"code {PurePath(path).name}", []).append(sha)
+    return {name: "+".join(sorted(hashes)) for name, hashes in named.items()}
+
+
+def named_inputs(result: Mapping[str, Any], config: Mapping[str, Any]) -> dict[str, str]:
+    """The same fingerprints by the names that the user gave, so that a change can be named."""
+    inputs = result.get("inputs") or {}
+    named = dict(inputs.get("files") or {}) | dict(inputs.get("code") or {})
+    if "starting_weights" in inputs:
+        named[f"init_from={config['init_from']}"] = inputs["starting_weights"]
+    elif "assets" in result and (sources := asset_sources(config)):
+        named[sources] = result["assets"]
+    return named
+
+
+def asset_sources(config: Mapping[str, Any]) -> str:
+    """The settings that name word vectors or a pretrained model, as in `model.vectors=words.txt`."""
+    model = flatten({"model": config["model"]})
+    values = {key: model.get(key) for key in ("model.vectors", "model.encoder", "model.pretrained")}
+    texts = {key: ",".join(value) if isinstance(value, list) else value for key, value in values.items() if value}
+    return " or ".join(f"{key}={text}" for key, text in texts.items())
