@@ -219,9 +219,10 @@ def test_mistakes_are_explained(tmp_path, report):
         report(tmp_path)
     with pytest.raises(UserError, match="Could not write"):
         write_report([sweep], sweep / "sweep.json")
-    RunFolder(sweep / "0").update_result(format=2)
-    with pytest.raises(UserError, match="format 2"):
-        report(sweep)
+    RunFolder(sweep / "0").update_result(format=99)
+    assert "has format 99" in report(sweep)[0]
+    with pytest.raises(UserError, match="format 99"):
+        report(sweep / "0")
 
 
 @pytest.mark.lazy_imports

@@ -71,14 +71,27 @@ def _compare(setting: Setting, reference: Setting, comparisons: int) -> Comparis
     ours, theirs = setting.scores, reference.scores
     seeds = [seed for seed in ours if seed in theirs]
     sides = {"here": setting, "in the reference": reference}
-    losses = [f"{_lost(side)} {where}" for where, side in sides.items() if side.missing]
+    objections = [f"{_lost(side)} {where}" for where, side in sides.items() if side.missing]
     if not seeds:
-        return Comparison(reference, None, "no verdict: " + ("; ".join(losses) or "no seed in common"))
+        return Comparison(reference, None, "no verdict: " + ("; ".join(objections) or "no seed in common"))
+    seeds, paired = _independent(seeds, setting, reference), len(seeds)
     difference, evidence = paired_difference([ours[s] for s in seeds], [theirs[s] for s in seeds], comparisons)
-    if losses:
-        # The seeds that survive are not a fair sample, so their difference gets no interval and no claim.
-        return Comparison(reference, Estimate(difference.mean, None, len(seeds)), "no verdict: " + "; ".join(losses))
+    if len(seeds) == 1 < paired:
+        objections.append(f"the {paired} seeds change nothing, so they are one observation")
+    if setting.is_flattered != reference.is_flattered:
+        flattered = "this setting" if setting.is_flattered else "the reference"
+        objections.append(f"only {flattered} picked its weights on this split")
+    if objections:
+        # Neither the seeds that survive nor a flattered score are a fair sample, so there is no interval and no claim.
+        bare = Estimate(difference.mean, None, len(seeds))
+        return Comparison(reference, bare, "no verdict: " + "; ".join(objections))
     return Comparison(reference, difference, _verdict(difference, evidence), firm=evidence is Evidence.FIRM)
+
+
+def _independent(seeds: Sequence[int | None], *sides: Setting) -> list[int | None]:
+    """Of the seeds that gave the same weights and score as each other on both sides, one."""
+    runs = [{run.seed: (run.weights, run.metrics.get(side.metric)) for run in side.runs} for side in sides]
+    return list({tuple(side[seed] for side in runs): seed for seed in seeds}.values())
 
 
 def _lost(setting: Setting) -> str:

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import astuple
 from typing import Any
 
-from rlnlp.analysis.grouping import Block, Setting
+from rlnlp.analysis.grouping import Block, Setting, split_of
 from rlnlp.analysis.intervals import Estimate
-from rlnlp.analysis.summary import SURVIVORS, Comparisons, Summary, Table, interval_method
+from rlnlp.analysis.summary import Comparisons, Summary, Table, interval_method
 from rlnlp.runs.text import aligned, printable
 
 _TERMINAL_DIFFERENCES = 6
@@ -66,7 +66,7 @@ def latex_table(summary: Summary, comparisons: int) -> str:
         guard = "{}" if row[0].startswith(("[", "*")) else ""  # or the previous line's \\ takes it for an argument
         return "    " + guard + " & ".join(cells) + r" \\"
 
-    caption = [f"{summary.title}.", interval_method(comparisons), *([SURVIVORS] if SURVIVORS in summary.notes else [])]
+    caption = [f"{summary.title}.", interval_method(comparisons), *summary.caveats]
     return "\n".join(
         [
             r"\begin{table}",
@@ -93,6 +93,7 @@ def results_csv(blocks: Sequence[Block], comparisons: Comparisons) -> str:
             rows += [
                 {"block": number, **block.scoring._asdict(), "setting": setting.label, "seed": run.seed}
                 | {"status": run.outcome(setting.metric), "score": run.metrics.get(setting.metric), **statistics}
+                | _caveat_columns(run.result, split_of(setting.metric))
                 | {"error": run.result.get("error"), "folder": str(run.folder.path)}
                 | {f"override:{key}": value for key, value in setting.choices.items()}
                 | {f"resolved:{key}": value for key, value in setting.differences.items()}
@@ -104,6 +105,14 @@ def results_csv(blocks: Sequence[Block], comparisons: Comparisons) -> str:
     lines: list[list[Any]] = [columns, *([row.get(column) for column in columns] for row in rows)]
     csv.writer(buffer, lineterminator="\n").writerows(map(_spreadsheet_cell, line) for line in lines)
     return buffer.getvalue()
+
+
+def _caveat_columns(result: dict[str, Any], split: str) -> dict[str, int | None]:
+    """Empty for a run that did not count them."""
+    return {
+        "overlap": result["overlap"].get(split, {}).get("train", 0) if "overlap" in result else None,
+        "cut": result["cut"].get(split, 0) if "cut" in result else None,
+    }
 
 
 def _statistics(setting: Setting, comparisons: Comparisons) -> dict[str, Any]:

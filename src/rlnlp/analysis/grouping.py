@@ -36,12 +36,23 @@ class Setting:
         return {run.seed: run.metrics[self.metric] for run in self.runs if self.metric in run.metrics}
 
     @property
+    def observations(self) -> list[float]:
+        """The scores, with those of the very same weights counted once."""
+        scored = [run for run in self.runs if self.metric in run.metrics]
+        return [score for _, score in dict.fromkeys((run.weights, run.metrics[self.metric]) for run in scored)]
+
+    @property
+    def is_flattered(self) -> bool:
+        """Whether the split that is scored also picked the weights."""
+        return any(run.picked_on == split_of(self.metric) for run in self.runs if run.finished)
+
+    @property
     def missing(self) -> list[Run]:
         return [run for run in self.runs if self.metric not in run.metrics]
 
     @property
     def estimate(self) -> Estimate | None:
-        return estimate(list(self.scores.values())) if self.scores else None
+        return estimate(self.observations) if self.scores else None
 
     def resolved_values(self, choice: str) -> list[str]:
         """What a key such as `baseline` came to. A supervised stage counts only if no other stage has a value."""
@@ -127,7 +138,7 @@ def _scorings(runs: Sequence[Run], metric: str | None) -> dict[Run, Scoring]:
     # Where nothing finished, the run that got furthest stands for the others.
     unfinished = [run for run in runs if not run.finished]
     for run in sorted(unfinished, key=lambda run: (not run.fingerprints, not run.settings)):
-        peers = [other for other, scoring in anchors.items() if _same_data(run, other, _split(scoring.metric))]
+        peers = [other for other, scoring in anchors.items() if _same_data(run, other, split_of(scoring.metric))]
         if peer := _nearest(run, [other for other in peers if other.settings == run.settings] or peers):
             joined[run] = anchors[peer]
         else:
@@ -137,18 +148,23 @@ def _scorings(runs: Sequence[Run], metric: str | None) -> dict[Run, Scoring]:
 
 def _scoring(run: Run, metric: str | None) -> Scoring:
     metric = metric or run.result.get("headline") or "score"
+    vocabulary = {"vocabulary": run.vocabulary} if is_per_token(metric) else {}
     return Scoring(
         task=run.result.get("task") or (run.settings or run.choices).get("task") or "unknown task",
         metric=metric,
-        data=run.fingerprints.get(_split(metric)) or canonical(_data_keys(run.settings or run.choices)),
-        scorer=canonical(run.result.get("scorer") or {}),
+        data=run.fingerprints.get(split_of(metric)) or canonical(_data_keys(run.settings or run.choices)),
+        scorer=canonical((run.result.get("scorer") or {}) | vocabulary),
         demo=bool(run.result.get("demo")),
     )
 
 
-def _split(metric: str) -> str:
+def split_of(metric: str) -> str:
     prefix = metric.partition("/")[0]
     return _SPLITS.get(prefix, prefix)
+
+
+def is_per_token(metric: str) -> bool:
+    return metric.endswith(("perplexity", "fluency"))
 
 
 def _data_keys(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -165,13 +181,19 @@ def _same_data(run: Run, other: Run, split: str) -> bool:
 
 
 def _by_setting(runs: Sequence[Run]) -> list[list[Run]]:
-    """Equal settings are not enough: a training file may have changed under the same name."""
+    """Equal settings are not enough: data, code or starting weights may have changed under the same name."""
     groups = []
     for alike in _group(runs, lambda run: canonical(run.settings or [run.choices])):
-        known = [run for run in alike if run.fingerprints]
-        data = {run: (run if run.fingerprints else _nearest(run, known) or run).fingerprints for run in alike}
-        groups += _group(alike, {run: canonical(found) for run, found in data.items()}.__getitem__)
+        groups += _group(alike, {run: canonical(_full_identity(run, alike)) for run in alike}.__getitem__)
     return groups
+
+
+def _full_identity(run: Run, alike: Sequence[Run]) -> dict[str, str]:
+    """An unfinished run may not have met all of its inputs yet. It joins the nearest run that it agrees with so far."""
+    if run.finished:
+        return run.identity
+    fuller = [other for other in alike if other.identity and run.identity.items() <= other.identity.items()]
+    return (_nearest(run, [other for other in fuller if other.finished] or fuller) or run).identity
 
 
 def _setting(runs: Sequence[Run], metric: str) -> Setting:
@@ -183,8 +205,8 @@ def _setting(runs: Sequence[Run], metric: str) -> Setting:
         repeats += others
     counted.sort(key=lambda run: (run.seed is None, run.seed))
     choices = {key: value for run in reversed(runs) for key, value in run.choices.items()}
-    fingerprints = next((run.fingerprints for run in runs if run.fingerprints), {})
-    resolved = (runs[0].settings or {}) | {f"{split} data": str(sha)[:12] for split, sha in fingerprints.items()}
+    identity = max((run.identity for run in runs), key=len)
+    resolved = (runs[0].settings or {}) | {name: sha[:12] for name, sha in identity.items()}
     return Setting(metric, counted, repeats, choices, resolved)
 
 

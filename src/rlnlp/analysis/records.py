@@ -1,14 +1,19 @@
 """What is known about each job, however far it got."""
 
+import hashlib
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from rlnlp.analysis.series import is_finite
 from rlnlp.errors import UserError
 from rlnlp.runs.folder import RunFolder
+from rlnlp.runs.identity import identity
+from rlnlp.runs.selection import picking_split
 from rlnlp.runs.settings import flatten, parse_override
 from rlnlp.runs.sweep import SweepFolder
 
@@ -38,6 +43,34 @@ class Run:
         return self.result.get("data") or {}
 
     @property
+    def identity(self) -> dict[str, str]:
+        """Everything but its settings that fed it. Empty if it never read its data."""
+        parts = identity(self.result)
+        if parts and "inputs" not in self.result and self._has_outside_inputs():
+            # Format 1 does not say what those held, so only the jobs of one sweep are taken to have had the same.
+            parts["folder"] = _short_hash(bytes(self.source.resolve()))
+        return parts
+
+    @property
+    def picked_on(self) -> str | None:
+        """The split whose score picked the weights."""
+        settings = self.settings or {}
+        keep, patience = settings.get("trainer.keep", "last"), settings.get("trainer.patience")
+        return None if self._only_scores() else picking_split(keep, patience, self.fingerprints)
+
+    @property
+    def weights(self) -> str:
+        """Equal for runs that scored the very same weights."""
+        return self.result.get("weights") or ("the starting ones" if self._only_scores() else str(self.folder.path))
+
+    @cached_property
+    def vocabulary(self) -> str:
+        """A fingerprint of the tokens that a per-token score is over."""
+        files = sorted(self.folder.model.rglob("tokenizer.json"))
+        size = (self.settings or {}).get("model.vocabulary")
+        return _short_hash(b"".join(map(Path.read_bytes, files)) or repr(size).encode())
+
+    @property
     def chosen(self) -> dict[str, Any]:
         return _chosen(self.result)
 
@@ -52,7 +85,39 @@ class Run:
             return "finished" if metric in self.metrics else "unscored"
         if self.result.get("status") == "failed":
             return "diverged" if self.result.get("diverged") else "failed"
+        if self.result.get("status") == "unreadable":
+            return "unreadable"
         return "unfinished" if self.result else "not started"
+
+    def series(self) -> list[dict[str, Any]]:
+        """None of them if the file is damaged, which leaves the scores good."""
+        return _unless_damaged(self.folder.series)
+
+    def samples(self) -> list[dict[str, Any]]:
+        return _unless_damaged(self.folder.samples)
+
+    def _only_scores(self) -> bool:
+        settings = self.settings or {}
+        stages = [key.removesuffix("epochs") for key in settings if re.fullmatch(r"stages\.[^.]+\.epochs", key)]
+        units = ["epochs" if settings.get(f"{stage}steps") is None else "steps" for stage in stages]
+        lengths = [settings[stage + unit] for stage, unit in zip(stages, units, strict=True)]
+        return bool(lengths) and not any(lengths)
+
+    def _has_outside_inputs(self) -> bool:
+        named = {key: value for key, value in (self.settings or {}).items() if value}
+        own_baseline = any(key.endswith(".baseline.name") and ":" in str(value) for key, value in named.items())
+        return own_baseline or any(key.endswith(("init_from", "task_source", ".reward.function")) for key in named)
+
+
+def _short_hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
+def _unless_damaged(read: Callable[[], list[dict[str, Any]]]) -> list[dict[str, Any]]:
+    try:
+        return read()
+    except UserError:
+        return []
 
 
 def canonical(value: Any) -> str:
@@ -78,6 +143,8 @@ def load_runs(paths: Sequence[Path], complete: Completion = dict) -> list[Run]:
                 runs[folder.path.resolve()] = _load_run(folder, source, overrides, complete)
     if not runs:
         raise UserError("There are no jobs to report on. Name at least one sweep or run folder that has some.")
+    if all(run.result.get("status") == "unreadable" for run in runs.values()):
+        raise UserError(next(iter(runs.values())).result["error"])
     return list(runs.values())
 
 
@@ -95,8 +162,11 @@ def _chosen(result: dict[str, Any]) -> dict[str, Any]:
 
 
 def _load_run(folder: RunFolder, source: Path, overrides: list[str] | None, complete: Completion) -> Run:
-    result = folder.result() if folder.holds_run() else {}
-    config = complete(folder.config()) if folder.holds_plan() else {}
+    try:
+        result = folder.result() if folder.holds_run() else {}
+        config = complete(folder.config()) if folder.holds_plan() else {}
+    except UserError as error:
+        result, config = {"status": "unreadable", "error": str(error)}, {}
     typed = dict(map(parse_override, overrides or config.get("overrides") or []))
     seed = result.get("seed", config.get("seed"))
     if seed is None and typed.get("seed", "").isdecimal():

@@ -12,14 +12,13 @@ from rlnlp.analysis import formats
 from rlnlp.analysis.comparisons import compare
 from rlnlp.analysis.figures import Plot, draw_block, featured
 from rlnlp.analysis.grouping import Block, group_runs
+from rlnlp.analysis.output import FIGURES, write_files
 from rlnlp.analysis.records import Completion, Run, load_runs
 from rlnlp.analysis.series import is_finite
 from rlnlp.analysis.summary import BLANK, Comparisons, Summary, Table, other_metrics, reading_guide, summarize
 from rlnlp.errors import UserError
-from rlnlp.runs.atomic import write_text
 from rlnlp.runs.text import printable
 
-_FIGURES = "report-figures"
 _SAMPLES = 4
 _SAMPLE_CHARACTERS = 600
 
@@ -61,12 +60,13 @@ def write_report(
         "guide": guide,
         "sections": sections,
     }
-    _write_figures(output, sections)
     templates = _templates()
-    for name in ("report.html", "report.md"):
-        write_text(output / name, templates.get_template(f"{name}.jinja").render(page))
-    write_text(output / "results.csv", formats.results_csv(blocks, comparisons))
-    return Report(formats.terminal_text([section.summary for section in sections], guide), output / "report.html")
+    texts = {name: templates.get_template(f"{name}.jinja").render(page) for name in ("report.html", "report.md")}
+    texts["results.csv"] = formats.results_csv(blocks, comparisons)
+    texts |= {name: plot.svg for section in sections for name, plot in section.plots.items()}
+    notes = write_files(output, texts)
+    table = formats.terminal_text([section.summary for section in sections], guide)
+    return Report("\n".join([table, *map(printable, notes)]), output / "report.html")
 
 
 def _check_metric(runs: Sequence[Run], metric: str | None) -> None:
@@ -84,12 +84,12 @@ def _section(number: int, block: Block, comparisons: Comparisons) -> Section:
     samples = {}
     for setting in featured(block, comparisons):
         for run in setting.runs:
-            if rows := run.folder.samples():
+            if rows := run.samples():
                 samples[f"{setting.label}, seed {run.seed}"] = _samples(rows)
                 break
     return Section(
         summary=summary,
-        plots={f"{_FIGURES}/{number}-{plot.name}.svg": plot for plot in draw_block(block, comparisons)},
+        plots={f"{FIGURES}/{number}-{plot.name}.svg": plot for plot in draw_block(block, comparisons)},
         methods=Table(["Setting", "Method", "Other settings that differ"], methods, [False] * 3),
         metrics=other_metrics(block),
         samples=samples,
@@ -117,20 +117,6 @@ def _sample_cell(value: Any) -> str:
     half = _SAMPLE_CHARACTERS // 2
     # The question may come first or last, so the cut is in the middle.
     return text if len(text) <= _SAMPLE_CHARACTERS else f"{text[:half]} … {text[-half:]}"
-
-
-def _write_figures(output: Path, sections: Sequence[Section]) -> None:
-    try:
-        if (output / _FIGURES).is_symlink():  # in someone else's folder, it could lead to the user's own files
-            (output / _FIGURES).unlink()
-        (output / _FIGURES).mkdir(parents=True, exist_ok=True)
-        for stale in (output / _FIGURES).glob("[0-9]*-*.svg"):
-            stale.unlink()
-    except OSError as error:
-        raise UserError(f"Could not write to {output}: {error.strerror}. Choose a folder with --output.") from error
-    for section in sections:
-        for name, plot in section.plots.items():
-            write_text(output / name, plot.svg)
 
 
 def _templates() -> Environment:

@@ -1,14 +1,16 @@
 """What the report says about a block, as plain strings that each output format escapes in its own way."""
 
 import json
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
 from rlnlp.analysis.comparisons import Comparison
-from rlnlp.analysis.grouping import Block, Setting
+from rlnlp.analysis.grouping import Block, Setting, is_per_token, split_of
 from rlnlp.analysis.intervals import SEEDS_FOR_A_CLAIM, Estimate, two_groups, unseen_share
 from rlnlp.analysis.records import canonical, setting_text
+from rlnlp.runs.caveats import cut_caveats, data_caveats, picked_on_caveat
 from rlnlp.runs.scores import decimals, with_reading
 
 type Comparisons = Mapping[Setting, Comparison]
@@ -33,12 +35,15 @@ class Summary:
     verdicts: list[str]
     differences: list[tuple[str, list[str]]]
     notes: list[str]
+    caveats: list[str]  # those of the notes that must stay with the table wherever it is copied
 
 
 def summarize(block: Block, comparisons: Comparisons) -> Summary:
     digits = decimals(*(score for setting in block.settings for score in setting.scores.values()))
     scoring = block.scoring
     choices = [f"{key}={value}" for key, value in block.choices.items() if key != "task"]
+    caveats = _caveats(block)
+    setting_notes = [note for setting in block.settings for note in _setting_notes(setting, digits)]
     return Summary(
         title=" ".join([scoring.task, *choices])
         + f": {with_reading(scoring.metric)}"
@@ -56,7 +61,8 @@ def summarize(block: Block, comparisons: Comparisons) -> Summary:
             for setting in block.settings
             if setting.differences
         ],
-        notes=_block_notes(block) + [note for setting in block.settings for note in _setting_notes(setting, digits)],
+        notes=caveats + _block_notes(block) + setting_notes,
+        caveats=caveats,
     )
 
 
@@ -69,7 +75,7 @@ def interval_method(comparisons: int) -> str:
 
 
 def reading_guide(blocks: Sequence[Block], comparisons: Comparisons) -> str:
-    counts = [len(setting.scores) for block in blocks for setting in block.settings]
+    counts = [len(setting.observations) for block in blocks for setting in block.settings]
     if max(counts) < 2:
         return "An interval needs at least two finished seeds."
     seeds = min(count for count in counts if count > 1)
@@ -88,11 +94,18 @@ def other_metrics(block: Block) -> Table:
     found = dict.fromkeys(name for setting in block.settings for run in setting.runs for name in run.metrics)
     names = [name for name in found if name != block.scoring.metric]
     labels = [setting.label for setting in block.settings]
-    means = {with_reading(name): _means(block, name) for name in names}
+    means = {_heading(block, name): _means(block, name) for name in names}
     if len(names) > max(len(labels), _METRICS_ACROSS):
         return Table(["Metric", *labels], [[name, *row] for name, row in means.items()], [False] + [True] * len(labels))
     rows = [list(row) for row in zip(labels, *means.values(), strict=True)]
     return Table(["Setting", *means], rows if names else [], [False] + [True] * len(names))
+
+
+def _heading(block: Block, name: str) -> str:
+    scored = (run for setting in block.settings for run in setting.runs if name in run.metrics)
+    if is_per_token(name) and len({run.vocabulary for run in scored}) > 1:
+        return f"{name} (not comparable: the vocabularies differ)"
+    return with_reading(name)
 
 
 def _means(block: Block, name: str) -> list[str]:
@@ -150,12 +163,27 @@ def _seeds(block: Block, digits: int) -> Table:
     return Table(["Setting", *map(_seed_name, seeds)], rows, [False] + [True] * len(seeds))
 
 
+def _caveats(block: Block) -> list[str]:
+    """Each once, with the settings that it is true of unless it is true of all."""
+    split, labels = split_of(block.scoring.metric), defaultdict(list)
+    scored = [setting for setting in block.settings if setting.scores]
+    for setting in scored:
+        results = [run.result for run in setting.runs if run.finished]
+        found = [caveat for result in results for caveat in data_caveats(result, split) + cut_caveats(result, "train")]
+        found += [picked_on_caveat(split)] if setting.is_flattered else []
+        found += [note for result in results for note in result.get("starting_notes", [])]
+        if constant := sum("constant_action" in result for result in results):
+            found.append(f"{constant} of {len(results)} seeds ended on one constant output")
+        for caveat in dict.fromkeys(found):
+            labels[caveat].append(setting.label)
+    caveats = [f"{'Note' if len(own) == len(scored) else '; '.join(own)}: {caveat}." for caveat, own in labels.items()]
+    return caveats + ([SURVIVORS] if any(setting.missing for setting in scored) else [])
+
+
 def _block_notes(block: Block) -> list[str]:
     notes = []
     if block.scoring.demo:
         notes.append("Demo data: these scores show that the code runs, and say nothing about the methods.")
-    if any(setting.missing and setting.scores for setting in block.settings):
-        notes.append(SURVIVORS)
     finished = [run for setting in block.settings for run in setting.runs if run.finished]
     for field, name in (("commit", "commits"), ("versions", "sets of package versions")):
         if (count := len({canonical(run.result.get(field)) for run in finished})) > 1:
@@ -173,7 +201,9 @@ def _setting_notes(setting: Setting, digits: int) -> list[str]:
             failures.setdefault(cause, []).append(_seed_name(run.seed))
         causes = "; ".join(f"{', '.join(seeds)} {cause}" for cause, seeds in failures.items())
         notes.append(f"{causes}.")
-    scores = list(setting.scores.values())
+    scores = setting.observations
+    if len(scores) < len(setting.scores):
+        notes.append(f"seeds with the same weights count once, which leaves {len(scores)} of {len(setting.scores)}.")
     if len(scores) > 1 and setting.estimate and setting.estimate.interval is None:
         notes.append(f"all {len(scores)} seeds scored the same, so there is no interval. Another seed may differ.")
     if groups := two_groups(scores):
