@@ -12,6 +12,7 @@ from table import Comparison, Entry, Measurement
 from rlnlp.errors import UserError
 
 _VECTORS = "model.vectors=random@{}"  # they are frozen, so their values cannot change the speed
+_NO_DISTRACTORS = "model.distractor_share=0"  # the plain loop and the peers train on single paragraphs
 _BFLOAT16_ON_CPU = ("dcnplus", "mnemonic_reader", "dialogue")
 _ONLY_SIMULATION = ["stages.forward.steps=1", "stages.backward.steps=1", "stages.mutual_information.steps=0"]
 
@@ -33,7 +34,9 @@ class Workload(NamedTuple):
 
 WORKLOADS = {
     "dcnplus": Workload("DCN+", [_VECTORS.format(300)], Size(16, 2, 1), Size(64, 40, 10), targets=("3x", "10x")),
-    "mnemonic_reader": Workload("Mnemonic Reader", [_VECTORS.format(300)], Size(16, 3, 1), Size(48, 40, 20)),
+    "mnemonic_reader": Workload(
+        "Mnemonic Reader", [_VECTORS.format(300), _NO_DISTRACTORS], Size(16, 3, 1), Size(48, 40, 20)
+    ),
     "refresh": Workload("REFRESH", [_VECTORS.format(200)], Size(20, 4, 3), Size(20, 100, 50)),
     "dialogue": Workload(
         "Dialogue, RL over 2 turns",
@@ -134,7 +137,8 @@ def against_trl(options: Options) -> Iterator[Comparison]:
 
 def against_trainer(options: Options) -> Iterator[Comparison]:
     encoder = "google-bert/bert-base-uncased" if options.on_gpu else "sentence-transformers/all-MiniLM-L6-v2"
-    workload = Workload(encoder.partition("/")[2], [f"model.encoder={encoder}"], Size(12, 2, 2), Size(32, 50, 50))
+    overrides = [f"model.encoder={encoder}", _NO_DISTRACTORS]
+    workload = Workload(encoder.partition("/")[2], overrides, Size(12, 2, 2), Size(32, 50, 50))
     contest = Contest("transformer_qa", workload, options)
     cost_of_rl = contest.supervised(contest.package())
     entries = [

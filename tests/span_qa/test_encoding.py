@@ -9,6 +9,7 @@ from rlnlp.data.cache import Cache
 from rlnlp.data.vectors import WordVectors, save_vectors
 from rlnlp.tasks.span_qa import rewards
 from rlnlp.tasks.span_qa.answers import span_texts
+from rlnlp.tasks.span_qa.cropping import trainable
 from rlnlp.tasks.span_qa.pairs import PairEncoding
 from rlnlp.tasks.span_qa.reader import Question
 from rlnlp.tasks.span_qa.scripts import SPACED
@@ -103,3 +104,13 @@ def test_questions_that_are_cut_are_counted(tmp_path):
     assert encode_pieces(questions, pairs, Spans(30)).cut == 2
     assert encode_words(questions, vectors, pairs, Spans(30)).cut == 2
     assert encode_words(questions, vectors, None, Spans(30)).cut == 0
+
+
+def test_cropped_training_contexts_count_as_cut_and_no_question_counts_twice(tmp_path):
+    pairs = PairEncoding(save_tiny_reader(tmp_path / "bert", "bert"))
+    lengths = [(20, 1), (21, 1), (21, 40), (20, 40)]
+    whole = [Question("1", "b " * context, "q " * question, ("b",), 0, 1) for context, question in lengths]
+    questions, vectors = trainable(whole, max_words=20).examples, vectors_of("random@4", tmp_path)
+    assert encode_pieces(questions, pairs, Spans(30)).cut == 3
+    assert encode_words(questions, vectors, pairs, Spans(30)).cut == 3
+    assert encode_words(questions, vectors, None, Spans(30)).cut == 2

@@ -1,12 +1,17 @@
 """Which questions are trained on, and on how much of their contexts."""
 
 from bisect import bisect_left, bisect_right
-from dataclasses import replace
 from functools import lru_cache
 
 from rlnlp.data.files import Reading
 from rlnlp.tasks.span_qa.reader import Question
 from rlnlp.tasks.span_qa.scripts import UNSPACED, script_of
+
+
+class CroppedQuestion(Question):
+    """A question that has lost some of its context. A field would change the fingerprints that stored runs hold."""
+
+    __slots__ = ()
 
 
 def trainable(questions: list[Question], max_words: int) -> Reading[Question]:
@@ -18,7 +23,7 @@ def trainable(questions: list[Question], max_words: int) -> Reading[Question]:
     counts = {
         "questions are left out, as their answer is not in their context": len(questions) - len(located),
         f"questions are trained on the {max_words} words around their answer": sum(
-            short is not whole for short, whole in zip(cropped, located, strict=True)
+            isinstance(question, CroppedQuestion) for question in cropped
         ),
     }
     return Reading(cropped, [f"{count:,} {event}" for event, count in counts.items() if count])
@@ -29,15 +34,17 @@ def _crop(question: Question, max_words: int) -> Question:
     if len(starts) <= max_words:
         return question
     if question.unanswerable:
-        return replace(question, context=question.context[: ends[max_words - 1]])
+        return _keeping(question, 0, ends[max_words - 1])
     first, last = bisect_right(ends, question.start), bisect_left(starts, question.end) - 1
     # Varied by the offset, or the model would learn that answers lie in the middle.
     lead = question.start % max(1, max_words - (last - first))
     first = max(0, min(first - lead, len(starts) - max_words))
-    begin, end = starts[first], ends[max(last, first + max_words - 1)]
-    return replace(
-        question, context=question.context[begin:end], start=question.start - begin, end=question.end - begin
-    )
+    return _keeping(question, starts[first], ends[max(last, first + max_words - 1)])
+
+
+def _keeping(whole: Question, begin: int, end: int) -> CroppedQuestion:
+    context = whole.context[begin:end]
+    return CroppedQuestion(whole.id, context, whole.question, whole.references, whole.start - begin, whole.end - begin)
 
 
 @lru_cache(maxsize=8)  # questions about one context come together

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from rlnlp.data.corpus import Axis, Corpus, numbering
+from rlnlp.tasks.span_qa.cropping import CroppedQuestion
 from rlnlp.tasks.span_qa.reader import Question
 from rlnlp.tasks.span_qa.scored_words import ScoredWords
 from rlnlp.tasks.span_qa.scripts import KOREAN, UNSPACED, script_of
@@ -28,6 +29,7 @@ class Passages:
         self.owners = np.array([distinct[question.context] - 1 for question in questions])
         self.contexts = Texts(list(distinct), [script_of(context) for context in distinct])
         self.queries = Texts([q.question for q in questions], [self.contexts.scripts[owner] for owner in self.owners])
+        self.is_cropped = np.array([isinstance(question, CroppedQuestion) for question in questions])
 
 
 def encode_answers(
@@ -68,6 +70,7 @@ def encode_answers(
         {"gold": gold, "unanswerable": unanswerable, "reference_lengths": reference_lengths},
         {"fragments": torch.from_numpy(scored.fragments())},
         [f"{count:,} {event}" for event, count in counts.items() if count],
+        int(passages.is_cropped.sum()),
     )
 
 

@@ -71,7 +71,7 @@ class PairEncoding:
         """
         before, between, after = self._specials
         contexts, _ = self._pieces(passages.contexts, is_context=True)
-        queries, cut = self._pieces(passages.queries, is_context=False)
+        queries, is_cut = self._pieces(passages.queries, is_context=False)
         inputs, layouts = [], []
         for question, owner in zip(queries.rows, passages.owners, strict=True):
             lead, context = np.concatenate([before, question, between]), contexts.rows[owner]
@@ -85,13 +85,14 @@ class PairEncoding:
         axis = Axis.of([len(rows) for rows in inputs], piece=piece, segment=segment, in_context=in_context > 0)
         names = ("window_lead", "window_room", "window_step", "window_count")
         columns = dict(zip(names, torch.tensor(layouts).T.contiguous(), strict=True))
-        notes = [f"{cut:,} questions are cut to their first {self.window // 4} pieces"] if cut else []
+        notes = [f"{is_cut.sum():,} questions are cut to their first {self.window // 4} pieces"] if is_cut.any() else []
         unknown = [number for number in map(self.tokenizer.token_to_id, _UNKNOWN_PIECES) if number is not None]
         notes += unknown_notes(np.isin(np.concatenate(contexts.rows)[:, 0], unknown), "model.encoder")
+        cut = int((is_cut | passages.is_cropped).sum())
         return Corpus({"pieces": axis}, columns, notes=notes, cut=cut), contexts, queries
 
-    def _pieces(self, texts: Texts, is_context: bool) -> tuple[Pieces, int]:
-        """Also gives how many of the texts were cut short."""
+    def _pieces(self, texts: Texts, is_context: bool) -> tuple[Pieces, np.ndarray]:
+        """Also gives which of the texts were cut short."""
         limit, segment = None if is_context else self.window // 4, self._segments[is_context]
         encodings = self.tokenizer.encode_batch(list(texts.texts), add_special_tokens=False)
         ids = [encoding.ids[:limit] for encoding in encodings]
@@ -100,8 +101,8 @@ class PairEncoding:
         rows[:, 0] = [piece for own in ids for piece in own]
         bounds = as_bounds(pair for encoding in encodings for pair in encoding.offsets[:limit])
         bounds += np.repeat(texts.offsets[:-1], lengths)[:, None]
-        cut = sum(len(encoding) > length for encoding, length in zip(encodings, lengths, strict=True))
-        return Pieces(texts, np.split(rows, np.cumsum(lengths)[:-1]), bounds), cut
+        is_cut = np.array([len(encoding) for encoding in encodings]) > lengths
+        return Pieces(texts, np.split(rows, np.cumsum(lengths)[:-1]), bounds), is_cut
 
 
 def read_pairs(read: Callable[[Tensor, Tensor, Tensor], Tensor], batch: Batch, window: int) -> Tensor:

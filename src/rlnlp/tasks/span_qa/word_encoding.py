@@ -51,7 +51,7 @@ def encode_words(
         answers.columns | paired.columns,
         answers.tables | tables,
         answers.notes + paired.notes + unknown_notes(is_unknown[context["token"][0]], "model.vectors"),
-        paired.cut,
+        (paired if pairs else answers).cut,
     )
 
 
