@@ -4,6 +4,8 @@ defaults:
   - override /stages: dialogue
 
 task: dialogue
+data:
+  subtitles: null  # whether plain text is cleaned as subtitles; if null, only data=opensubtitles is
 trainer:
   # The longest conversations may be the worst ones, so no score picks the weights.
   keep: last

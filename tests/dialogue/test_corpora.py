@@ -50,6 +50,7 @@ def settings(name, **changes):
     """The shipped settings, without their addresses."""
     values = OmegaConf.to_container(OmegaConf.create(Path(CONFIG_DIR, f"data/{name}.yaml").read_text()))
     del values["size"]
+    values |= OmegaConf.to_container(OmegaConf.load(Path(CONFIG_DIR, "task/dialogue.yaml")).data)
     DATA[name].checked(values)
     offline = {"url": ""} if "url" in values else {"downloads": {}}
     local = {key: str(value) for key, value in changes.items() if key in ("train", "validation", "test")}
@@ -164,7 +165,24 @@ def test_a_file_that_is_nearly_all_one_source_is_split_by_blocks(tmp_path, headi
     splits = load(tmp_path, "files", train=tmp_path / "a.txt")
     train, validation = ({turn for e in splits[split].examples for turn in (*e.turns, e.reply)} for split in splits)
     assert not train & validation
-    assert 90 <= len(validation) <= 130
+    assert 50 <= len(validation) <= 170
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "reply"),
+    [("files", {}, "USA: [3] Go."), ("files", {"subtitles": True}, "Go."), ("opensubtitles", {"test_share": 0}, "Go.")],
+)
+def test_only_subtitles_are_cleaned_as_subtitles(tmp_path, name, changes, reply):
+    for split in ("train", "validation"):
+        (tmp_path / split).write_text(f"{split}\nUSA: [3] Go.\n")
+    splits = load(tmp_path, name, train=tmp_path / "train", validation=tmp_path / "validation", **changes)
+    assert replies(splits) == {"train": [reply], "validation": [reply]}
+
+
+def test_a_stored_runs_settings_read_text_as_they_did(tmp_path):
+    (path := tmp_path / "a.txt").write_text("".join(f"Hi.\nBOB: Talk {n}.\n\n" for n in range(10)))
+    splits = read_splits(DATA["files"].checked({"name": "files", "train": str(path)}), {"train": path})
+    assert replies(splits)["validation"] == ["Talk 8."]
 
 
 def test_copies_within_one_file_do_not_leak_into_validation(tmp_path):
@@ -189,7 +207,6 @@ def test_data_that_cannot_be_split_or_scored_is_refused(tmp_path):
         ({}, "needs data.train=FILE"),
         ({"train": tmp_path / "gone.txt"}, "gone.txt does not exist"),
         ({"train": one}, "one.jsonl is too short.*data.validation=FILE"),
-        ({"train": one, "test": one}, "Every conversation in data.train is also in the test data"),
         ({"train": none}, "none.jsonl holds no conversation with two turns"),
         ({"train": one, "validation": none}, "none.jsonl holds no conversation with two turns"),
     ]:

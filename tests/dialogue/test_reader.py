@@ -1,9 +1,12 @@
+import csv
 import gc
 import gzip
+import io
 import json
 import zipfile
 from contextlib import suppress
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -41,6 +44,26 @@ def srt(*cues):
     )
 
 
+def webvtt(*cues):
+    """As `srt`, with the names, notes and settings that are no speech."""
+    return "WEBVTT - Tea\nKind: captions\n\nSTYLE\n::cue { color: red }\n\n" + "".join(
+        f"cue {start}\n{start // 60:02}:{start % 60:02}.000 --> {start // 60:02}:{start % 60:02}.999 align:start\n"
+        f"{text}\n\nNOTE Check this.\n\n"
+        for start, text in cues
+    )
+
+
+def table(*rows, delimiter=","):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(rows)
+    return text.getvalue()
+
+
+def sharegpt(turns):
+    said = [{"from": ("human", "gpt")[number % 2], "value": turn} for number, turn in enumerate(turns)]
+    return [{"from": "system", "value": "Be kind."}, said[0], {"from": "observation", "value": "{}"}, *said[1:]]
+
+
 def chat(turns):
     return [{"role": ("user", "assistant")[number % 2], "content": turn} for number, turn in enumerate(turns)]
 
@@ -54,6 +77,14 @@ FILES = {
     "marked.txt": "".join("".join(f"{turn} __eou__ " for turn in turns) + "\n" for turns in TALKS),
     "lines.txt": "\n\n".join("\n".join(turns) for turns in TALKS) + "\n",
     "double.txt": "\n\n\n\n".join("\n\n".join(turns) for turns in TALKS) + "\n",
+    "sharegpt.jsonl": json_lines({"conversations": sharegpt(turns)} for turns in TALKS),
+    "log.csv": table(
+        ["Conversation ID", "Text", "Speaker"], *([k, t, "AB"[n % 2]] for k in (0, 1) for n, t in enumerate(TALKS[k]))
+    ),
+    "log.tsv": table(
+        ["id", "role", "text"], *([k, "AB"[n % 2], t] for k in (0, 1) for n, t in enumerate(TALKS[k])), delimiter="\t"
+    ),
+    "film.vtt": webvtt(*((60 * scene + n, turn) for scene, turns in enumerate(TALKS) for n, turn in enumerate(turns))),
     "film.SRT": srt(*((60 * scene + n, turn) for scene, turns in enumerate(TALKS) for n, turn in enumerate(turns))),
 }
 SAVED = {
@@ -100,6 +131,70 @@ def test_parquet(tmp_path):
 
     pyarrow.parquet.write_table(pyarrow.table({"messages": [chat(turns) for turns in TALKS]}), tmp_path / "a.parquet")
     assert pairs(read_exchanges(tmp_path / "a.parquet", True)) == PAIRS
+    assert pairs(read_exchanges((tmp_path / "a.parquet").rename(tmp_path / "piped"), True)) == PAIRS
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.txt", "piped"])
+@pytest.mark.parametrize("write", [json.dumps, repr, lambda turns: str(np.array(turns))], ids=["json", "list", "numpy"])
+def test_a_cell_may_list_the_turns(tmp_path, name, write):
+    assert pairs(read(tmp_path, name, table(["turns"], *([write(turns)] for turns in TALKS)))) == PAIRS
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.txt"])
+def test_a_table_of_messages_and_replies(tmp_path, name):
+    rows = [["Context", "Message", "Reply"], ["", "Tea, Ann?", "No.\nThanks."], ["Hi.", "[waves]", "42"]]
+    content = "Support chats\n\n" + table(*rows, delimiter=";")
+    expected = [(("Tea, Ann?",), "No. Thanks."), (("Hi.",), "[waves]"), (("Hi.", "[waves]"), "42")]
+    assert pairs(read(tmp_path, name, content)) == expected
+    assert pairs(read(tmp_path, name, content, labelled=False)) == [(("Tea, Ann?",), None), (("Hi.", "[waves]"), None)]
+
+
+def test_a_log_may_interleave_its_conversations():
+    rows = [(1, "Ann", "Tea?"), (2, "Cy", "Hi."), (1, "Ann", "Or soup?"), (2, "Di", "Hello."), (1, "Bo", "Tea.")]
+    reading = parse([dict(zip(("chat_id", "speaker", "text"), row, strict=True)) for row in rows])
+    assert pairs(reading) == [(("Tea? Or soup?",), "Tea."), (("Hi.",), "Hello.")]
+
+
+def test_speech_with_commas_is_no_table(tmp_path):
+    assert len(read(tmp_path, "a.txt", "Hi, Ann.\nHi, Bo.\nTea, then?\nYes, 1,000 cups.\n").examples) == 3
+
+
+def test_personas_are_skipped_and_counted(tmp_path):
+    lines = ["1 your persona: i row.", "2 tea ?\tyes .\t\tno .|yes .", "3 milk ?\tno .", "1 __SILENCE__\thi", "2 a\tb"]
+    reading = read(tmp_path, "a.txt", "\n".join(lines))
+    assert [exchange.reply for exchange in reading.examples] == ["yes.", "milk?", "no.", "a", "b"]
+    assert reading.examples[3].turns == ("hi",)
+    assert reading.notes[0] == "1 persona line was skipped"
+
+
+TYPED = ["Use x[0] or {a}", "USA: 3, UK: 2", "- np.array (twice)", "<b> is “bold”", "[sighs]"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["\n".join(TYPED), " __eou__ ".join(TYPED), json.dumps({"dialog": TYPED})],
+    ids=["lines", "eou", "dialog"],
+)
+def test_ordinary_text_is_read_as_typed(tmp_path, content):
+    exchanges = read(tmp_path, "a.txt", content).examples
+    assert [exchanges[0].turns[0], *(exchange.reply for exchange in exchanges)] == TYPED
+
+
+@pytest.mark.parametrize(
+    ("call", "result"),
+    [
+        ({"role": "assistant", "function_call": {"name": "f"}}, {"role": "function", "content": "rain"}),
+        ({"type": "function_call", "name": "f"}, {"type": "function_call_output", "output": "rain"}),
+        (
+            {"role": "assistant", "content": [{"type": "tool_use", "name": "f"}]},
+            {"role": "user", "content": [{"type": "tool_result", "content": "rain"}]},
+        ),
+    ],
+)
+def test_calls_of_tools_are_no_turns(call, result):
+    question, answer = chat(["Rain?", "Yes."])
+    reading = parse([{"messages": [question, call, result, answer]}])
+    assert (pairs(reading), reading.notes) == ([(("Rain?",), "Yes.")], [])
 
 
 def test_ids_and_sources():
@@ -183,6 +278,7 @@ def test_subtitle_lines_keep_only_speech(line, expected):
     [
         (["<i>- Tea?</i>\n<i>- Yes,\nplease.</i>"], ["Tea?", "Yes, please."]),
         (["Tea? - No."], ["Tea?", "No."]),
+        (["Tea?|- No.", "Then go,|now.", "Go<br>away."], ["Tea?", "No.", "Then go, now.", "Go away."]),
         (["ANN: Tea?\nBOB: No."], ["Tea?", "No."]),
         (["If you go,", "I go...", "...too.", "Good"], ["If you go, I go too.", "Good"]),
         (["Well,", "- No."], ["Well,", "No."]),
@@ -194,6 +290,35 @@ def test_subtitle_lines_keep_only_speech(line, expected):
 )
 def test_cues_become_turns(tmp_path, cues, replies):
     reading = read(tmp_path, "a.srt", srt(*enumerate(["Hi.", *cues])))
+    assert [exchange.reply for exchange in reading.examples] == replies
+
+
+def test_joined_cues_are_counted(tmp_path):
+    reading = read(tmp_path, "a.srt", srt(*enumerate(["We went to", "the sea.", "When?"])), labelled=False)
+    assert [exchange.turns for exchange in reading.examples] == [("We went to the sea.",), ("When?",)]
+    assert reading.notes == ["1 cue was joined to the one before, whose sentence it goes on with"]
+
+
+def test_cues_are_not_joined_where_no_sentence_has_an_end(tmp_path):
+    reading = read(tmp_path, "a.srt", srt(*enumerate(["Hey Bo", "hello Ann", "where is Cy"])), labelled=False)
+    assert len(reading.examples) == 3
+    assert reading.notes[0].startswith("2 cues start in lower case, but were not joined")
+
+
+@pytest.mark.parametrize(
+    ("cues", "replies"),
+    [
+        (["<v Ann>Tea,</v>", "<v.loud Bo>no.</v> <v Ann>Oh."], ["Tea,", "no.", "Oh."]),
+        (["<c.red>Salt &amp; <i>pepper</i>.</c>", "Room\n42"], ["Salt & pepper.", "Room 42"]),
+        (
+            [" \ngood<00:00:01.200><c> day</c><00:00:01.400><c> all</c>", "good day all\n ", "good day all\nthanks"],
+            ["good day all", "thanks"],
+        ),
+    ],
+    ids=["voices", "markup", "scrolling"],
+)
+def test_webvtt_cues_become_turns(tmp_path, cues, replies):
+    reading = read(tmp_path, "a.vtt", webvtt(*enumerate(["Hi.", *cues])))
     assert [exchange.reply for exchange in reading.examples] == replies
 
 
@@ -236,9 +361,23 @@ REFUSED = [
     ("news.txt", '{"article": "A.", "highlights": "B."}', "line 1: no 'turns'.*summarization"),
     ("a.story", "Text.\n\n@highlight\n\nMore.", "line 3: .*summarization"),
     ("qa1.txt", "1 Mary went home.\n2 Where is Mary? \thome\t1\n", "line 2: .*bAbI"),
-    ("a.csv", "message,reply\nHi,Hello\n", "is a table"),
+    ("story.txt", "1 Mary went home.\n2 Where is Mary? \thome\n", "line 1: .*neither a persona.*bAbI"),
+    ("fields.txt", "text:Hi\tlabels:Hello\n", "line 1: .*ParlAI"),
+    ("a.csv", "left,right\nHi,Hello\n", "line 2: no 'turns', 'messages' or 'message' among .*left"),
+    ("messages.csv", "message\nHi\n", "line 2: no .*'reply'"),
+    ("squad.csv", "context,question,answer\nA.,Who?,A\n", "line 2: .*question answering"),
+    ("alpaca.csv", "instruction,input,output\nAdd.,1 and 2,3\n", "line 2: both 'input' and 'instruction'"),
+    ("stray.csv", "chat_id,text\n1,Hi\n,Hello\n", "line 3: 'chat_id' is empty"),
+    ("list.csv", "id,turns\n1,\"['Hi', 'Hel\"\n", "line 2: 'turns' must be a list"),
+    ("replies.jsonl", '{"message": "Hi", "reply": ["Hello", "Hey"]}', "line 1: the reply must be text"),
+    ("table.txt", 'left,right\nHi,Hello\n"Tea, Ann?",Yes\n', "is a table with ','"),
+    ("a.xlsx", "PK", "Save it as CSV"),
+    ("piped", gzip.compress(b"Hi\nHello\n"), "line 1: .*If it is compressed"),
     ("pairs.txt", "Hi\tHello\nTea?\tYes\n", "line 1: tabs"),
-    ("a.vtt", "WEBVTT\n", "other than .srt"),
+    ("a.vtt", "WEBVTT\n", "holds no subtitles"),
+    ("timing.vtt", "WEBVTT\n\n00:01 --> 00:02\nHi.\n", "line 3: the timing"),
+    ("a.ass", "Hi\n", "other than SubRip or WebVTT"),
+    ("unnamed", "[Script Info]\nTitle: Tea\n", "other than SubRip or WebVTT"),
     ("renamed.txt", CORNELL["movie_conversations.txt"], "line 1: Cornell"),
     ("title.txt", 'Export\n{"turns": ["a", "b"]}', "line 2: this line is JSON"),
     ("wide.txt", "Hi\nHello\n".encode("utf-16-le"), "line 1: this is not UTF-8"),
@@ -250,7 +389,7 @@ REFUSED = [
     ),
     ("text.jsonl", '{"turns": "Hi"}', "line 1: 'turns' must be a list"),
     ("number.jsonl", '{"turns": ["Hi", 3]}', "line 1, turn 2: expected text"),
-    ("keys.jsonl", '{"turns": [{"say": "Hi"}]}', "line 1, turn 1: no 'content' or 'text'"),
+    ("keys.jsonl", '{"turns": [{"say": "Hi"}]}', "line 1, turn 1: no 'content', 'text' or 'value'"),
     ("cut.jsonl", '{"turns": ["\\ud83d"]}', "line 1, turn 1: .*half of a character"),
     ("none.json", "[]", "holds no conversations"),
     ("blank.txt", "\n\n", "is empty"),
@@ -279,6 +418,7 @@ TURNS = st.lists(WORDS.map(lambda words: " ".join(words) + "."), min_size=2, max
 @given(st.lists(TURNS, min_size=1, max_size=4))
 def test_formats_agree_and_no_pair_crosses_a_conversation(tmp_path_factory, talks):
     folder = tmp_path_factory.mktemp("talks")
+    talks = [[f"Talk {number}. {turn}" for turn in turns] for number, turns in enumerate(talks)]
     expected = [(tuple(turns[max(n - 2, 0) : n]), turns[n]) for turns in talks for n in range(1, len(turns))]
     files = {
         "a.jsonl": json_lines({"messages": chat(turns)} for turns in talks),
@@ -293,7 +433,7 @@ def test_formats_agree_and_no_pair_crosses_a_conversation(tmp_path_factory, talk
 @settings(max_examples=30, deadline=None)
 @given(st.lists(st.lists(st.text("aé +$['", max_size=8), min_size=2, max_size=3), min_size=1, max_size=3), st.randoms())
 def test_cornells_files_read_back_whatever_the_order_of_their_lines(tmp_path_factory, talks, random):
-    said = {f"L{talk}_{n}": f"So {text}" for talk, turns in enumerate(talks) for n, text in enumerate(turns)}
+    said = {f"L{talk}_{n}": f"So {talk} {text}" for talk, turns in enumerate(talks) for n, text in enumerate(turns)}
     listed = [[f"L{talk}_{n}" for n in range(len(turns))] for talk, turns in enumerate(talks)]
     lines = [[line, "u0", "m0", "A", text] for line, text in random.sample(list(said.items()), len(said))]
     folder = tmp_path_factory.mktemp("cornell")
@@ -306,8 +446,7 @@ def test_cornells_files_read_back_whatever_the_order_of_their_lines(tmp_path_fac
 def test_a_zipped_table_does_not_pass_for_turns(tmp_path):
     with zipfile.ZipFile(tmp_path / "chats.zip", "w") as archive:
         archive.writestr("chats.csv", "message,reply\nHi.,Hello.\n")
-    with pytest.raises(UserError, match="is a table"):
-        read_exchanges(tmp_path / "chats.zip", True)
+    assert pairs(read_exchanges(tmp_path / "chats.zip", True)) == [(("Hi.",), "Hello.")]
 
 
 SCRAPS = [*"\n\n\t -'\"’.,?:[](){}<>#♪a7好", "<i>", "__eou__", "...", "BOB: ", "\n00:00:01,000 --> 00:00:02,000\n"]
@@ -331,7 +470,7 @@ def test_rejoining_changes_only_spaces_and_case(text):
     assert letters(rejoin(text)) == letters(text)
 
 
-KEYS = st.sampled_from(["turns", "messages", "dialog", "role", "content", "text", "id", "movie"])
+KEYS = st.sampled_from(["turns", "messages", "dialog", "role", "content", "text", "id", "movie", "reply", "history"])
 VALUES = st.recursive(
     st.none() | st.booleans() | st.floats() | st.text(max_size=3),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),

@@ -183,7 +183,42 @@ def test_the_simulation_counts_the_turns_before_the_one_that_stops_it(run, monke
         (7, "cap"),
     ]
     assert (scores["turns"], scores["dull_rate"], scores["length"], scores["distinct_1"]) == (2.5, 25, 1.5, 4 / 6)
-    assert scores["parroting"] == 0
+    assert (scores["parroting"], scores["repeating"]) == (0, 50)  # the last one loops past the stop rule
+
+
+def test_settings_that_change_what_a_score_means_change_the_scorer(run):
+    task, examples = rlnlp.load(run.path).task, [Exchange("a", ("Hi.",), "Hello.", "a")] * 12
+    settings = task.settings
+
+    def scorer(**changes):
+        task.settings = settings.model_copy(update=changes)
+        return task.describe_scorer(examples)
+
+    assert scorer() == scorer(beam=7, dull=[phrase.upper() for phrase in settings.dull[::-1]]) == run.result()["scorer"]
+    assert scorer(openings=12) == scorer(openings=1000)
+    for change in ({"dull": settings.dull[1:]}, {"openings": 5}, {"max_turn_tokens": 9}, {"max_reply_tokens": 9}):
+        assert scorer(**change) != scorer()
+
+
+def test_an_exchange_is_cut_if_any_of_its_turns_loses_a_token(run):
+    task = rlnlp.load(run.path).task
+    fits, long = ("?" * (task.settings.max_turn_tokens - 1 + extra) for extra in (0, 1))  # after a word's start mark
+    assert len(task.tokens.numbers([fits])[0]) == task.settings.max_turn_tokens + 1
+    rows = [((fits, fits), fits), ((long, "Hi."), "No."), ((long,), long), (("Hi.",), long), (("Hi.",), None)]
+    assert task.encode([Exchange("", turns, reply, "") for turns, reply in rows]).cut == 3
+
+
+def test_the_models_input_is_its_turns_alone(run):
+    given = rlnlp.load(run.path).task.model_input
+    assert given(Exchange("1", ("a", "b"), "c", "one")) == given(Exchange("2", ("a", "b"), "d", "two"))
+    assert given(Exchange("1", ("a", "b"), "c", "one")) != given(Exchange("1", ("b",), "c", "one"))
+
+
+@pytest.mark.parametrize(("settings", "message"), [({}, "USA: 3"), ({"data.subtitles": True}, "3")])
+def test_a_trained_model_cleans_text_as_subtitles_only_if_asked(run, tmp_path, settings, message):
+    (tmp_path / "a.txt").write_text("USA: 3\n")
+    (exchange,) = rlnlp.load(run.path, **settings).task.read(tmp_path / "a.txt", labelled=False).examples
+    assert exchange.turns == (message,)
 
 
 def test_openings_are_conversation_starts_for_as_long_as_there_are_any():

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlnlp.metrics.dialogue import distinct, echo, overlap, parroting, repetition, stop_reason, words
+from rlnlp.metrics.dialogue import distinct, echo, new_turns, overlap, parroting, repetition, stop_reason, words
 
 DULL = {("i", "don't", "know")}
 
@@ -71,6 +71,19 @@ def test_stop_reason(turns, expected):
 
 def test_echo_is_a_share_of_the_replies_however_long_the_messages():
     assert echo(["Get in the car, and close the door!", "No."], ["The car?", "No, no."]) == 3 / 4
+
+
+@pytest.mark.parametrize(
+    ("turns", "expected"),
+    [
+        (["Hey!", "hey"], 0),
+        (["One.", "Two.", "Three.", "Four.", "One.", "Five."], 3),
+        (["One.", "Two.", "One two."], 2),
+        (["?", "One.", ""], 2),
+    ],
+)
+def test_new_turns_end_at_the_first_that_either_speaker_has_said(turns, expected):
+    assert new_turns(turns) == expected
 
 
 def test_parroting_is_the_share_of_replies_that_copy_what_they_answer():

@@ -81,7 +81,8 @@ def format_suffix(path: Path, others: Collection[str] = ()) -> str:
             if len(names := _visible_names(archive)) == 1:
                 suffixes.append(Path(names[0]).suffix)
     known = {*RECORD_SUFFIXES, *others}
-    return next((suffix for suffix in map(str.lower, reversed(suffixes)) if suffix in known), "")
+    named = next((suffix for suffix in map(str.lower, reversed(suffixes)) if suffix in known), "")
+    return named or (".parquet" if not path.suffix and _is_parquet(path) else "")
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
@@ -103,7 +104,8 @@ def stream_lines(file: IO[bytes], name: str, limit: int = MAX_UNPACKED_SIZE) -> 
             if len(line) > MAX_LINE_CHARACTERS:
                 raise UserError(f"{name}, line {number}: longer than the limit of {MAX_LINE_CHARACTERS:,} characters.")
             if not is_valid_unicode(line):
-                raise UserError(f"{name}, line {number}: this is not UTF-8 text. Save the file as UTF-8.")
+                packed = " If it is compressed, unpack it or give it its extension." * (number == 1)
+                raise UserError(f"{name}, line {number}: this is not UTF-8 text. Save the file as UTF-8.{packed}")
             has_text = has_text or bool(line.strip())
             yield number, line
     if not has_text:
@@ -179,6 +181,14 @@ def _open_unpacked(path: Path) -> Iterator[IO[bytes]]:
         file = _only_member(stored, path) if compression == "zip" else compr[compression](stored, mode="r")
         with file:
             yield file
+
+
+def _is_parquet(path: Path) -> bool:
+    """For what came through a pipe, and so has no name."""
+    if not path.is_file():
+        return False
+    with _open_stored(path) as file:
+        return file.read(5) == b"PAR1\x15"
 
 
 def _only_member(stored: IO[bytes], path: Path) -> IO[bytes]:

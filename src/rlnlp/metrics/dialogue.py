@@ -66,6 +66,12 @@ def parroting(conversations: Iterable[Sequence[str]]) -> float:
     return fmean(overlap(*pair) > MAX_OVERLAP for turns in conversations for pair in pairwise(turns))
 
 
+def new_turns(turns: Sequence[str]) -> int:
+    """The replies before the first whose words either speaker has said already. The stop rule misses most of those."""
+    said = [words(turn) for turn in turns]
+    return next((count for count, reply in enumerate(said[1:]) if reply and reply in said[: count + 1]), len(turns) - 1)
+
+
 def stop_reason(turns: Sequence[str], dull: Collection[tuple[str, ...]]) -> str | None:
     """Why the last turn ends the conversation, if it does. `dull` holds the `words` of each dull phrase."""
     said = tuple(words(turns[-1]))

@@ -19,6 +19,8 @@ _MISSING_SPACE = re.compile(
     r"(?:(?<=\w\w[.?!])|(?<=\bI[.?!]))(?<!www\.)(?<!Ph\.)(?!(?:com|net|org|edu|gov|cn)\b)(?=[A-Za-z])"
 )
 
+_TOKENISED = re.compile(r" [.,?!](?: |$)| [’'] ")
+
 _MARKUP = re.compile(r'[<\[\]{()":#*♪♫’´`]')
 _TAG = re.compile(r"</? ?(?:[ibus]|br|p|a|font|center)(?: [^<>]*)?/?>", re.IGNORECASE)
 _DESCRIPTION = re.compile(r"\[[^\[\]]*\]|\{[^{}]*\}|^\W?\W?\[[^\[\]]*$|^[^\[\]]*\]$|(?<=[.?!] )\([^()]*\)$")
@@ -37,6 +39,11 @@ def collapse(text: str) -> str:
 def tidy(text: str) -> str:
     """For text as people type it, where "I’m" and "I'm" should be one word."""
     return collapse(_CURLY_CONTRACTION.sub("'", text))
+
+
+def detokenized(turns: list[str]) -> list[str]:
+    """A conversation in a layout that is often tokenised. Ordinary writing is left as it is: "np.array" stays whole."""
+    return list(map(rejoin if any(map(_TOKENISED.search, turns)) else tidy, turns))
 
 
 def rejoin(text: str) -> str:

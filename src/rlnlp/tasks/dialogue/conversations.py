@@ -13,6 +13,8 @@ class Conversation(NamedTuple):
     id: str
     source: str  # the film, or else the conversation itself
     turns: list[str]
+    group: str = ""  # the name that the file gives to what belongs together: a film, or a conversation's rows
+    history: int = 0  # how many of the first turns are another conversation's, and no replies here
 
 
 def turn_too_long(place: str, text: str) -> UserError:

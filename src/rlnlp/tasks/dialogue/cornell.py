@@ -48,7 +48,7 @@ def read_cornell(files: list[Path]) -> list[Conversation]:
             turns = [texts[line_id] for line_id in _LINE_ID.findall(listed)]
         except KeyError as error:
             raise UserError(f"{place}: {error!s:.40} is not in {lines_name}.") from None
-        conversations.append(Conversation(str(len(conversations) + 1), film, turns))
+        conversations.append(Conversation(str(len(conversations) + 1), film, turns, film))
     return conversations
 
 

@@ -9,13 +9,15 @@ from rlnlp.data.files import Reading, json_records, stream_lines
 from rlnlp.data.streams import counted, gather
 from rlnlp.errors import UserError
 from rlnlp.runs.plan import SPLITS, FileData
+from rlnlp.tasks.dialogue.continuations import join_rows
 from rlnlp.tasks.dialogue.conversations import Conversation
-from rlnlp.tasks.dialogue.data_settings import DailyDialog, Films, OpenSubtitles
+from rlnlp.tasks.dialogue.data_settings import ConversationFiles, DailyDialog, Films, OpenSubtitles
 from rlnlp.tasks.dialogue.formats import files_behind, read_conversations
 from rlnlp.tasks.dialogue.holding_out import hold_out, without_copies
 from rlnlp.tasks.dialogue.opus import download_lines
 from rlnlp.tasks.dialogue.reader import Exchange, with_replies
 from rlnlp.tasks.dialogue.records import record_conversations
+from rlnlp.tasks.dialogue.stable_split import hold_out_stably
 
 _PARLAI_FILES = {"train.json": "train", "valid.json": "validation", "test.json": "test"}
 
@@ -37,15 +39,17 @@ def locate(data: FileData, cache: Cache) -> dict[str, Path]:
     return paths | {"train": fetch(archive, cache)}
 
 
-def read_splits(data: FileData, paths: dict[str, Path]) -> dict[str, Reading[Exchange]]:
+def read_splits(data: ConversationFiles, paths: dict[str, Path]) -> dict[str, Reading[Exchange]]:
     """The exchanges in the files that `locate` found, by split. Those that no file gives are held out of training."""
     named = data.local_paths() | {split: paths[split] for split in SPLITS if split in paths}
     splits = _read_files(data, named)
+    if data.stable_split:
+        splits = {split: join_rows(reading) for split, reading in splits.items()}
     given = [split for split in splits if split != "train"]
     _drop_copies(splits, given)
     shares = {"validation": data.validation_share, "test": data.test_share if isinstance(data, Films) else 0}
     if missing := {split: share for split, share in shares.items() if share and split not in splits}:
-        splits |= hold_out(splits["train"], missing, str(named["train"]))
+        splits |= (hold_out_stably if data.stable_split else hold_out)(splits["train"], missing, str(named["train"]))
         if not isinstance(data, Films):  # two films may well share a "Hello." "Hi."
             _drop_copies(splits, list(missing))
     return {
@@ -53,13 +57,16 @@ def read_splits(data: FileData, paths: dict[str, Path]) -> dict[str, Reading[Exc
     }
 
 
-def _read_files(data: FileData, named: dict[str, Path]) -> Splits:
+def _read_files(data: ConversationFiles, named: dict[str, Path]) -> Splits:
     max_lines = data.max_lines if isinstance(data, OpenSubtitles) else None
+    subtitles = isinstance(data, OpenSubtitles) if data.subtitles is None else data.subtitles
     splits: Splits = {}
     if isinstance(data, DailyDialog) and named["train"].name.lower().endswith((".tar.gz", ".tgz", ".tar")):
         splits = _read_parlai_archive(named["train"])
         named = {split: path for split, path in named.items() if split != "train"}
-    return splits | {split: gather(read_conversations(path, True, max_lines)) for split, path in named.items()}
+    return splits | {
+        split: gather(read_conversations(path, True, subtitles, max_lines)) for split, path in named.items()
+    }
 
 
 def _drop_copies(splits: Splits, held_out: list[str]) -> None:
@@ -68,8 +75,8 @@ def _drop_copies(splits: Splits, held_out: list[str]) -> None:
         return
     kept = without_copies(train, (conversation for split in held_out for conversation in splits[split].examples))
     where = " or ".join(held_out)
-    if not kept:
-        raise UserError(f"Every conversation in data.train is also in the {where} data, so scores would mean nothing.")
+    if not kept:  # the check of overlap between splits speaks of that
+        return
     dropped = counted(
         len(train) - len(kept),
         f"conversation was dropped, as it is also in the {where} data",

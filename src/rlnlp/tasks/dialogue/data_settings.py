@@ -5,11 +5,24 @@ from pydantic import Field, PositiveInt
 from rlnlp.runs.plan import DataSettings, DemoData, FileData
 
 
-class DailyDialog(FileData):
+class SmallTalk(DemoData):
+    """The generated demo."""
+
+    subtitles: None = None  # conf/task/dialogue.yaml gives it to all data
+
+
+class ConversationFiles(FileData):
+    """Any of the formats that dialogue reads."""
+
+    # Whether plain text is cleaned of subtitles' markup. If None, only that of OpenSubtitles is.
+    subtitles: bool | None = True
+
+
+class DailyDialog(ConversationFiles):
     pass
 
 
-class Films(FileData):
+class Films(ConversationFiles):
     """A corpus with no official split, from which whole films are held out."""
 
     validation_share: float = Field(gt=0, lt=0.5)
@@ -22,9 +35,9 @@ class OpenSubtitles(Films):
 
 
 DATA: dict[str, type[DataSettings]] = {
-    "demo": DemoData,
+    "demo": SmallTalk,
     "dailydialog": DailyDialog,
     "cornell": Films,
     "opensubtitles": OpenSubtitles,
-    "files": FileData,
+    "files": ConversationFiles,
 }

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from rlnlp.data.buckets import Buckets
 from rlnlp.data.corpus import Corpus
-from rlnlp.metrics.dialogue import distinct, echo, parroting, repetition, stop_reason, words
+from rlnlp.metrics.dialogue import distinct, echo, new_turns, parroting, repetition, stop_reason, words
 from rlnlp.tasks.dialogue.agents import Agents
 from rlnlp.tasks.dialogue.decoding import reply
 from rlnlp.tasks.dialogue.reader import Exchange
@@ -101,7 +101,11 @@ class Simulation:
             going = [going[row] for row in kept]
         assert first is not None
         simulated = [Simulated(*pair) for pair in zip(conversations, stops, strict=True)]
-        scores = {"turns": fmean(each.length for each in simulated), "parroting": 100 * parroting(conversations)}
+        scores = {
+            "turns": fmean(each.length for each in simulated),
+            "repeating": 100 * fmean(new_turns(turns) < len(turns) - 1 for turns in conversations),
+            "parroting": 100 * parroting(conversations),
+        }
         scores |= self.judge([turns[1] for turns in conversations], settings)
         scores["unfinished"] = _percent(first[:, -1] != speaker.end)
         return simulated, scores | {f"stop_{why}": 100 * stops.count(why) / len(stops) for why in STOP_REASONS}

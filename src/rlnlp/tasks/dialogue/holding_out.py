@@ -13,6 +13,7 @@ from rlnlp.tasks.dialogue.conversations import Conversation, no_replies
 MAX_BLOCK_TURNS = 5000  # a few films' worth
 MIN_BLOCK_TURNS = 10
 BLOCKS = 50
+BLOCKS_NOTE = "blocks of turns were held out, as there are too few films or conversations"
 
 _NOT_WORDS = re.compile(r"\W+")
 
@@ -22,9 +23,8 @@ def hold_out(reading: Reading[Conversation], shares: dict[str, float], name: str
     conversations, notes = reading
     if not (sizes := _sizes(conversations)):
         raise no_replies(name)
-    if len(sizes) <= len(shares) or 1 - max(sizes.values()) / sizes.total() < sum(shares.values()):
-        conversations = _blocks(conversations)
-        notes = [*notes, "blocks of turns were held out, as there are too few films or conversations"]
+    if is_too_coarse(sizes, shares):
+        conversations, notes = _blocks(conversations), [*notes, BLOCKS_NOTE]
         sizes = _sizes(conversations)
     if len(sizes) <= len(shares):
         raise UserError(
@@ -54,16 +54,26 @@ def without_copies(train: list[Conversation], held_out: Iterable[Conversation]) 
     return [kept for kept in train if len(kept.turns) not in lengths or _wording(kept) not in wordings]
 
 
+def is_too_coarse(sizes: Counter[str], shares: dict[str, float]) -> bool:
+    """Whether the shares cannot be met without cutting into the largest source."""
+    return len(sizes) <= len(shares) or 1 - max(sizes.values()) / sizes.total() < sum(shares.values())
+
+
+def reply_counts(conversations: list[Conversation], keys: Iterable[str]) -> Counter[str]:
+    """The number of replies under each key that has any."""
+    sizes: Counter[str] = Counter()
+    for conversation, key in zip(conversations, keys, strict=True):
+        pairs = pairwise(conversation.turns[max(conversation.history - 1, 0) :])
+        sizes[key] += sum(1 for message, reply in pairs if message and reply)
+    return +sizes
+
+
 def _wording(conversation: Conversation) -> tuple[str, ...]:
     return tuple(_NOT_WORDS.sub("", turn).casefold() or turn for turn in conversation.turns)
 
 
 def _sizes(conversations: list[Conversation]) -> Counter[str]:
-    """The number of replies in each source that has any."""
-    sizes: Counter[str] = Counter()
-    for _, source, turns in conversations:
-        sizes[source] += sum(1 for message, reply in pairwise(turns) if message and reply)
-    return +sizes
+    return reply_counts(conversations, (conversation.source for conversation in conversations))
 
 
 def _blocks(conversations: list[Conversation]) -> list[Conversation]:
@@ -71,9 +81,9 @@ def _blocks(conversations: list[Conversation]) -> list[Conversation]:
     total = sum(len(conversation.turns) for conversation in conversations)
     size = min(MAX_BLOCK_TURNS, max(MIN_BLOCK_TURNS, total // BLOCKS))
     pieces, position = [], 0
-    for identifier, _, turns in conversations:
+    for identifier, _, turns, _, history in conversations:
         for part, start in enumerate(range(0, len(turns), size), start=1):
-            piece = turns[start : start + size]
-            pieces.append(Conversation(f"{identifier}/{part}", f"block {position // size + 1}", piece))
+            piece, source = turns[start : start + size], f"block {position // size + 1}"
+            pieces.append(Conversation(f"{identifier}/{part}", source, piece, history=max(history - start, 0)))
             position += len(piece)
     return pieces

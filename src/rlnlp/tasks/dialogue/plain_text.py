@@ -8,7 +8,7 @@ from itertools import count
 from rlnlp.data.files import Reading
 from rlnlp.data.streams import Stream
 from rlnlp.errors import UserError
-from rlnlp.tasks.dialogue.cleaning import rejoin, spoken, tidy
+from rlnlp.tasks.dialogue.cleaning import detokenized, spoken, tidy
 from rlnlp.tasks.dialogue.conversations import MAX_TURN_CHARACTERS, Conversation, turn_too_long
 
 END_OF_TURN = re.compile("__eou__", re.IGNORECASE)
@@ -31,24 +31,24 @@ def marked_conversations(lines: Lines, name: str) -> Stream[Conversation]:
             raise turn_too_long(f"{name}, line {number}", longest)
         if not turns[-1].strip():
             turns.pop()
-        yield Conversation(identifier := next(identifiers), identifier, [rejoin(turn) for turn in turns])
+        yield Conversation(identifier := next(identifiers), identifier, detokenized(turns))
     return []
 
 
-def line_messages(lines: Lines, name: str) -> Stream[Conversation]:
+def line_messages(lines: Lines, name: str, subtitles: bool) -> Stream[Conversation]:
     """Each line as a conversation of its own."""
     identifiers = map(str, count(1))
     for number, line in lines:
         if len(line) > MAX_TURN_CHARACTERS:
             raise turn_too_long(f"{name}, line {number}", line)
-        if text := tidy(line):
+        if text := spoken(line) if subtitles else tidy(line):
             yield Conversation(identifier := next(identifiers), identifier, [text])
     return []
 
 
-def line_conversations(lines: Lines, name: str, max_lines: int | None = None) -> Reading[Conversation]:
+def line_conversations(lines: Lines, name: str, subtitles: bool, max_lines: int | None) -> Reading[Conversation]:
     """Each line as a turn. Blank lines end a conversation, unless there are as many between all the lines."""
-    clean = lru_cache(maxsize=2**16)(spoken)  # also makes common lines share one string
+    clean = lru_cache(maxsize=2**16)(spoken if subtitles else tidy)  # also makes common lines share one string
     turns: list[str] = []
     gaps: list[tuple[int, int]] = []  # how many turns precede each run of blank lines, and its length
     notes: list[str] = []

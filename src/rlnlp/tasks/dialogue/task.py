@@ -1,6 +1,6 @@
 """Dialogue's data, networks and scores."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Any, ClassVar, override
 import torch
 from torch import Tensor
 
-from rlnlp.data.cache import Cache
+from rlnlp.data.cache import Cache, digest
 from rlnlp.data.corpus import Batch, Corpus
 from rlnlp.data.files import Reading
 from rlnlp.data.streams import Input, Stream, streamed
@@ -19,6 +19,7 @@ from rlnlp.nn.pretrained import identify_encoder
 from rlnlp.runs.plan import FileData, TrainerSettings
 from rlnlp.tasks.dialogue import corpora, pretrained
 from rlnlp.tasks.dialogue.agents import Agents
+from rlnlp.tasks.dialogue.data_settings import ConversationFiles
 from rlnlp.tasks.dialogue.decoding import reply
 from rlnlp.tasks.dialogue.demo import demo_exchanges
 from rlnlp.tasks.dialogue.evaluation import MOST_UTTERANCES, Simulation, choose_openings, perplexity, reply_scores
@@ -41,10 +42,18 @@ class Dialogue(Task[Exchange, Seq2SeqSettings | PretrainedSettings]):
     headline = "turns"
     scorer: ClassVar = {"name": "li-2016", "utterances": MOST_UTTERANCES}
     rewards: ClassVar[dict[str, Any]] = REWARDS
+    _reads_subtitles = False  # whatever the model was trained on, text that it is given later is taken as typed
 
     @override
     def stream(self, rows: Input, labelled: bool = False) -> Stream[Exchange]:
-        return streamed(read_exchanges(rows, True)) if labelled else stream_messages(rows)
+        subtitles = self._reads_subtitles
+        return streamed(read_exchanges(rows, True, subtitles)) if labelled else stream_messages(rows, subtitles)
+
+    @override
+    def set_reading(self, settings: Mapping[str, Any]) -> None:
+        if others := {key: value for key, value in settings.items() if key != "subtitles"}:
+            super().set_reading(others)
+        self._reads_subtitles = bool(ConversationFiles.checked({"name": "files", **settings}, "data").subtitles)
 
     @override
     def locate(self, data: FileData, cache: Cache) -> dict[str, Path]:
@@ -52,6 +61,7 @@ class Dialogue(Task[Exchange, Seq2SeqSettings | PretrainedSettings]):
 
     @override
     def read_splits(self, data: FileData, paths: dict[str, Path]) -> dict[str, Reading[Exchange]]:
+        assert isinstance(data, ConversationFiles)
         return corpora.read_splits(data, paths)
 
     @override
@@ -61,6 +71,10 @@ class Dialogue(Task[Exchange, Seq2SeqSettings | PretrainedSettings]):
     @override
     def document(self, example: Exchange) -> str:
         return example.source
+
+    @override
+    def model_input(self, example: Exchange) -> str:
+        return self.prompt(example)
 
     @override
     def trainable(self, examples: list[Exchange]) -> Reading[Exchange]:
@@ -170,6 +184,17 @@ class Dialogue(Task[Exchange, Seq2SeqSettings | PretrainedSettings]):
                 found = simulation.judge([example.reply or "" for example in openings], settings)
                 scores |= {f"human/{name}": value for name, value in found.items()}
         return Evaluation(rows, scores)
+
+    @override
+    def describe_scorer(self, examples: Sequence[Exchange]) -> dict[str, Any]:
+        """With the settings that change what a score means. Those of decoding change only what is scored."""
+        settings = self.settings
+        return self.scorer | {
+            "dull": digest({"phrases": sorted({" ".join(words(phrase)) for phrase in settings.dull})})[:8],
+            "openings": min(settings.openings, len(examples)),
+            "max_turn_tokens": settings.max_turn_tokens,
+            "max_reply_tokens": settings.max_reply_tokens,
+        }
 
     @cached_property
     def tokens(self) -> Tokens:

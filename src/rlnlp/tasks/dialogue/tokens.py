@@ -10,6 +10,7 @@ import torch
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
 from rlnlp.data.corpus import Axis, Batch, Corpus, numbering
+from rlnlp.data.streams import counted
 from rlnlp.metrics.dialogue import words
 from rlnlp.nn.pretrained import load_tokenizer
 from rlnlp.tasks.dialogue.reader import Exchange
@@ -51,9 +52,7 @@ class Tokens:
 
     def numbers(self, turns: Sequence[str]) -> list[list[int]]:
         """Each turn's tokens and its `end`. A turn past the limit is cut."""
-        cut = [turn[: self._limit * _MOST_CHARACTERS_PER_TOKEN] for turn in turns]
-        found = self._tokenizer.encode_batch_fast(cut, add_special_tokens=False)
-        return [[*encoding.ids[: self._limit], self.end] for encoding in found]
+        return self._numbers_and_cuts(turns)[0]
 
     def text(self, turns: Sequence[str], device: torch.device) -> Text:
         rows = [torch.tensor(row) for row in self.numbers(turns)]
@@ -83,8 +82,10 @@ class Tokens:
             "earlier": numbered(example.turns[-2] if len(example.turns) > 1 else None for example in examples),
         }
         turns, values, lengths = list(known), [np.zeros(0, np.int32)], [np.zeros(1, np.int64)]
+        is_cut = [False]
         for first in range(0, len(turns), _TURNS_AT_ONCE):
-            rows = self.numbers(turns[first : first + _TURNS_AT_ONCE])
+            rows, cuts = self._numbers_and_cuts(turns[first : first + _TURNS_AT_ONCE])
+            is_cut += cuts
             values.append(np.fromiter(chain.from_iterable(rows), np.int32))
             lengths.append(np.fromiter(map(len, rows), np.int64))
         store = Axis.of(np.concatenate(lengths), _USUAL_TOKENS, tokens=np.concatenate(values))
@@ -94,9 +95,15 @@ class Tokens:
         }
         # A reply that was cut did not end there, so the model is not taught that it did.
         axes["reply"].lengths.clamp_(max=self._limit)
-        full = int((store.lengths > self._limit).sum())
-        notes = [f"{full:,} turns reach model.max_turn_tokens={self._limit}, and are read that far"] if full else []
-        return Corpus(axes, notes=notes)
+        cut = int(np.array(is_cut)[np.stack(list(owners.values()))].any(0).sum())
+        ending = f"a turn longer than model.max_turn_tokens={self._limit}, which is read that far"
+        return Corpus(axes, notes=counted(cut, f"exchange has {ending}", f"exchanges have {ending}"), cut=cut)
+
+    def _numbers_and_cuts(self, turns: Sequence[str]) -> tuple[list[list[int]], list[bool]]:
+        room = self._limit * _MOST_CHARACTERS_PER_TOKEN
+        found = self._tokenizer.encode_batch_fast([turn[:room] for turn in turns], add_special_tokens=False)
+        cuts = [len(encoding) > self._limit or len(turn) > room for turn, encoding in zip(turns, found, strict=True)]
+        return [[*encoding.ids[: self._limit], self.end] for encoding in found], cuts
 
 
 def turn(batch: Batch, name: str) -> Text:
