@@ -12,8 +12,8 @@ from rlnlp.runs.folder import RunFolder
 
 LANGUAGE_MODEL = "openai-community/gpt2"
 SENTENCE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-COLUMNS = {"turns": ".2f", "distinct_1": ".3f", "distinct_2": ".3f", "gpt2_loss": ".2f", "repetition": ".1f"}
-COLUMNS |= dict.fromkeys(("relevance", "parroting", "echo", "dull_rate", "length", "perplexity"), ".1f")
+COLUMNS = {"turns": ".2f", "repeating": ".1f", "distinct_1": ".3f", "distinct_2": ".3f", "gpt2_loss": ".2f"}
+COLUMNS |= dict.fromkeys(("repetition", "relevance", "parroting", "echo", "dull_rate", "length", "perplexity"), ".1f")
 AT_ONCE = 32
 
 
