@@ -55,6 +55,20 @@ def test_a_table_is_read_whatever_its_name(tmp_path, name, delimiter):
     assert read_questions(path, labelled=True) == ([Question("q", CONTEXT, "What?", ("kite",), 25, 29)], [])
 
 
+def test_text_that_is_neither_json_nor_our_table_is_refused_as_such(tmp_path):
+    (tmp_path / "a.txt").write_text("passage,query\nA kite.,What?\n")
+    with pytest.raises(UserError, match="neither JSON nor a table whose header names 'context' and 'question'"):
+        read_questions(tmp_path / "a.txt", labelled=False)
+
+
+@pytest.mark.parametrize("missing", ["", "NaN", "NA"])
+def test_a_missing_offset_in_a_table_is_found_from_the_text(tmp_path, missing):
+    path = write_table(tmp_path / "a.csv", row(answer="kite", answer_start=missing))
+    (question,), (note,) = read_questions(path, labelled=True)
+    assert (question.start, question.end) == (2, 6)
+    assert "had no offset" in note
+
+
 def test_json_is_not_taken_for_a_table_by_its_field_names(tmp_path):
     (tmp_path / "a.txt").write_text(json.dumps(row(tags=["a", "id", "context", "question", "b"], **STORED["json"])))
     assert read_questions(tmp_path / "a.txt", labelled=True).examples == [WANTED]

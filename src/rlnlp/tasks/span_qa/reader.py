@@ -42,6 +42,7 @@ _BLANK = ("question is empty, and is read as '?'", "questions are empty, and are
 _UNANSWERABLE = ("question is unanswerable", "questions are unanswerable")
 
 _NO_ANSWER = ("",)
+_NO_OFFSET = ("", "nan", "na", "null", "none")  # as tables spell a missing number
 _FLAGS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False, "": None, "none": None}
 
 
@@ -86,8 +87,9 @@ def _file_records(path: Path) -> Iterator[Record]:
         is_table = suffix in _TABLE_SUFFIXES
     else:
         top = [line for _, line in islice(read_lines(path), HEADER_SEARCH_LINES)]
-        is_json = "".join(top).lstrip().startswith(("{", "["))
-        is_table = not is_json and len(_COLUMNS.intersection(find_header(top, _COLUMNS).names)) > 1
+        is_table = not "".join(top).lstrip().startswith(("{", "["))
+        if is_table and len(_COLUMNS.intersection(find_header(top, _COLUMNS).names)) < 2:
+            raise UserError(f"{path} is neither JSON nor a table whose header names 'context' and 'question'.")
     return read_table(path, _COLUMNS) if is_table else read_records(path)
 
 
@@ -228,7 +230,7 @@ def _lists_no_answers(answers: Any) -> bool:
 
 def _answers(row: Record, value: Any, context: str) -> Iterator[_Answer]:
     """Accept a list of objects (SQuAD), an object of lists (Hugging Face), and bare texts (MRQA, plain rows)."""
-    offsets = [row.fields[key] for key in _OFFSET_KEYS if not _is_blank(row.fields.get(key))]
+    offsets = [row.fields[key] for key in _OFFSET_KEYS if not _is_no_offset(row.fields.get(key))]
     if offsets and not any(isinstance(item, dict | Mapping) for item in _as_list(value)):
         value = {"text": value, "answer_start": offsets[0]}
     for item in _as_list(value):
@@ -237,7 +239,7 @@ def _answers(row: Record, value: Any, context: str) -> Iterator[_Answer]:
             raise UserError(f"{row.place}: an answer has no 'text' field, only {list(fields)!r:.200}.")
         texts = _as_list(fields["text"])
         claimed = unpacked(fields.get("answer_start"), row.place, "answer_start")
-        starts = _as_list(None if _is_blank(claimed) else claimed) or [None] * len(texts)
+        starts = _as_list(None if _is_no_offset(claimed) else claimed) or [None] * len(texts)
         if texts and len(starts) != len(texts):
             raise UserError(f"{row.place}: the answers have {len(texts)} 'text' but {len(starts)} 'answer_start'.")
         for text, start in zip(texts, starts, strict=False):
@@ -259,8 +261,8 @@ def _detected_answers(row: Record, context: str) -> Iterator[_Answer]:
             yield _Answer(spanned if is_match else text, bounds[0])
 
 
-def _is_blank(value: object) -> bool:
-    return is_missing(value) or (isinstance(value, str) and not value.strip())
+def _is_no_offset(value: object) -> bool:
+    return is_missing(value) or (isinstance(value, str) and value.strip().lower() in _NO_OFFSET)
 
 
 def _as_list(value: Any) -> list[Any] | tuple[Any, ...]:
@@ -278,7 +280,7 @@ def _answer_text(value: object, place: str, context: str) -> str:
 def _offset(value: object, place: str) -> int | None:
     if type(value) is int:
         return value
-    if _is_blank(value):
+    if _is_no_offset(value):
         return None
     digits = text_or_number(value, place, "answer's offset").strip().removesuffix(".0")
     if not re.fullmatch(r"-?[0-9]{1,18}", digits):
