@@ -7,6 +7,8 @@ defaults:
   - override /objective: rl
   - override /diagnostics: gradient
 
+objective:
+  entropy: 0.0  # the baselines alone, without the model's default bonus
 estimator:
   samples: 4
 stages:

@@ -2,7 +2,7 @@
 name: bert
 encoder: ${.sizes.${size}.encoder}
 dropout: 0.1
-max_pieces: 512
+max_pieces: null  # the encoder's own limit
 
 sizes:
   small:

@@ -5,7 +5,7 @@ hidden: 64
 layers: 1
 dropout: 0.0
 question_first: true
-max_words: 120
+max_words: null  # no limit
 
 sizes:
   small:

@@ -2,7 +2,7 @@
 name: memory_network
 hidden: ${.sizes.${size}.hidden}
 hops: 4
-memories: 50
+memories: null  # no limit
 learned_positions: true
 nonlinear: true
 

@@ -10,7 +10,7 @@ from rlnlp.cli.composing import plans_for
 from rlnlp.data.buckets import Buckets
 from rlnlp.data.cache import Cache
 from rlnlp.errors import UserError
-from rlnlp.nn.pretrained import load_tokenizer
+from rlnlp.nn.pretrained import load_tokenizer, max_pieces
 from rlnlp.tasks.babi.memory import Tables, fixed_positions
 from rlnlp.tasks.babi.reader import Question
 from rlnlp.tasks.babi.spec import BABI
@@ -97,10 +97,49 @@ def test_the_question_comes_first_unless_switched(make_task):
     assert words_of(make_task("lstm", "model.question_first=false"), EXAMPLES[1]) == "c a . c d ?"
 
 
+LONG = Question("1", ("a b.", "b a.", *["c d e f."] * 60), "a?", "b", "", "")
+
+
+@pytest.mark.parametrize("model", ["rnn", "lstm", "memory_network"])
+def test_by_default_a_story_is_read_whole_even_if_training_had_none_so_long(make_task, model):
+    task = make_task(model)
+    corpus = task.encode([LONG])
+    assert (corpus.cut, corpus.notes) == (0, [])
+    assert next(iter(corpus.axes.values())).lengths.item() == (62 if model == "memory_network" else 2 + 6 + 300)
+    assert task.network()(batch_of(task, [LONG])).isfinite().all()
+
+
+def test_the_memory_network_tells_apart_every_age_and_position_of_its_training_data(make_task):
+    wordy = replace(LONG, story=("c " * 20 + "a b",))
+    task = make_task("memory_network", examples=[*EXAMPLES, LONG, wordy])
+    swapped = [replace(LONG, story=("b a.", "a b.", *LONG.story[2:])), replace(wordy, story=("c " * 20 + "b a",))]
+    network = task.network().double()
+    assert ((network(batch_of(task, [LONG, wordy])) - network(batch_of(task, swapped))).abs().amax(1) > 1e-9).all()
+
+
+def test_by_default_bert_reads_as_much_as_its_encoder_can(make_task):
+    task = make_task("bert")
+    assert task.settings.max_pieces is None
+    most = max_pieces(task.folder / "encoder")
+    corpus = task.encode([replace(LONG, story=("a",) * count) for count in (most - 5, most - 4)])
+    assert (corpus.axes["pieces"].lengths.tolist(), corpus.cut) == ([most, most], 1)
+
+
+def test_the_models_input_leaves_out_what_follows_the_question(make_task):
+    task, example = make_task("lstm"), EXAMPLES[0]
+    assert task.model_input(example) == task.model_input(replace(example, document="another ending", answer="a"))
+    assert task.model_input(example) != task.model_input(replace(example, story=example.story[1:]))
+
+
+def test_a_limit_is_inherited_with_the_starting_weights(make_task):
+    assert make_task("memory_network").choose_settings(EXAMPLES, {"memories": 7}).settings == {"memories": 7}
+
+
 def test_a_long_story_loses_its_oldest_words_in_whole_sentences(make_task):
     task = make_task("lstm", "model.max_words=6")
     assert words_of(task, EXAMPLES[0]) == "a ? c d e . f ."
     assert task.encode(EXAMPLES).notes == ["2 of 4 questions lost their story's oldest sentences to model.max_words=6"]
+    assert task.encode(EXAMPLES).cut == 2
 
 
 def test_a_long_story_loses_its_oldest_memories(make_task):
@@ -108,6 +147,7 @@ def test_a_long_story_loses_its_oldest_memories(make_task):
     network, shortened = task.network(), replace(EXAMPLES[0], story=EXAMPLES[0].story[1:])
     torch.testing.assert_close(network(batch_of(task, EXAMPLES[:1])), network(batch_of(task, [shortened])))
     assert task.encode(EXAMPLES).notes == ["1 of 4 questions lost their story's oldest sentences to model.memories=2"]
+    assert task.encode(EXAMPLES).cut == 1
 
 
 def test_a_long_story_loses_its_oldest_pieces_and_never_its_question(make_task, encoder):
@@ -145,6 +185,6 @@ def test_scoring_the_vocabulary_equals_building_every_memory():
 
 def test_fixed_position_weights_follow_the_formula_and_are_not_trained(make_task):
     # 1 + 4 (k - (d + 1) / 2) (j - (J + 1) / 2) / (d J), at j = 1, with d = 2 and J = 16
-    assert fixed_positions(2)[0].tolist() == [1 + 15 / 32, 1 - 15 / 32]
+    assert fixed_positions(16, 2)[0].tolist() == [1 + 15 / 32, 1 - 15 / 32]
     network = make_task("memory_network", "model.learned_positions=false").network()
     assert not network.embeddings[0].positions.requires_grad

@@ -83,6 +83,8 @@ def test_a_row_gives_its_story_as_a_text_or_as_a_list(tmp_path):
         ("1 Ana left.\n2 Who left?\t1\tAna", ", line 2: after a question come"),
         ("1 " + "a" * 2001, ", line 1: a sentence has 2,001 characters"),
         ("1 Ana left.", " holds no questions"),
+        ("1 your persona: i like tea.\n2 hi\thello", ", line 1: this is a PersonaChat conversation"),
+        ("story,question,answer\n\"['A.', 'B.']\",Who?,A", ", line 2: 'story' is a list written out as text"),
         ("[]", " holds no questions"),
         ('{"story": "Ana left.", "question": "Who?"}', ", line 1: there is no 'answer' field"),
         ('{"story": [1], "question": "Who?"}', ", line 1: 'story' must be a text or a list of texts"),
@@ -96,6 +98,14 @@ def test_a_row_gives_its_story_as_a_text_or_as_a_list(tmp_path):
 def test_bad_input_is_named_with_its_file_and_line(tmp_path, text, message):
     with pytest.raises(UserError, match=re.escape(f"stories.txt{message}")):
         read(tmp_path, text)
+
+
+@pytest.mark.parametrize(("name", "separator"), [("a.csv", ","), ("a.tsv", "\t"), ("a.txt", ";")])
+def test_a_table_is_read_whatever_its_name(tmp_path, name, separator):
+    rows = ["\ufeffMy stories", "", "Story|Question|Answer", "Ana left. Bo came.|Who left?|Ana", "||"]
+    (tmp_path / name).write_bytes("\r\n".join(rows).replace("|", separator).encode())
+    (question,) = read_questions(tmp_path / name, True)
+    assert (question.story, question.question, question.answer) == (("Ana left.", "Bo came."), "Who left?", "ana")
 
 
 def test_a_number_from_a_data_frame_is_an_answer(tmp_path):

@@ -37,12 +37,19 @@ def test_the_memory_network_learns_the_demo(tmp_path):
     assert metrics["val/accuracy"] > 90
 
 
+def test_the_memory_network_learns_the_demo_from_the_reward_alone(tmp_path):
+    method = ["baseline=self_critical", "estimator.samples=4", "trainer.validate_every=6"]
+    run = train(tmp_path, "task=babi", "model=memory_network", *method, "trainer.threads=1")
+    assert run.result()["metrics"]["val/accuracy"] > 90
+
+
 @pytest.fixture(scope="module")
 def one_sentence_stories(tmp_path_factory):
     questions = [replace(q, story=(q.answer,), question="Where?") for q in demo_questions(120, 0)]
     folder = tmp_path_factory.mktemp("easy")
     files = write_stories(folder / "train", questions[:90]), write_stories(folder / "validation", questions[90:])
-    return ["data=files", f"data.train={files[0]}", f"data.validation={files[1]}", "size=small"]
+    paths = f"data.train={files[0]}", f"data.validation={files[1]}"
+    return ["data=files", *paths, "data.allow_overlap=true", "size=small"]  # there is one story for each answer
 
 
 @pytest.mark.parametrize(
@@ -78,7 +85,8 @@ def test_a_moved_run_predicts_and_evaluates_as_it_did_in_training(tmp_path, caps
     assert main(["predict", str(moved), str(test)]) == 0
     assert capsys.readouterr().out == saved
     loaded = rlnlp.load(moved)
-    assert loaded.evaluate(test) == {name: metrics[f"test/{name}"] for name in ("accuracy", "majority")}
+    cut = {"cut": len(questions)} if model == "bert" else {}  # the tiny encoder has 64 positions
+    assert loaded.evaluate(test) == {name: metrics[f"test/{name}"] for name in ("accuracy", "majority")} | cut
     rows = [{"story": " ".join(question.story), "question": question.question} for question in questions]
     assert loaded.predict(rows) == [json.loads(line) for line in saved.splitlines()]
 

@@ -14,16 +14,19 @@ from torch.nn import functional as F
 from rlnlp.data.corpus import Batch
 from rlnlp.tasks.babi.classifier import Classifier
 from rlnlp.tasks.babi.spec import MemorySettings
+from rlnlp.tasks.babi.vocabulary import Vocabulary
 
-_POSITIONS = 16  # later words share the last position's weights
+# There are more if the training data needs them. Later words share the last position, and older memories the last age.
+_MIN_POSITIONS = 16
+_MIN_AGES = 50
 
 
 class MemoryNetwork(Classifier):
-    def __init__(self, settings: MemorySettings, words: int, answers: int) -> None:
-        super().__init__(settings.hidden, answers)
+    def __init__(self, settings: MemorySettings, vocabulary: Vocabulary) -> None:
+        super().__init__(settings.hidden, len(vocabulary.answers))
         size = settings.hidden
         # One hop's values are the next one's keys, and the first also embeds the question.
-        self.embeddings = nn.ModuleList(SentenceEmbedding(settings, words) for _ in range(settings.hops + 1))
+        self.embeddings = nn.ModuleList(SentenceEmbedding(settings, vocabulary) for _ in range(settings.hops + 1))
         self.updates = nn.ModuleList(
             nn.Sequential(nn.Linear(2 * size, 2 * size), nn.ReLU(), nn.Linear(2 * size, size))
             for _ in range(settings.hops if settings.nonlinear else 0)
@@ -32,7 +35,7 @@ class MemoryNetwork(Classifier):
 
     @override
     def features(self, batch: Batch) -> Tensor:
-        # A batch's width is rounded up, perhaps past the oldest age.
+        # A batch's width is rounded up, perhaps past the limit.
         mask = batch["memories_mask"][:, : self.memories]
         story = batch["sentences"][batch["memory"][:, : self.memories]].mT.contiguous()  # [B, J, M]
         tables = [embedding(story.shape[1], story.shape[2]) for embedding in self.embeddings]
@@ -71,20 +74,29 @@ class Tables(NamedTuple):
 
 
 class SentenceEmbedding(nn.Module):
-    def __init__(self, settings: MemorySettings, words: int) -> None:
+    def __init__(self, settings: MemorySettings, vocabulary: Vocabulary) -> None:
         super().__init__()
-        size = settings.hidden
+        size, words = settings.hidden, len(vocabulary.words)
+        ages = settings.memories or max(_MIN_AGES, vocabulary.longest_story)
+        places = max(_MIN_POSITIONS, vocabulary.longest_sentence)
         self.words = nn.Parameter(0.1 * torch.randn(words - 1, size))  # all but word 0, the padding
-        self.ages = nn.Parameter(0.1 * torch.randn(settings.memories, size))
+        self.ages = nn.Parameter(0.1 * torch.randn(ages, size))
         learned = settings.learned_positions
-        self.positions = nn.Parameter(torch.randn(_POSITIONS, size) if learned else fixed_positions(size), learned)
+        self.positions = nn.Parameter(torch.randn(places, size) if learned else fixed_positions(places, size), learned)
 
     def forward(self, sentence_length: int, memories: int) -> Tables:
-        places = torch.arange(sentence_length, device=self.words.device).clamp_max(_POSITIONS - 1)
-        return Tables(F.pad(self.words, (0, 0, 1, 0)), self.positions.index_select(0, places), self.ages[:memories])
+        words = F.pad(self.words, (0, 0, 1, 0))
+        return Tables(words, _first_rows(self.positions, sentence_length), _first_rows(self.ages, memories))
 
 
-def fixed_positions(size: int) -> Tensor:
+def _first_rows(table: Tensor, count: int) -> Tensor:
+    """The last row stands in for those that the table lacks."""
+    if count <= len(table):
+        return table[:count]
+    return torch.cat([table, table[-1:].expand(count - len(table), -1)])
+
+
+def fixed_positions(places: int, size: int) -> Tensor:
     """The position weights [J, D] of the authors' code, which centres the paper's formula on one."""
-    place, feature = (((torch.arange(count) + 0.5) / count - 0.5) for count in (_POSITIONS, size))
+    place, feature = (((torch.arange(count) + 0.5) / count - 0.5) for count in (places, size))
     return 1 + 4 * place[:, None] * feature

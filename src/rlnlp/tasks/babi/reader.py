@@ -5,9 +5,11 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from rlnlp.data.delimited import HEADER_SEARCH_LINES, find_header, read_table
 from rlnlp.data.fields import text_or_number, whole_characters
 from rlnlp.data.files import Record, describe, format_suffix, read_lines, read_records
 from rlnlp.data.streams import Identifiers, Input, Stream, not_empty
@@ -17,6 +19,9 @@ MAX_SENTENCE_CHARACTERS = 2_000
 # Each question holds all the sentences before it, so a story's cost grows with the square of its length.
 MAX_STORY_LINES = 5_000
 
+_TABLE_SUFFIXES = (".csv", ".tsv")
+_COLUMNS = ("id", "story", "question", "answer")
+_PERSONA = re.compile(r"(your|partner's) persona:")
 _NUMBERED = re.compile(r"\s*([0-9]{1,9})\s+(\S.*)")
 _SUPPORT = re.compile(r"[0-9 ]*")
 _ANSWER_WITHOUT_TAB = re.compile(r"[?？].*\w$")
@@ -47,9 +52,9 @@ def stream_questions(rows: Input, labelled: bool) -> Stream[Question]:
     """The questions in order. Answers are required if `labelled`, and otherwise ignored."""
     if not isinstance(rows, Path):
         return _in_records(rows, labelled)
-    if _holds_rows(rows):
-        return not_empty(_in_records(read_records(rows), labelled), f"{rows} holds no questions.")
-    return _in_stories(read_lines(rows), str(rows), labelled)
+    if (records := _records_in(rows)) is None:
+        return _in_stories(read_lines(rows), str(rows), labelled)
+    return not_empty(_in_records(records, labelled), f"{rows} holds no questions.")
 
 
 def _in_stories(lines: Iterable[tuple[int, str]], name: str, labelled: bool, task: str = "") -> Stream[Question]:
@@ -92,10 +97,14 @@ def normalized_answer(text: str) -> str:
     return " ".join(folded(text).split())
 
 
-def _holds_rows(path: Path) -> bool:
-    if format_suffix(path):
-        return True
-    return next(line.lstrip() for _, line in read_lines(path) if line.strip()).startswith(("{", "["))
+def _records_in(path: Path) -> Iterator[Record] | None:
+    """None for bAbI's own format. A file whose name does not tell is known by its first lines."""
+    if suffix := format_suffix(path, _TABLE_SUFFIXES):
+        return read_table(path, _COLUMNS) if suffix in _TABLE_SUFFIXES else read_records(path)
+    top = list(islice((line for _, line in read_lines(path) if line.strip()), HEADER_SEARCH_LINES))
+    if top[0].lstrip().startswith(("{", "[")):
+        return read_records(path)
+    return read_table(path, _COLUMNS) if {"story", "question"} <= set(find_header(top, _COLUMNS).names) else None
 
 
 def _stories(lines: Iterable[tuple[int, str]], name: str, labelled: bool) -> Iterator[list[_Line]]:
@@ -107,7 +116,7 @@ def _stories(lines: Iterable[tuple[int, str]], name: str, labelled: bool) -> Ite
         if not (match := _NUMBERED.fullmatch(line.rstrip())):
             raise UserError(
                 f"{place}: expected a number, a space and a sentence, but found {line!r:.60}. "
-                "The file must be in bAbI format, or JSON lines with 'story' and 'question'."
+                "The file must be in bAbI format, or JSON lines or CSV with 'story' and 'question'."
             )
         number = int(match[1])
         if number == 1 and story:
@@ -125,6 +134,8 @@ def _stories(lines: Iterable[tuple[int, str]], name: str, labelled: bool) -> Ite
 def _line(content: str, place: str, labelled: bool) -> _Line:
     text, *fields = (field.strip() for field in content.split("\t"))
     _check_length(text, place)
+    if _PERSONA.match(text):
+        raise UserError(f"{place}: this is a PersonaChat conversation, not a story with questions. Use task=dialogue.")
     if not fields and not text.endswith(("?", "？")):
         if _ANSWER_WITHOUT_TAB.search(text):
             raise UserError(f"{place}: a tab must separate the question from its answer, in {text!r:.60}.")
@@ -141,6 +152,8 @@ def _line(content: str, place: str, labelled: bool) -> _Line:
 
 def _row_story(row: Record) -> tuple[str, ...]:
     story = _field(row, "story")
+    if isinstance(story, str) and story.lstrip().startswith(("['", '["')):
+        raise UserError(f"{row.place}: 'story' is a list written out as text. Join its sentences, or save JSON lines.")
     sentences = _SENTENCE_BREAK.split(story) if isinstance(story, str) else story
     if not isinstance(sentences, list | tuple) or not all(isinstance(sentence, str) for sentence in sentences):
         raise UserError(f"{row.place}: 'story' must be a text or a list of texts, but is {describe(story)}.")

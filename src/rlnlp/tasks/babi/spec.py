@@ -34,6 +34,7 @@ class BabiData(FileData):
 
 class RecurrentSettings(ModelSettings):
     encoding_keys: ClassVar[set[str]] = {"question_first", "max_words"}
+    open_keys: ClassVar[set[str]] = {"max_words"}
 
     name: Literal["rnn", "lstm"]
     embedding: PositiveInt
@@ -41,23 +42,28 @@ class RecurrentSettings(ModelSettings):
     layers: PositiveInt
     dropout: Share
     question_first: bool
-    max_words: PositiveInt
+    max_words: PositiveInt | None
 
 
 class BertSettings(ModelSettings):
     encoding_keys: ClassVar[set[str]] = {"encoder", "max_pieces"}
+    open_keys: ClassVar[set[str]] = {"max_pieces"}
 
     encoder: str
     dropout: Share
-    max_pieces: int = Field(ge=8)
+    max_pieces: int | None = Field(ge=8)
 
 
 class MemorySettings(ModelSettings):
     encoding_keys: ClassVar[set[str]] = {"memories"}
+    open_keys: ClassVar[set[str]] = {"memories"}
+    # The hops scale the logits up faster than they learn to attend, and a saturated softmax has no policy gradient.
+    # With one right answer, a bonus of any size leaves that answer the likeliest.
+    on_policy_entropy: ClassVar[float] = 0.3
 
     hidden: PositiveInt
     hops: PositiveInt
-    memories: PositiveInt
+    memories: PositiveInt | None
     learned_positions: bool
     nonlinear: bool
 

@@ -1,7 +1,7 @@
 """bAbI's data, networks and scores."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
@@ -28,7 +28,7 @@ from rlnlp.tasks.babi.recurrent import RecurrentReader
 from rlnlp.tasks.babi.spec import BabiData, BabiSettings, BertSettings, MemorySettings
 from rlnlp.tasks.babi.vocabulary import UNSEEN_ANSWER, Vocabulary
 from rlnlp.training.prepare import split_by_document
-from rlnlp.training.task import Act, Prediction, Task
+from rlnlp.training.task import Act, Chosen, Prediction, Task
 
 
 def accuracy(batch: Batch, outcomes: Tensor) -> Tensor:
@@ -55,6 +55,10 @@ class Babi(Task[Question, BabiSettings]):
         return example.document
 
     @override
+    def model_input(self, example: Question) -> str:
+        return self.prompt(example)  # `document` also depends on the statements after the question
+
+    @override
     def locate(self, data: FileData, cache: Cache) -> dict[str, Path]:
         if not isinstance(data, BabiData):
             return super().locate(data, cache)
@@ -76,6 +80,11 @@ class Babi(Task[Question, BabiSettings]):
                 splits["validation"].examples.extend(held_out)
             splits[part.split].examples.extend(questions)
         return splits
+
+    @override
+    def choose_settings(self, train: Sequence[Question], earlier: Mapping[str, Any]) -> Chosen:
+        """Stories are read whole, unless the starting weights were trained with a limit."""
+        return Chosen({key: earlier[key] for key in self.settings.left_open() if earlier.get(key)}, [])
 
     @override
     def identify_assets(self) -> Any:
@@ -101,7 +110,7 @@ class Babi(Task[Question, BabiSettings]):
         if isinstance(self.settings, BertSettings):
             return BertReader(self.settings, self.folder / "encoder", answers)
         if isinstance(self.settings, MemorySettings):
-            return MemoryNetwork(self.settings, words, answers)
+            return MemoryNetwork(self.settings, self._vocabulary)
         return RecurrentReader(self.settings, words, answers)
 
     @override

@@ -1,4 +1,4 @@
-"""The words and answers of the training data."""
+"""The words, answers and lengths of the training data."""
 
 import re
 from collections import Counter, defaultdict
@@ -26,18 +26,23 @@ class Vocabulary:
     words: list[str]  # padding and the unknown word come first
     answers: list[str]
     commonest: dict[str, str]  # each task's commonest answer, and under "" that of all the data
+    longest_story: int = 0  # in sentences
+    longest_sentence: int = 0  # in words
 
     @classmethod
     def of(cls, train: Sequence[Question]) -> "Vocabulary":
         texts = {text for example in train for text in (*example.story, example.question)}
+        sentences = [split_words(text) for text in texts]
         counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
         for example in train:
             for task in {"", example.task}:
                 counts[task][example.answer] += 1
         return cls(
-            ["<padding>", "<unknown>", *sorted({word for text in texts for word in split_words(text)})],
+            ["<padding>", "<unknown>", *sorted({word for sentence in sentences for word in sentence})],
             sorted(counts[""]),
             {task: max(sorted(counts[task]), key=counts[task].__getitem__) for task in sorted(counts)},
+            max(len(example.story) for example in train),
+            max(map(len, sentences)),
         )
 
     @classmethod
