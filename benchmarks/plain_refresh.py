@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from rlnlp.metrics import rouge
 from rlnlp.tasks.summarization.reader import Article
+from rlnlp.tasks.summarization.refresh import CueWeights
 from rlnlp.tasks.summarization.spec import RefreshSettings
 from rlnlp.training.session import Session
 from rlnlp.training.targets import training_corpus
@@ -18,8 +19,10 @@ from rlnlp.training.targets import training_corpus
 class Item:
     """What is worked out once falls in the round that warms up, and is not timed."""
 
-    def __init__(self, words: Tensor, owners: Tensor, extracts: Tensor, source: Article) -> None:
-        self.words, self.owners, self.extracts, self.source = words, owners, extracts, source
+    def __init__(
+        self, words: Tensor, owners: Tensor, extracts: Tensor, source: Article, cues: Tensor | None = None
+    ) -> None:
+        self.words, self.owners, self.extracts, self.source, self.cues = words, owners, extracts, source, cues
 
     @cached_property
     def sentences(self) -> tuple[Tensor, ...]:
@@ -41,6 +44,7 @@ class PlainRefresh(nn.Module):
         self.document_encoder = nn.LSTM(settings.widths * settings.channels, settings.hidden, batch_first=True)
         self.extractor = nn.LSTM(settings.widths * settings.channels, settings.hidden, batch_first=True)
         self.output = nn.Linear(settings.hidden, 1)
+        self.cues = CueWeights() if settings.cues else None
 
     def logits(self, batch: list[Item]) -> tuple[Tensor, Tensor]:
         device = self.vectors.device
@@ -58,7 +62,10 @@ class PlainRefresh(nn.Module):
         _, document = run_packed(self.document_encoder, *padded([article.flip(0) for article in articles], device))
         sentences, counts = padded(articles, device)
         states, _ = run_packed(self.extractor, sentences, counts, document)
-        return self.output(states)[..., 0].float(), (torch.arange(states.shape[1]) < counts[:, None]).to(device)
+        logits = self.output(states)[..., 0].float()
+        if self.cues is not None:
+            logits = logits + self.cues(padded([item.cues for item in batch], device)[0])
+        return logits, (torch.arange(states.shape[1]) < counts[:, None]).to(device)
 
     def forward(self, batch: list[Item]) -> Tensor:
         logits, mask = self.logits(batch)
@@ -73,6 +80,8 @@ class PlainRefresh(nn.Module):
 def build(session: Session) -> tuple[list[Item], PlainRefresh]:
     corpus = training_corpus(session.plan, session.plan.stages["main"], session.task, session.prepared)
     owners = [places[:, 0] for places in sequences(corpus, "word", "places")]
-    columns = sequences(corpus, "word", "token"), owners, corpus.columns["candidates"], session.examples("train")
+    columns = [sequences(corpus, "word", "token"), owners, corpus.columns["candidates"], session.examples("train")]
+    if session.task.settings.cues:
+        columns.append(sequences(corpus, "sentence", "cues"))
     items = [Item(*row) for row in zip(*columns, strict=True)]
     return items, PlainRefresh(session.task.settings, corpus.tables["vectors"])

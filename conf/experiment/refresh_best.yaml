@@ -4,6 +4,3 @@ defaults:
   - override /task: refresh
   - override /data: cnn_dailymail
   - override /model: extract_scorer
-
-objective:
-  entropy: 0.02

@@ -10,6 +10,7 @@ max_sentences: 110
 max_words: 100
 table_sentences: 16
 trigram_blocking: false
+rouge_tokenizer: auto
 
 sizes:
   small:

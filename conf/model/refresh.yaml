@@ -7,13 +7,16 @@ channels: ${.sizes.${size}.channels}
 hidden: ${.sizes.${size}.hidden}
 dropout: 0.0
 labels: collective
+cues: ${.sizes.${size}.cues}
 max_sentences: 110
 max_words: 100
 table_sentences: 20
 trigram_blocking: false
+rouge_tokenizer: auto
 
 sizes:
   small:
+    cues: true
     vectors: [random@32]
     widths: 2
     channels: 24
@@ -22,6 +25,7 @@ sizes:
     learning_rate: 0.003
     epochs: 4
   paper:
+    cues: false
     vectors: ["hf:google-bert/bert-base-uncased@200"]
     widths: 7
     channels: 50

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import unicodedata
 
 import pytest
 from hypothesis import given, settings
@@ -7,19 +8,36 @@ from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
 from rouge_score.tokenizers import DefaultTokenizer
 
-from rlnlp.metrics import rouge, rouge_words, stem
+from rlnlp.metrics import rouge, rouge_l, rouge_words, stem
+from rlnlp.metrics.rouge_scores import choose_tokenizer
 
 PERFECT = {"rouge1": 1.0, "rouge2": 1.0, "rougeLsum": 1.0}
-OFFICIAL = RougeScorer(list(PERFECT), use_stemmer=True)
+OFFICIAL = RougeScorer([*PERFECT, "rougeL"], use_stemmer=True)
 WORDS = ["the", "Cats", "cat", "was", "running", "runs", "U.S.", "café", "cafe\u0301", "3.5", "it’s", "İs", "😀", "--"]
 sentences = st.lists(st.lists(st.sampled_from(WORDS), max_size=8).map(" ".join), max_size=4)
 
 
 @settings(deadline=None)
 @given(sentences, sentences)
-def test_latin_text_scores_as_in_rouge_score(prediction, reference):
+def test_the_english_tokeniser_scores_as_rouge_score_does(prediction, reference):
     official = OFFICIAL.score("\n".join(reference), "\n".join(prediction))
-    assert rouge(prediction, reference) == {name: score.fmeasure for name, score in official.items()}
+    assert rouge(prediction, reference, "english") == {name: official[name].fmeasure for name in PERFECT}
+    assert rouge_l(prediction, reference, "english") == pytest.approx(official["rougeL"].fmeasure)
+
+
+@pytest.mark.parametrize("text", ["The café and the bar closed.", "Zoë sings in Malmö", "It’s “naïve”", "5 €"])
+def test_english_keeps_the_values_of_rouge_score_despite_its_accents(text):
+    reference = "caf Zo malm na ve 5"
+    assert rouge(text, reference)["rouge1"] == OFFICIAL.score(reference, text)["rouge1"].fmeasure > 0
+
+
+@pytest.mark.parametrize("form", ["NFC", "NFD"])
+@pytest.mark.parametrize("pair", [("Cô mua gà", "Cá mùa gỗ"), ("für Bären", "fär Büren"), ("żółć łąka", "źdźbło męka")])
+def test_texts_that_share_no_word_score_zero(pair, form):
+    first, second = (unicodedata.normalize(form, text) for text in pair)
+    assert choose_tokenizer("auto", (first, second)) == "unicode"
+    assert {*rouge(first, second).values(), rouge_l(first, second)} == {0}
+    assert rouge(first, pair[0]) == PERFECT
 
 
 @pytest.mark.parametrize("suffix", ["", " 😀"], ids=["fast path", "general path"])
@@ -44,7 +62,7 @@ def test_every_latin_letter_and_sign_tokenises_as_in_rouge_score(suffix):
     ],
 )
 def test_other_scripts_keep_their_words(text, words):
-    assert rouge_words(text) == words
+    assert rouge_words(text) == rouge_words(text, "unicode") == words
     assert rouge(text, text) == PERFECT
 
 
@@ -56,6 +74,7 @@ def test_a_text_has_the_tokens_of_its_sentences(parts):
 def test_sentence_order_does_not_matter_to_summary_level_rouge_l():
     assert rouge(["c d", "a b"], ["a b", "c d"])["rougeLsum"] == 1
     assert rouge("c d\na b", "a b\nc d")["rougeLsum"] == 1
+    assert rouge_l("c d\na b", "a b\nc d") == 0.5
 
 
 def test_a_newline_does_not_split_a_listed_sentence():

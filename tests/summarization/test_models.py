@@ -1,4 +1,7 @@
 import json
+import lzma
+import random
+from itertools import islice
 
 import pytest
 import torch
@@ -10,7 +13,9 @@ from torch.nn import functional as F
 import rlnlp
 from rlnlp import core
 from rlnlp.cli import main
+from rlnlp.cli.composing import plans_for
 from rlnlp.errors import UserError
+from rlnlp.tasks.summarization.cues import sentence_cues
 from rlnlp.tasks.summarization.demo import demo_articles
 from rlnlp.tasks.summarization.reader import Article
 from rlnlp.tasks.summarization.scoring import Scorer
@@ -32,7 +37,7 @@ def test_the_papers_loss_on_a_worked_case():
 
 
 def test_the_network_is_the_papers_sentence_by_sentence(tmp_path):
-    session = open_session(tmp_path, *REFRESH, "model.widths=7")
+    session = open_session(tmp_path, *REFRESH, "model.widths=7", "model.cues=false")
     network, task = session.network.eval(), session.task
     sentences = ["Rain fell", "The old mill by the river burned down late on Sunday", "Two men were hurt in the fire"]
     batch = first_rows(task.encode([Article("1", tuple(sentences), ())]), 1, padding=5)
@@ -81,7 +86,7 @@ def test_the_controls_are_cross_entropy_on_their_labels(tmp_path, labels, most):
     [
         "estimator=candidates",
         "objective=supervised model.labels=collective",
-        "baseline=leave_one_out estimator.samples=16",
+        "baseline=leave_one_out",
         "estimator=exact",
         "model=extract_scorer",
         "model=extract_scorer objective=supervised",
@@ -99,6 +104,66 @@ def test_every_way_to_train_beats_lead(tmp_path, method):
     assert metrics["val/over_lead/low"] > 0
 
 
+@pytest.mark.parametrize(
+    ("choices", "entropy"),
+    [("baseline=leave_one_out", 0.005), ("model=extract_scorer", 0.02), ("estimator=candidates", 0)],
+)
+def test_on_policy_training_has_an_entropy_bonus(choices, entropy):
+    (plan,) = plans_for(["task=refresh", choices])
+    assert plan.stages["main"].objective.entropy == entropy
+
+
+def test_the_small_size_learns_from_a_few_articles_that_share_no_words(tmp_path):
+    """As in real news, no word tells what matters. The sentence that does is the one whose words come back."""
+    chance = random.Random(0)
+
+    def row():
+        sentences = [["".join(chance.choices("bcdfglmnpr", k=5)) for _ in range(6)] for _ in range(8)]
+        key = chance.choice(sentences)
+        for word, other in zip(key, [other for other in sentences if other is not key], strict=False):
+            other[chance.randrange(6)] = word
+        return {"article": [" ".join(words) for words in sentences], "highlights": " ".join(key)}
+
+    for split in ("train", "validation"):
+        (tmp_path / f"{split}.jsonl").write_text("\n".join(json.dumps(row()) for _ in range(60)))
+    files = [f"data.{split}={tmp_path / split}.jsonl" for split in ("train", "validation")]
+    run = train(tmp_path / "run", "task=refresh", "data=files", *files, "size=small", "model.sentences=1", TINY[-1])
+    assert run.result()["metrics"]["val/over_lead"] > 50
+
+
+@pytest.mark.real_data
+@pytest.mark.parametrize("method", ["estimator=candidates", "baseline=leave_one_out"])
+def test_the_small_size_beats_lead_from_300_cnn_articles(tmp_path, real_data, method):
+    with lzma.open(real_data / "summarization/train.jsonl.xz") as file:
+        (tmp_path / "train.jsonl").write_bytes(b"".join(islice(file, 300)))
+    files = [f"data.train={tmp_path}/train.jsonl", f"data.validation={real_data}/summarization/validation.jsonl.xz"]
+    run = train(
+        tmp_path / "run", "task=refresh", "data=files", *files, "size=small", method, "trainer.validate_every=4"
+    )
+    assert run.result()["metrics"]["val/over_lead/low"] > 0
+
+
+@pytest.mark.parametrize("sentences", [[], ["Only this."], ["?!", "..."]])
+def test_cues_are_finite_for_any_article(sentences):
+    cues = torch.from_numpy(sentence_cues(sentences, 100))
+    assert len(cues) == len(sentences)
+    assert cues.isfinite().all()
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_each_article_that_loses_sentences_or_words_is_counted_once(tmp_path, model):
+    limits = ["model.max_sentences=2", "model.max_words=3", "data.train_examples=4", "data.validation_examples=2"]
+    task = open_session(tmp_path / "run", "task=refresh", *limits, *model_overrides(model, tmp_path)).task
+    long = "a b c d e f a b"
+    texts = [("a b c", "d"), (), ("a", "b", "c"), ("a", long), (long, "b", "c")]
+    corpus = task.encode([Article("1", text, ()) for text in texts])
+    assert corpus.cut == 3
+    assert corpus.notes == [
+        "2 articles are read only as far as model.max_sentences=2",
+        "2 articles are cut within a sentence, by model.max_words=3",
+    ]
+
+
 @pytest.mark.parametrize("model", MODELS)
 def test_empty_and_huge_articles_are_handled_and_all_are_scored(tmp_path, model, capsys):
     usual = [{"article": a.sentences, "highlights": a.summary} for a in demo_articles(12, seed=0)]
@@ -107,12 +172,12 @@ def test_empty_and_huge_articles_are_handled_and_all_are_scored(tmp_path, model,
     odd = [{"article": article, "highlights": summary} for article, summary in odd]
     for name, rows in {"train": usual + odd, "test": odd}.items():
         (tmp_path / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    files = [f"data.{split}={tmp_path / split}.jsonl" for split in ("train", "test")]
+    files = [f"data.{split}={tmp_path / split}.jsonl" for split in ("train", "test")] + ["data.allow_overlap=true"]
     run = train(
         tmp_path / "run", "task=refresh", "data=files", *files, "debug=smoke", *model_overrides(model, tmp_path)
     )
     assert run.result()["examples"]["test"] == 5
-    assert "test: 1 articles are read only as far" in capsys.readouterr().err
+    assert "test: 1 article is read only as far" in capsys.readouterr().err
     loaded = rlnlp.load(run.path)
     assert [row["summary"] for row in loaded.predict(odd[:2])] == [[], ["Only this."]]
     assert loaded.predict(odd[:1])[0]["summary"] == []

@@ -94,6 +94,87 @@ def test_named_columns_and_usual_pairs_come_first():
     assert parse(row, article="body", summary="TLDR").examples == [Article("1", ("Body",), ("Short",))]
 
 
+@pytest.mark.parametrize(
+    "marked",
+    ["<t> a b . </t> <t> c d </t>", "<S> a b . </S>\n<S> c d </S>", "a b .<q>c d", "a b .<n>c d", ["<t> a b .", "c d"]],
+)
+def test_sentence_markers_end_sentences_and_are_not_words(marked):
+    articles, notes = parse({"text": marked, "summary": marked})
+    assert articles == [Article("1", ("a b .", "c d"), ("a b .", "c d"))]
+    assert "2 texts were split at sentence markers such as <t>" in notes
+
+
+def test_a_list_is_one_references_sentences_unless_it_is_nested_or_the_user_says_otherwise():
+    def read(summary, **layout):
+        (article,), notes = parse({"text": "One. Two.", "summary": summary}, **layout)
+        return article.references, "data.several_references=true" in "".join(notes)
+
+    several = (("It fell.", "We ran."), ("Rain",))
+    assert read(["It fell. We ran.", "Rain"]) == ((("It fell. We ran.", "Rain"),), True)
+    assert read(["It fell.", "Rain"], several_references=False) == ((("It fell.", "Rain"),), False)
+    assert read(["It fell. We ran.", "", "Rain"], several_references=True) == (several, False)
+    assert read([["It fell.", "We ran."], ["Rain"]]) == (several, False)
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("column", [list, lambda values: dict(enumerate(values))], ids=["to_dict", "to_json"])
+def test_one_json_object_may_hold_columns(tmp_path, column, indent):
+    for keys, labelled in [(["article", "highlights"], True), (["article"], False)]:
+        text = json.dumps({key: column(row[key] for row in ROWS) for key in keys}, indent=indent)
+        articles, notes = read_articles(save(tmp_path, "a.json", text), labelled)
+        assert articles == parse(*ROWS, labelled=labelled).examples
+        assert "read as columns" in notes[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.jsonl", '{"text": ["One.", "Two."], "summary": ["A", "B"]}'),
+        ("a.json", '[{"text": ["One.", "Two."], "summary": ["A", "B"]}]'),
+        ("a.json", '{"id": 1, "text": ["One.", "Two."], "summary": ["A", "B"]}'),
+        ("a.json", '{"text": ["One.", "Two."], "summary": ["A"]}'),
+        ("a.json", '{"text": ["One.", "Two."]}'),
+    ],
+)
+def test_one_articles_sentences_are_not_taken_for_a_column(tmp_path, name, text):
+    assert read_articles(save(tmp_path, name, text), False).examples == [Article("1", ("One.", "Two."), ())]
+
+
+@pytest.mark.parametrize("names", ["a.source a.target", "a.src.gz a.tgt.gz", "A.SOURCE A.TARGET"])
+def test_parallel_files_hold_an_article_and_a_summary_on_each_line(tmp_path, names):
+    source, target = names.split()
+    path = save(tmp_path, source, "\ufeffIt fell. We ran.\r\n\r\nIt rose. We sat.\r\n\r\n")
+    assert [article.id for article in read_articles(path, False).examples] == ["1", "3"]
+    save(tmp_path, target, "Fall\n\nRise")
+    assert read_articles(path, True).examples == [
+        Article("1", ("It fell.", "We ran."), ("Fall",)),
+        Article("3", ("It rose.", "We sat."), ("Rise",)),
+    ]
+    save(tmp_path, target, "Fall\nRise")
+    with pytest.raises(UserError, match=f"{target} ends after 2 lines"):
+        read_articles(path, True)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("1 Ilvo left.\n2 Who left?\tIlvo\t1", "task=babi"),
+        ("1\n00:00:01,000 --> 00:00:02,000\nHello.", "subtitles"),
+        ("WEBVTT\n\n00:01.000 --> 00:02.000\nHello.", "subtitles"),
+        ('body,tldr\n"It fell,\nso we ran.",Fall', "no article column.*'body', 'tldr'"),
+        ("question;answer\nWho left?;Ilvo", "no article column.*'question', 'answer'"),
+    ],
+)
+def test_another_kind_of_file_is_not_summarised_as_one_article(tmp_path, text, cause):
+    with pytest.raises(UserError, match=cause):
+        read_articles(save(tmp_path, "a.txt", text), labelled=False)
+
+
+def test_a_table_saved_as_text_needs_only_its_article_column(tmp_path):
+    articles = read_articles(save(tmp_path, "a.txt", "title,text\nA,One.\nB,Two."), labelled=False).examples
+    assert [article.sentences for article in articles] == [("One.",), ("Two.",)]
+
+
 def test_stories_alone_and_in_a_folder(tmp_path):
     story = save(tmp_path, "b.story", "It rained.\r\n\r\nWe left.\r\n\r\n@highlight\r\n\r\nRain\r\n@highlight\r\nGone")
     for name, text in {"a.story": "", "._b.story": "hidden", "README.txt": "About"}.items():
@@ -141,7 +222,10 @@ REFUSALS = {
     "gap.jsonl": ('{"text": "A", "summary": "B"}\n{"text": "C"}', "line 2: 'summary' is missing"),
     "tokens.jsonl": ('{"text": [["A"]], "summary": "B"}', "its list holds a list"),
     "cut.jsonl": ('{"text": "\\ud83d", "summary": "B"}', "lone surrogate"),
-    "babi.txt": ("1 Ilvo left.\n2 Who left?\tIlvo\t1", "plain text without summaries"),
+    "news.txt": ("Velm, Monday\nIt rained, and we left.", "plain text without summaries"),
+    "alone.source": ("It rained.", "Their summaries must be in .*alone.target"),
+    "alone.target": ("Rain", "holds summaries. Name the .source"),
+    "crowd.jsonl": (json.dumps({"text": "A", "summary": [["B"]] * 101}), "101 references are over the limit"),
     "wide.csv": ('text,summary\n"A\nB",C\nD, E,F', "line 4: the header on line 1 has 2 columns, but this row has 3"),
     "narrow.csv": ("text,summary\nA", "line 2: .* this row has 1"),
     "open.csv": ('text,summary\nA,"B\nC,D', "line 2: this row is not valid CSV"),
@@ -216,6 +300,7 @@ def test_lead_3_on_cnn(real_data):
     articles = read_articles(real_data / "summarization/test.jsonl.xz", labelled=True).examples
     scores = [rouge(article.sentences[:3], article.summary) for article in articles]
     assert len(scores) == 1093
+    assert {article.tokenizer("auto") for article in articles} == {"english"}
     means = [100 * fmean(score[name] for score in scores) for name in scores[0]]
     assert means == pytest.approx([29.5, 11.2, 26.2], abs=0.5)
 

@@ -7,6 +7,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 import torch
+from host_sync import no_host_sync
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
@@ -17,13 +18,15 @@ from rlnlp.tasks.summarization.demo import demo_articles
 from rlnlp.tasks.summarization.overlap import overlap_corpus
 from rlnlp.tasks.summarization.reader import Article, read_articles
 from rlnlp.tasks.summarization.rewards import REWARDS, find_candidates
+from rlnlp.tasks.summarization.scoring import Scorer
 
 TYPES = ["rouge1", "rouge2", "rougeLsum"]
 STOCK_SCORER = RougeScorer(TYPES, use_stemmer=True)
 
 
-def stock(sentences, summary):
-    return {k: v.fmeasure for k, v in STOCK_SCORER.score("\n".join(summary), "\n".join(sentences)).items()}
+def stock(sentences, *references):
+    scores = STOCK_SCORER.score_multi(["\n".join(reference) for reference in references], "\n".join(sentences))
+    return {name: score.fmeasure for name, score in scores.items()}
 
 
 def batch_of(articles):
@@ -36,7 +39,7 @@ def assert_random_extracts_match(articles, count, official=stock):
     places = [[*range(len(article.sentences)), -1, -1, -1, -1] for article in articles]
     extracts = [[chance.sample(own, 4) for _ in range(count)] for own in places]
     wanted = [
-        [official([article.sentences[n] for n in sorted(extract) if n >= 0], article.summary) for extract in row]
+        [official([article.sentences[n] for n in sorted(extract) if n >= 0], *article.references) for extract in row]
         for article, row in zip(articles, extracts, strict=True)
     ]
     wanted = torch.tensor([[[scores[name] for name in TYPES] for scores in row] for row in wanted], dtype=torch.float32)
@@ -59,6 +62,31 @@ _ARTICLE = st.builds(Article, st.just("1"), *(st.lists(_SENTENCE, max_size=n).ma
 @given(st.lists(_ARTICLE, min_size=1, max_size=3))
 def test_any_extract_is_scored_as_rouge_score_does(articles):
     assert_random_extracts_match(articles, 8)
+
+
+_REFERENCES = st.lists(st.lists(_SENTENCE, min_size=1, max_size=2).map(tuple), min_size=2, max_size=3).map(tuple)
+_WITH_SEVERAL = st.builds(Article, st.just("1"), st.lists(_SENTENCE, max_size=5).map(tuple), _REFERENCES)
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(_WITH_SEVERAL, st.lists(_ARTICLE | _WITH_SEVERAL, max_size=2))
+def test_each_measure_takes_its_best_reference_as_rouge_score_does(article, others):
+    assert_random_extracts_match([article, *others], 6)
+
+
+def test_several_references_never_wait_for_the_host():
+    batch = batch_of([Article("1", ("a b", "c d"), (("a b",), ("c d",)))])
+    extracts = torch.tensor([[[0], [1]]])
+    with no_host_sync():
+        rewards = REWARDS["rouge"](batch, extracts)
+    assert rewards.tolist() == [[1, 1]]
+
+
+def test_each_article_is_rewarded_with_the_tokeniser_that_scores_it():
+    articles = [Article("1", ("cá bơi",), ("cò bay",)), Article("2", ("the café and the bar",), ("the caf",))]
+    rewards = REWARDS["rouge"](batch_of(articles), torch.zeros(2, 1, 1, dtype=torch.long))[:, 0]
+    assert (100 * rewards).tolist() == pytest.approx([Scorer(1, 110)([[0]], [each])["rouge"] for each in articles])
+    assert rewards.tolist() == pytest.approx([0, np.mean(list(stock(articles[1].sentences, ["the caf"]).values()))])
 
 
 def test_other_scripts_are_scored_as_they_are_reported():

@@ -119,7 +119,7 @@ def _setting(text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE, and only one path is taken here")
-    return key.removeprefix("model."), value
+    return key.lstrip("+").removeprefix("model."), value
 
 
 def _run_and_file(command: str, arguments: list[str], file: bool = True) -> argparse.Namespace:

@@ -8,6 +8,7 @@ from typing import Literal
 from rlnlp.data.files import Reading, read_lines
 from rlnlp.errors import UserError
 from rlnlp.runs.plan import SPLITS, Download, FileData
+from rlnlp.tasks.summarization.pairs import target_file
 from rlnlp.tasks.summarization.reader import Article, Columns, parse_articles, read_articles
 from rlnlp.tasks.summarization.stories import archive_records, story_files
 
@@ -15,10 +16,14 @@ from rlnlp.tasks.summarization.stories import archive_records, story_files
 class ArticleFiles(FileData):
     article_column: str | None = None
     summary_column: str | None = None
+    several_references: bool | None = None
 
     @property
     def columns(self) -> Columns:
-        return Columns(self.article_column, self.summary_column)
+        return Columns(self.article_column, self.summary_column, self.several_references)
+
+
+LAYOUT_KEYS = ArticleFiles.model_fields.keys() - FileData.model_fields.keys()
 
 
 class CnnDailyMail(ArticleFiles):
@@ -35,6 +40,8 @@ def locate(data: FileData, fetch: Callable[[Download], Path]) -> dict[str, Path]
     paths: dict[str, Path] = {}
     for split, path in local.items():
         paths |= {f"{split}/{file.name}": file for file in story_files(path)} if path.is_dir() else {split: path}
+        if (target := target_file(path)) and target.is_file():
+            paths[f"{split}/summaries"] = target
     if not isinstance(data, CnnDailyMail):
         if "train" not in local:
             raise UserError(f"data={data.name} needs data.train=FILE.")

@@ -23,9 +23,12 @@ class SentenceEmbedder:
         self.size: int = self.encoder.config.hidden_size  # type: ignore[union-attr,assignment]
 
     @torch.no_grad()
-    def __call__(self, sentences: Sequence[str]) -> np.ndarray:
-        """[sentence, size], in float16."""
-        pieces = [np.array(self.tokenizer.encode(sentence).ids, np.int32) for sentence in sentences]
+    def __call__(self, sentences: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Their vectors [sentence, size] in float16, and which of them were cut."""
+        pieces, is_cut = [], np.zeros(len(sentences), bool)
+        for number, encoding in enumerate(map(self.tokenizer.encode, sentences)):
+            pieces.append(np.array(encoding.ids, np.int32))
+            is_cut[number] = bool(encoding.overflowing)
         order = np.argsort([-len(row) for row in pieces], kind="stable")
         vectors = np.zeros((len(sentences), self.size), np.float16)
         with progress_bar("encoding", len(order), "sentence", delay=1) as bar:
@@ -33,7 +36,7 @@ class SentenceEmbedder:
                 numbers, order = np.split(order, [max(1, _PIECES_AT_ONCE // len(pieces[order[0]]))])
                 vectors[numbers] = self._pool([torch.from_numpy(pieces[number]) for number in numbers])
                 bar.update(len(numbers))
-        return vectors
+        return vectors, is_cut
 
     def _pool(self, rows: list[torch.Tensor]) -> np.ndarray:
         padded = pad_sequence(rows, batch_first=True, padding_value=-1).long().to(self.device)

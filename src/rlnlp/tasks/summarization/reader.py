@@ -1,29 +1,31 @@
-"""Read articles and their summaries, as sentences, from JSON, Parquet, CSV, stories or plain text."""
+"""Articles and their summaries, as sentences, from a file's records."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
-from rlnlp.data.delimited import HEADER_SEARCH_LINES, find_header, read_table
 from rlnlp.data.fields import is_missing, whole_characters
-from rlnlp.data.files import RECORD_SUFFIXES, Reading, Record, describe, format_suffix, read_lines, read_records
+from rlnlp.data.files import Reading, Record, describe
 from rlnlp.data.streams import Identifiers, Input, Stream, event_notes, gather, not_empty
 from rlnlp.errors import UserError
-from rlnlp.metrics.rouge_scores import rouge_words
-from rlnlp.tasks.summarization.sentences import split_sentences, unwrap
-from rlnlp.tasks.summarization.stories import folder_records, story_record
+from rlnlp.metrics.rouge_scores import Tokenizer, TokenizerChoice, choose_tokenizer, rouge_words
+from rlnlp.tasks.summarization.formats import open_rows
+from rlnlp.tasks.summarization.sentences import split_at_markers, split_sentences, unwrap
+
+type Sentences = tuple[str, ...]
+type Content = str | list[str]  # a text, or its sentences
+type Events = Counter[tuple[str, str]]
 
 MAX_SENTENCES = 20_000
 MAX_ARTICLE_CHARACTERS = 2_000_000
-MAX_SUMMARY_CHARACTERS = 20_000
+MAX_SUMMARY_CHARACTERS = 20_000  # of all an article's references together
+MAX_REFERENCES = 100
 USUAL_COLUMNS = (("article", "highlights"), ("document", "summary"), ("text", "summary"))
 
-_FORMATS = dict.fromkeys(RECORD_SUFFIXES, "records") | {".csv": "table", ".tsv": "table", ".story": "story"}
-_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 _LIST_AS_TEXT = re.compile(r"""\[\s*(["'].*["']\s*)?\]""", re.DOTALL)
 
 # What is counted while reading, worded for one article and for several.
@@ -31,6 +33,12 @@ _EMPTY_ARTICLE = ("article is empty", "articles are empty")
 _EMPTY_SUMMARY = ("article has an empty summary", "articles have an empty summary")
 _WORDLESS = ("summary has no word that ROUGE can score", "summaries have no word that ROUGE can score")
 _ONE_SENTENCE = ("article is a single sentence", "articles are a single sentence")
+_MARKED = ("text was split at sentence markers such as <t>", "texts were split at sentence markers such as <t>")
+_IF_ALTERNATIVES = "If the items are alternative references, set +data.several_references=true"
+_LISTED = (
+    f"summary is a list, and was read as the sentences of one reference. {_IF_ALTERNATIVES}",
+    f"summaries are lists, and each was read as the sentences of one reference. {_IF_ALTERNATIVES}",
+)
 _UNWRAPPED = (
     "article was wrapped to a fixed width, and its lines were rejoined",
     "articles were wrapped to a fixed width, and their lines were rejoined",
@@ -39,11 +47,25 @@ _UNWRAPPED = (
 
 @dataclass(frozen=True, slots=True)
 class Article:
-    """`sentences` holds the original text of each, in order. `summary` is empty when the article is unlabelled."""
+    """`sentences` holds the original text of each, in order.
+
+    `summary` holds the reference's sentences, or a tuple of them for each of several references. It is empty when the
+    article is unlabelled.
+    """
 
     id: str
-    sentences: tuple[str, ...]
-    summary: tuple[str, ...]
+    sentences: Sentences
+    summary: Sentences | tuple[Sentences, ...]
+
+    @property
+    def references(self) -> tuple[Sentences, ...]:
+        """At least one, which may be empty."""
+        has_several = self.summary and not isinstance(self.summary[0], str)
+        return cast("tuple[Sentences, ...]", self.summary if has_several else (self.summary,))
+
+    def tokenizer(self, choice: TokenizerChoice) -> Tokenizer:
+        """ROUGE's tokeniser. It depends on no extract and on no other article, so rewards and scores agree."""
+        return choose_tokenizer(choice, chain(self.sentences, *self.references))
 
 
 class Columns(NamedTuple):
@@ -51,111 +73,103 @@ class Columns(NamedTuple):
 
     article: str | None = None
     summary: str | None = None
+    several_references: bool | None = None  # whether a list of texts holds references, rather than one's sentences
+
+    @property
+    def article_names(self) -> list[str]:
+        return [self.article.strip().casefold()] if self.article else [article for article, _ in USUAL_COLUMNS]
+
+    @property
+    def summary_names(self) -> list[str]:
+        return [self.summary.strip().casefold()] if self.summary else [summary for _, summary in USUAL_COLUMNS]
 
 
-_USUAL = Columns()
-
-
-def read_articles(path: Path, labelled: bool, columns: Columns = _USUAL) -> Reading[Article]:
+def read_articles(path: Path, labelled: bool, *layouts: Columns) -> Reading[Article]:
     """Read a file, or a folder of stories, in order. Summaries are required if `labelled`, and otherwise ignored."""
-    return gather(stream_articles(path, labelled, columns))
+    return gather(stream_articles(path, labelled, *layouts))
 
 
-def parse_articles(records: Iterable[Record], labelled: bool, columns: Columns = _USUAL) -> Reading[Article]:
+def parse_articles(records: Iterable[Record], labelled: bool, *layouts: Columns) -> Reading[Article]:
     """`read_articles` for records that are already in memory."""
-    return gather(stream_articles(records, labelled, columns))
+    return gather(stream_articles(records, labelled, *layouts))
 
 
-def stream_articles(rows: Input, labelled: bool, columns: Columns = _USUAL) -> Stream[Article]:
-    return _in_file(rows, labelled, columns) if isinstance(rows, Path) else _in_records(rows, labelled, columns)
+def stream_articles(rows: Input, labelled: bool, *layouts: Columns) -> Stream[Article]:
+    """The first of the layouts that fits the first record is used for them all. By default, that is the usual one."""
+    layouts = layouts or (Columns(),)
+    if not isinstance(rows, Path):
+        return (yield from _in_records(rows, labelled, layouts))
+    expected = {"id", *(name for columns in layouts for name in (*columns.article_names, *columns.summary_names))}
+    records, has_columns, notes = open_rows(rows, labelled, expected)
+    articles = _in_records(records, labelled, layouts if has_columns else (Columns(),))
+    return notes + (yield from not_empty(articles, f"{rows} holds no articles."))
 
 
-def _in_file(path: Path, labelled: bool, columns: Columns) -> Stream[Article]:
-    if path.is_dir():
-        return _in_records(folder_records(path), labelled)
-    expected = {"id", *_article_names(columns), *_summary_names(columns)}
-    kind = _format(path, expected)
-    if kind in ("story", "text"):
-        record = story_record(read_lines(path), str(path), path.stem)
-        if labelled and kind == "text" and not record.fields["highlights"]:
-            raise UserError(
-                f"{path} is plain text without summaries, which only predict can use. "
-                "Training and scoring need JSON lines, Parquet, CSV or .story files."
-            )
-        return _in_records([record], labelled)
-    records = read_table(path, expected) if kind == "table" else read_records(path)
-    return not_empty(_in_records(records, labelled, columns), f"{path} holds no articles.")
-
-
-def _in_records(records: Iterable[Record], labelled: bool, columns: Columns = _USUAL) -> Stream[Article]:
-    """The first record settles which columns are read."""
+def _in_records(records: Iterable[Record], labelled: bool, layouts: Sequence[Columns]) -> Stream[Article]:
     used = Identifiers()
-    events: Counter[tuple[str, str]] = Counter()
+    events: Events = Counter()
     for record in records:
         if not used.count:
-            article_key, summary_key = _choose_columns(record, labelled, columns)
+            article_key, summary_key, several_references = _choose_columns(record, labelled, layouts)
         identifier = used.of(record)
         sentences = _article(record, article_key, events)
-        summary = _sentences(record, _content(record, summary_key, MAX_SUMMARY_CHARACTERS)) if summary_key else ()
+        references = _references(record, summary_key, several_references, events) if summary_key else ()
         events[_EMPTY_ARTICLE] += not sentences
-        events[_EMPTY_SUMMARY] += labelled and not summary
-        events[_WORDLESS] += bool(summary) and not any(map(rouge_words, summary))
+        events[_EMPTY_SUMMARY] += labelled and not references
+        events[_WORDLESS] += bool(references) and not any(rouge_words(text, "unicode") for text in chain(*references))
         events[_ONE_SENTENCE] += len(sentences) == 1
-        yield Article(identifier, sentences, summary)
+        yield Article(identifier, sentences, references[0] if len(references) == 1 else references)
     return event_notes(events)
 
 
-def _format(path: Path, expected: set[str]) -> str:
-    if suffix := format_suffix(path, _FORMATS):
-        return _FORMATS[suffix]
-    # Rows saved as .txt must not pass for one long article.
-    top = [line for _, line in islice(read_lines(path), HEADER_SEARCH_LINES)]
-    if _JSON_START.match("\n".join(top)):
-        return "records"
-    return "table" if len(expected.intersection(find_header(top, expected).names)) > 1 else "text"
-
-
-def _article_names(columns: Columns) -> list[str]:
-    return [columns.article.strip().casefold()] if columns.article else [article for article, _ in USUAL_COLUMNS]
-
-
-def _summary_names(columns: Columns) -> list[str]:
-    return [columns.summary.strip().casefold()] if columns.summary else [summary for _, summary in USUAL_COLUMNS]
-
-
-def _choose_columns(record: Record, labelled: bool, columns: Columns) -> tuple[str, str | None]:
-    articles = [name for name in _article_names(columns) if name in record.fields]
-    summaries = [name for name in _summary_names(columns) if name in record.fields]
-    if not articles:
-        raise _unknown_columns(record, "article", _article_names(columns))
-    pairs = [(article, summary) for article in articles for summary in summaries if article != summary]
-    if labelled and not pairs:
-        raise _unknown_columns(record, "summary", _summary_names(columns))
-    article, summary = min(pairs, key=lambda pair: pair not in USUAL_COLUMNS, default=(articles[0], None))
-    return article, summary if labelled else None
-
-
-def _unknown_columns(record: Record, role: str, names: list[str]) -> UserError:
-    return UserError(
-        f"{record.place}: no {role} column ({' or '.join(map(repr, dict.fromkeys(names)))}) among "
-        f"{list(record.fields)!r:.200}. If this is summarization data, name its columns with "
-        "+data.article_column=NAME and +data.summary_column=NAME."
+def _choose_columns(record: Record, labelled: bool, layouts: Sequence[Columns]) -> tuple[str, str | None, bool | None]:
+    has_article = False
+    for columns in layouts:
+        articles = [name for name in columns.article_names if name in record.fields]
+        summaries = [name for name in columns.summary_names if name in record.fields]
+        pairs = [(article, summary) for article in articles for summary in summaries if article != summary]
+        has_article |= bool(articles)
+        if pairs or (articles and not labelled):
+            article, summary = min(pairs, key=lambda pair: pair not in USUAL_COLUMNS, default=(articles[0], None))
+            return article, summary if labelled else None, columns.several_references
+    names = (name for columns in layouts for name in (columns.summary_names if has_article else columns.article_names))
+    raise UserError(
+        f"{record.place}: no {'summary' if has_article else 'article'} column "
+        f"({' or '.join(map(repr, dict.fromkeys(names)))}) among {list(record.fields)!r:.200}. "
+        "If this is summarization data, name its columns with +data.article_column=NAME and +data.summary_column=NAME."
     )
 
 
-def _article(record: Record, key: str, events: Counter[tuple[str, str]]) -> tuple[str, ...]:
-    content = _content(record, key, MAX_ARTICLE_CHARACTERS)
+def _article(record: Record, key: str, events: Events) -> Sentences:
+    content = _content(record, key, _field(record, key))
+    _check_size(record, key, [content], MAX_ARTICLE_CHARACTERS)
     if isinstance(content, str) and (unwrapped := unwrap(content)) != content:
         events[_UNWRAPPED] += 1
         content = unwrapped
-    return _sentences(record, content)
+    return _sentences(record, content, events)
 
 
-def _content(record: Record, key: str, max_characters: int) -> str | list[str]:
-    """A field's text, or its list of sentences."""
+def _references(record: Record, key: str, several: bool | None, events: Events) -> tuple[Sentences, ...]:
+    """Those that are not empty."""
+    value, texts = _field(record, key), None
+    if isinstance(value, list | tuple):
+        if several or any(isinstance(item, list | tuple) for item in value):
+            texts = value
+        events[_LISTED] += several is None and texts is None and len(value) > 1
+    contents = [_content(record, key, text) for text in texts or [value]]
+    if len(contents) > MAX_REFERENCES:
+        raise UserError(f"{record.place}: {len(contents):,} references are over the limit of {MAX_REFERENCES}.")
+    _check_size(record, key, contents, MAX_SUMMARY_CHARACTERS)
+    return tuple(filter(None, (_sentences(record, content, events) for content in contents)))
+
+
+def _field(record: Record, key: str) -> object:
     if key not in record.fields:
         raise UserError(f"{record.place}: '{key}' is missing, though the first row has it. Use \"\" if it is empty.")
-    value = record.fields[key]
+    return record.fields[key]
+
+
+def _content(record: Record, key: str, value: Any) -> Content:
     if is_missing(value):
         return ""
     is_list = isinstance(value, list | tuple)
@@ -165,8 +179,6 @@ def _content(record: Record, key: str, max_characters: int) -> str | list[str]:
             found = f"its list holds {describe(text)}" if is_list else f"is {describe(text)}"
             raise UserError(f"{record.place}: '{key}' must be text or a list of sentences, but {found}.")
         whole_characters(text, record.place, key)
-    if (size := sum(map(len, texts))) > max_characters:
-        raise UserError(f"{record.place}: '{key}' has {size:,} characters, over the limit of {max_characters:,}.")
     if not is_list and _LIST_AS_TEXT.fullmatch(value):
         raise UserError(
             f"{record.place}: '{key}' is a list written out as text, {describe(value)}. "
@@ -175,8 +187,20 @@ def _content(record: Record, key: str, max_characters: int) -> str | list[str]:
     return texts if is_list else value
 
 
-def _sentences(record: Record, content: str | list[str]) -> tuple[str, ...]:
-    sentences = split_sentences(content) if isinstance(content, str) else tuple(filter(None, map(str.strip, content)))
+def _check_size(record: Record, key: str, contents: list[Content], max_characters: int) -> None:
+    size = sum(len(content) if isinstance(content, str) else sum(map(len, content)) for content in contents)
+    if size > max_characters:
+        raise UserError(f"{record.place}: '{key}' has {size:,} characters, over the limit of {max_characters:,}.")
+
+
+def _sentences(record: Record, content: Content, events: Events) -> Sentences:
+    texts = [content] if isinstance(content, str) else content
+    pieces = [piece for text in texts for piece in split_at_markers(text)]
+    events[_MARKED] += len(pieces) > len(texts)
+    if isinstance(content, str):
+        sentences = split_sentences("\n".join(pieces))
+    else:
+        sentences = tuple(filter(None, map(str.strip, pieces)))
     if len(sentences) > MAX_SENTENCES:
         raise UserError(f"{record.place}: {len(sentences):,} sentences are over the limit of {MAX_SENTENCES:,}.")
     return sentences

@@ -9,7 +9,11 @@ from torch.nn import functional as F
 from rlnlp.core import Policy, SubsetPolicy
 from rlnlp.data.corpus import Batch
 from rlnlp.nn.recurrent import MaskedLSTM
+from rlnlp.tasks.summarization.cues import CUES
 from rlnlp.tasks.summarization.spec import ConvolutionSettings, RankerSettings
+
+# Adam moves a weight by about the learning rate per step. These few must reach a size near 1 in some dozens of steps.
+_CUE_GAIN = 30
 
 
 class Summarized(NamedTuple):
@@ -69,6 +73,17 @@ class FrozenEncoder(nn.Module):
         return F.layer_norm(batch["embedding"].float(), [self.size])
 
 
+class CueWeights(nn.Module):
+    """A linear score of each sentence's cues, which starts at zero."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(CUES))
+
+    def forward(self, cues: Tensor) -> Tensor:
+        return _CUE_GAIN * (cues.float() @ self.weight)
+
+
 class Refresh(nn.Module):
     def __init__(self, encoder: WordEncoder | FrozenEncoder, settings: RankerSettings) -> None:
         super().__init__()
@@ -79,6 +94,7 @@ class Refresh(nn.Module):
         self.extractor = MaskedLSTM(encoder.size, settings.hidden, bidirectional=False)
         # The paper's two-way softmax is the sigmoid of one logit.
         self.output = nn.Linear(settings.hidden, 1)
+        self.cues = CueWeights() if settings.cues else None
         self.feature_size = settings.hidden
 
     def forward(self, batch: Batch) -> Summarized:
@@ -89,6 +105,8 @@ class Refresh(nn.Module):
         # Half precision is too coarse to rank sentences.
         with torch.autocast(states.device.type, enabled=False):
             logits = self.output(states.float())[..., 0]
+            if self.cues is not None:
+                logits = logits + self.cues(batch["cues"])
         policy = SubsetPolicy(
             logits,
             self.settings.sentences,

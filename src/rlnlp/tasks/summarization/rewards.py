@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from rlnlp.core import Reward
 from rlnlp.core.subsets import list_subsets, take_items
@@ -23,7 +24,7 @@ class _Extracts:
         extracts = extracts.where(sizes > 0, -1).sort(-1).values
         self.length = sizes.sum(-1)
         self.real = batch["slot_mask"][:, None]
-        self.reference_length = self.real.sum(-1)
+        self.reference_ends = batch["reference_ends"][:, None]
         self.word, self.next_word, self.repeats, self.bigram_repeats = batch["slots"].int()[:, None].unbind(-1)
         self.joins = take_items(lasts, extracts[..., :-1]).int(), take_items(firsts, extracts[..., 1:]).int()
         self.unigrams, self.bigrams, self.on_subsequence = _sum_counts(batch, extracts).unbind(2)
@@ -50,8 +51,14 @@ class _Extracts:
         return self._f1(hit & (earlier_hits < self.unigrams), 0)
 
     def _f1(self, hits: Tensor, fewer: int) -> Tensor:
-        """A text has `fewer` n-grams than words."""
-        return 2 * (hits & self.real).sum(-1) / (self.length + self.reference_length - 2 * fewer).clamp_min(1)
+        """Against the reference that gives the most. A text has `fewer` n-grams than words."""
+        ends = self.reference_ends
+        if ends.shape[-1] == 1:
+            counts, lengths = (hits & self.real).sum(-1, keepdim=True), ends
+        else:
+            so_far = F.pad(hits.cumsum(-1), (1, 0)).take_along_dim(ends, -1)
+            counts, lengths = (F.pad(total, (1, 0)).diff() for total in (so_far, ends))
+        return (2 * counts / (self.length[..., None] + lengths - 2 * fewer).clamp_min(1)).amax(-1)
 
 
 def _sum_counts(batch: Batch, extracts: Tensor) -> Tensor:
@@ -99,4 +106,4 @@ def _best(extracts: Tensor, rewards: Tensor, allowed: Tensor, count: int) -> Ten
     """[B, count, m], the best first, and empty where too few are allowed."""
     order = rewards.where(allowed, -torch.inf).argsort(dim=1, descending=True, stable=True)[:, :count]
     best = extracts.where(allowed[..., None], -1).take_along_dim(order[..., None], 1)
-    return torch.nn.functional.pad(best, (0, 0, 0, count - best.shape[1]), value=-1)
+    return F.pad(best, (0, 0, 0, count - best.shape[1]), value=-1)

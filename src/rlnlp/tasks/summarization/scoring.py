@@ -1,4 +1,4 @@
-"""The reported scores, all from `rouge-score`: the model's, beside LEAD's and the oracle's on the same articles."""
+"""The reported scores: the model's, beside LEAD's and the oracle's on the same articles."""
 
 from bisect import bisect_right
 from collections import Counter
@@ -10,51 +10,56 @@ import torch
 from scipy.special import stdtrit
 
 from rlnlp.data.buckets import Buckets
-from rlnlp.metrics.rouge_scores import ROUGE_TYPES, rouge
+from rlnlp.metrics.rouge_scores import ROUGE_TYPES, TokenizerChoice, rouge, rouge_l
 from rlnlp.tasks.summarization import rewards
 from rlnlp.tasks.summarization.overlap import overlap_corpus
 from rlnlp.tasks.summarization.reader import Article
 
+_NAMES = (*ROUGE_TYPES, "rougeL", "rouge")
 _POSITION_BINS = {1: "1", 2: "2", 3: "3", 4: "4-5", 6: "6-10", 11: "11-20", 21: "21+"}  # by first position
 
 
 class Scorer:
-    def __init__(self, sentences: int, max_sentences: int) -> None:
-        self.sentences, self.max_sentences = sentences, max_sentences
+    def __init__(self, sentences: int, max_sentences: int, tokenizer: TokenizerChoice = "auto") -> None:
+        self.sentences, self.max_sentences, self.tokenizer = sentences, max_sentences, tokenizer
         self._yardsticks: dict[Article, np.ndarray] = {}  # they are the same at every validation
 
     def __call__(self, extracts: Sequence[Sequence[int]], articles: Sequence[Article]) -> dict[str, float]:
         self._measure_yardsticks([article for article in articles if article not in self._yardsticks])
-        model = np.array([_scores(extract, article) for extract, article in zip(extracts, articles, strict=True)])
+        model = np.array([self._scores(*pair) for pair in zip(extracts, articles, strict=True)])
         lead, oracle = np.stack([self._yardsticks[article] for article in articles], 1)
         scores = {
             prefix + name: value
             for prefix, system in {"": model, "lead/": lead, "oracle/": oracle}.items()
-            for name, value in zip((*ROUGE_TYPES, "rouge"), system.mean(0).tolist(), strict=True)
+            for name, value in zip(_NAMES, system.mean(0).tolist(), strict=True)
         }
         return scores | _paired_interval(model[:, -1] - lead[:, -1]) | _positions(extracts)
 
     def _measure_yardsticks(self, articles: list[Article]) -> None:
         if not articles:
             return
-        corpus = overlap_corpus(articles, self.max_sentences)
+        corpus = overlap_corpus(articles, self.max_sentences, self.tokenizer)
         for numbers, widths in Buckets(corpus).in_order(64):
             batch = corpus.batch(torch.from_numpy(numbers), widths)
             found = rewards.find_candidates(batch, partial(rewards.rouge, batch), rewards.SHORTLIST, self.sentences, 1)
             for number, (best,) in zip(numbers, found["candidates"].tolist(), strict=True):
                 article = articles[number]
                 lead = range(min(self.sentences, len(article.sentences)))
-                self._yardsticks[article] = np.array([_scores(lead, article), _scores(in_order(best), article)])
+                self._yardsticks[article] = np.array([self._scores(each, article) for each in (lead, in_order(best))])
+
+    def _scores(self, extract: Sequence[int], article: Article) -> list[float]:
+        """The percentages in `_NAMES`. Each measure takes its best reference, and the mean leaves plain ROUGE-L out."""
+        sentences, tokenizer = [article.sentences[n] for n in extract], article.tokenizer(self.tokenizer)
+        by_reference = [
+            (*rouge(sentences, reference, tokenizer).values(), rouge_l(sentences, reference, tokenizer))
+            for reference in article.references
+        ]
+        *scores, plain = (100 * max(measure) for measure in zip(*by_reference, strict=True))
+        return [*scores, plain, sum(scores) / len(scores)]
 
 
 def in_order(extract: Sequence[int]) -> list[int]:
     return sorted(number for number in extract if number >= 0)
-
-
-def _scores(extract: Sequence[int], article: Article) -> list[float]:
-    """The three percentages and their mean."""
-    scores = [100 * score for score in rouge([article.sentences[n] for n in extract], article.summary).values()]
-    return [*scores, sum(scores) / len(scores)]
 
 
 def _paired_interval(differences: np.ndarray) -> dict[str, float]:

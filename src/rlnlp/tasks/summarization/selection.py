@@ -7,13 +7,15 @@ import torch
 from torch import Tensor
 
 from rlnlp.core import Policy, SubsetPolicy
-from rlnlp.metrics.rouge_scores import rouge_words
+from rlnlp.metrics.rouge_scores import Tokenizer, TokenizerChoice, rouge_words
 from rlnlp.tasks.summarization.reader import Article
 
 
-def without_repeated_trigrams(policy: Policy, articles: Sequence[Article], max_sentences: int) -> Tensor:
+def without_repeated_trigrams(
+    policy: Policy, articles: Sequence[Article], max_sentences: int, choice: TokenizerChoice = "auto"
+) -> Tensor:
     """[B, 1, m]: the best extract in which no two sentences share three words in a row (Liu and Lapata 2019)."""
-    trigrams = [[_trigrams(sentence) for sentence in article.sentences[:max_sentences]] for article in articles]
+    trigrams = [_trigrams(article.sentences[:max_sentences], article.tokenizer(choice)) for article in articles]
     if isinstance(policy, SubsetPolicy):
         orders = policy.logits.where(policy.mask, -torch.inf).argsort(dim=1, descending=True, stable=True).tolist()
         extracts = [_take_in_turn(order, own, policy.size) for order, own in zip(orders, trigrams, strict=True)]
@@ -38,6 +40,6 @@ def _is_fresh(extract: list[int], trigrams: list[set]) -> bool:
     return all(a.isdisjoint(b) for a, b in combinations([trigrams[number] for number in extract if number >= 0], 2))
 
 
-def _trigrams(sentence: str) -> set[tuple[str, ...]]:
-    words = rouge_words(sentence)
-    return set(zip(words, words[1:], words[2:], strict=False))
+def _trigrams(sentences: Sequence[str], tokenizer: Tokenizer) -> list[set]:
+    rows = (rouge_words(sentence, tokenizer) for sentence in sentences)
+    return [set(zip(words, words[1:], words[2:], strict=False)) for words in rows]

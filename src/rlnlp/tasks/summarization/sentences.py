@@ -1,14 +1,20 @@
 """Split text into sentences, each a piece of the original."""
 
+import re
 from collections.abc import Iterator
 from itertools import pairwise
-
-import sentencex
 
 MAX_WRAP_WIDTH = 120
 # The splitter's time grows faster than its input on some scripts, so it sees a long paragraph a window at a time.
 _WINDOW_CHARACTERS = 10_000
 _CLOSING_MARKS = tuple(".!?…:\"'”’»)")
+# As the pointer-generator, OpenNMT, BertSum, PEGASUS, ProphetNet, UniLM and Multi-News files write them.
+_MARKER = re.compile(r"</?[stqn]>|<(?:eos|s_sep)>|\[(?:x_)?sep\]|NEWLINE_CHAR", re.IGNORECASE)
+
+
+def split_at_markers(text: str) -> list[str]:
+    """The pieces between the marks with which a preprocessed corpus ends its sentences."""
+    return _MARKER.split(text) if "<" in text or "[" in text or "_" in text else [text]
 
 
 def split_sentences(text: str) -> tuple[str, ...]:
@@ -28,6 +34,8 @@ def unwrap(text: str) -> str:
 
 
 def _split_paragraph(text: str) -> Iterator[str]:
+    import sentencex
+
     start = 0
     while len(text) - start > _WINDOW_CHARACTERS:
         # English rules know every script's sentence-ending marks; the language only picks the abbreviations.

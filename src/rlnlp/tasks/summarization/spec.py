@@ -4,13 +4,15 @@ from typing import ClassVar, Literal
 
 from pydantic import Field, PositiveInt
 
+from rlnlp.metrics.rouge_scores import TokenizerChoice
 from rlnlp.runs.plan import DemoData, ModelSettings, Share, Vectors
 from rlnlp.tasks.summarization.corpora import ArticleFiles, CnnDailyMail
 from rlnlp.training.spec import TaskSpec
 
 
 class SummarizerSettings(ModelSettings):
-    decoding_keys: ClassVar[set[str]] = {"trigram_blocking"}
+    decoding_keys: ClassVar[set[str]] = {"trigram_blocking", "rouge_tokenizer"}
+    encoding_keys: ClassVar[set[str]] = {"max_sentences", "max_words", "rouge_tokenizer"}
 
     sentences: int = Field(ge=1, le=5)  # the paper's m; the number of extracts grows steeply with it
     hidden: PositiveInt
@@ -19,6 +21,7 @@ class SummarizerSettings(ModelSettings):
     max_words: PositiveInt
     table_sentences: int = Field(ge=1, le=40)
     trigram_blocking: bool
+    rouge_tokenizer: TokenizerChoice = "english"
 
 
 class RankerSettings(SummarizerSettings):
@@ -26,30 +29,33 @@ class RankerSettings(SummarizerSettings):
 
     estimators: ClassVar[tuple[str, ...]] = ("candidates", "sampled", "exact")
     supervised_keys: ClassVar[set[str]] = {"labels"}
+    # Position is learned first. Without a bonus, the policy then stops drawing anything but LEAD.
+    on_policy_entropy: ClassVar[float] = 0.005
 
     labels: Literal["collective", "individual"]
+    cues: bool = False
 
 
 class ConvolutionSettings(SummarizerSettings):
-    encoding_keys: ClassVar[set[str]] = {"vectors", "max_sentences", "max_words"}
-
     vectors: Vectors
     widths: int = Field(ge=1, le=7)
     channels: PositiveInt
 
 
 class RefreshSettings(RankerSettings, ConvolutionSettings):
-    pass
+    encoding_keys: ClassVar[set[str]] = SummarizerSettings.encoding_keys | {"vectors", "cues"}
 
 
 class PretrainedSettings(RankerSettings):
-    encoding_keys: ClassVar[set[str]] = {"encoder", "max_sentences", "max_words"}
+    encoding_keys: ClassVar[set[str]] = SummarizerSettings.encoding_keys | {"encoder", "cues"}
 
     encoder: str
 
 
 class ExtractScorerSettings(ConvolutionSettings):
     estimators: ClassVar[tuple[str, ...]] = ("exact", "sampled")
+    encoding_keys: ClassVar[set[str]] = SummarizerSettings.encoding_keys | {"vectors"}
+    on_policy_entropy: ClassVar[float] = 0.02
 
 
 REFRESH = TaskSpec(

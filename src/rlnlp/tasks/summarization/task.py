@@ -1,10 +1,12 @@
 """Summarization's data, networks and scores."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar, override
 
+import numpy as np
 from torch import Tensor
 
 from rlnlp.core import Reward
@@ -12,11 +14,13 @@ from rlnlp.data.cache import Cache
 from rlnlp.data.corpus import Axis, Batch, Corpus
 from rlnlp.data.downloads import fetch
 from rlnlp.data.files import Reading
-from rlnlp.data.streams import Input, Stream, counted
+from rlnlp.data.streams import Input, Stream, counted, event_notes
 from rlnlp.data.vectors import WordVectors, identify_vectors, save_vectors
+from rlnlp.errors import UserError
 from rlnlp.nn.pretrained import identify_encoder, save_encoder
 from rlnlp.runs.plan import FileData, Stage
 from rlnlp.tasks.summarization import corpora
+from rlnlp.tasks.summarization.cues import sentence_cues
 from rlnlp.tasks.summarization.demo import demo_articles
 from rlnlp.tasks.summarization.embeddings import SentenceEmbedder
 from rlnlp.tasks.summarization.extract_scorer import ExtractScorer
@@ -26,7 +30,7 @@ from rlnlp.tasks.summarization.refresh import FrozenEncoder, Refresh, WordEncode
 from rlnlp.tasks.summarization.rewards import REWARDS, SHORTLIST, find_candidates
 from rlnlp.tasks.summarization.scoring import Scorer, in_order
 from rlnlp.tasks.summarization.selection import without_repeated_trigrams
-from rlnlp.tasks.summarization.spec import ExtractScorerSettings, PretrainedSettings, RefreshSettings
+from rlnlp.tasks.summarization.spec import ExtractScorerSettings, PretrainedSettings, RankerSettings, RefreshSettings
 from rlnlp.tasks.summarization.words import word_corpus
 from rlnlp.training.task import Prediction, Task
 
@@ -35,12 +39,19 @@ class Summarization(Task[Article, RefreshSettings | PretrainedSettings | Extract
     example_class = Article
     output = "summary"
     headline = "rouge"
-    scorer: ClassVar = {"name": "rouge-score", "stemming": True, "rougeL": "summary level"}
+    scorer: ClassVar = {"name": "rouge-score", "stemming": True, "mean_of": "rouge1+rouge2+rougeLsum"}
     rewards: ClassVar = REWARDS
 
     @override
     def stream(self, rows: Input, labelled: bool = False) -> Stream[Article]:
-        return stream_articles(rows, labelled, self._columns)
+        return stream_articles(rows, labelled, *self._layouts)
+
+    @override
+    def set_reading(self, settings: Mapping[str, Any]) -> None:
+        if fixed := sorted(settings.keys() - corpora.LAYOUT_KEYS):
+            choices = ", ".join(f"data.{key}" for key in sorted(corpora.LAYOUT_KEYS))
+            raise UserError(f"data.{fixed[0]} cannot be set after training. You can set: {choices}.")
+        self._layouts = self._layouts_with(settings)
 
     @override
     def demo(self, count: int, seed: int) -> list[Article]:
@@ -49,6 +60,10 @@ class Summarization(Task[Article, RefreshSettings | PretrainedSettings | Extract
     @override
     def document(self, example: Article) -> str:
         return " ".join(example.sentences)
+
+    @override
+    def model_input(self, example: Article) -> str:
+        return self.document(example)
 
     @override
     def locate(self, data: FileData, cache: Cache) -> dict[str, Path]:
@@ -83,17 +98,28 @@ class Summarization(Task[Article, RefreshSettings | PretrainedSettings | Extract
 
     @override
     def encode(self, examples: Sequence[Article]) -> Corpus:
-        limit = self.settings.max_sentences
-        axes = overlap_corpus(examples, limit).axes
-        long = sum(len(article.sentences) > limit for article in examples)
-        notes = [f"{long:,} articles are read only as far as model.max_sentences={limit}"] if long else []
-        if isinstance(self.settings, PretrainedSettings):
-            vectors = self._embedder([sentence for article in examples for sentence in article.sentences[:limit]])
-            embedded = Axis.of(axes["sentence"].lengths.numpy(), embedding=vectors)
-            axes["sentence"].values.update(embedded.values)
-            return Corpus(axes, notes=notes)
-        words = word_corpus(examples, self._vectors, limit, self.settings.max_words)
-        return Corpus(words.axes | axes, tables=words.tables, notes=notes)
+        settings, limit = self.settings, self.settings.max_sentences
+        corpus = overlap_corpus(examples, limit, settings.rouge_tokenizer)
+        texts = [article.sentences[:limit] for article in examples]
+        lengths, per_sentence = [len(text) for text in texts], {}
+        if isinstance(settings, PretrainedSettings):
+            per_sentence["embedding"], is_cut = self._embedder([sentence for text in texts for sentence in text])
+            lost_words = np.array([own.any() for own in np.split(is_cut, np.cumsum(lengths)[:-1])])
+        else:
+            words, lost_words = word_corpus(examples, self._vectors, limit, settings.max_words)
+            corpus = replace(corpus, axes=words.axes | corpus.axes, tables=words.tables)
+        if isinstance(settings, RankerSettings) and settings.cues:
+            per_sentence["cues"] = np.concatenate([sentence_cues(text, settings.max_words) for text in texts])
+        corpus.axes["sentence"].values.update(Axis.of(lengths, None, **per_sentence).values)
+        lost_sentences = np.array([len(article.sentences) > limit for article in examples])
+        events = {
+            _wording(f"read only as far as model.max_sentences={limit}"): int(lost_sentences.sum()),
+            _wording(f"cut within a sentence, by model.max_words={settings.max_words}"): int(lost_words.sum()),
+        }
+        if settings.rouge_tokenizer == "english":
+            state = "not in English, and ROUGE drops accented letters unless model.rouge_tokenizer=auto"
+            events[_wording(state)] = sum(article.tokenizer("auto") == "unicode" for article in examples)
+        return replace(corpus, notes=event_notes(events), cut=int((lost_sentences | lost_words).sum()))
 
     @override
     def target_settings(self, stage: Stage) -> dict[str, Any] | None:
@@ -118,7 +144,9 @@ class Summarization(Task[Article, RefreshSettings | PretrainedSettings | Extract
     def decode(self, network: Refresh | ExtractScorer, batch: Batch, examples: Sequence[Article]) -> Tensor:
         policy = network(batch).policy
         if self.settings.trigram_blocking:
-            return without_repeated_trigrams(policy, examples, self.settings.max_sentences)
+            return without_repeated_trigrams(
+                policy, examples, self.settings.max_sentences, self.settings.rouge_tokenizer
+            )
         return policy.greedy().outcomes
 
     @override
@@ -132,8 +160,12 @@ class Summarization(Task[Article, RefreshSettings | PretrainedSettings | Extract
         ]
 
     @override
+    def action(self, prediction: Prediction) -> tuple[int, ...]:
+        return tuple(prediction["positions"])
+
+    @override
     def references(self, example: Article) -> list[list[str]]:
-        return [list(example.summary)]
+        return [list(reference) for reference in example.references]
 
     @override
     def prompt(self, example: Article) -> str:
@@ -143,13 +175,27 @@ class Summarization(Task[Article, RefreshSettings | PretrainedSettings | Extract
     def score(self, predictions: Sequence[Prediction], examples: Sequence[Article]) -> dict[str, float]:
         return self._scorer([prediction["positions"] for prediction in predictions], examples)
 
-    @property
-    def _columns(self) -> Columns:
-        return self.data.columns if isinstance(self.data, corpora.ArticleFiles) else Columns()
+    @override
+    def describe_scorer(self, examples: Sequence[Article]) -> dict[str, Any]:
+        tokenizers = {article.tokenizer(self.settings.rouge_tokenizer) for article in examples}
+        described = self.scorer | {"tokenizer": "+".join(sorted(tokenizers))}
+        has_several = any(len(article.references) > 1 for article in examples)
+        return described | ({"references": "best"} if has_several else {})
+
+    @cached_property
+    def _layouts(self) -> list[Columns]:
+        return self._layouts_with({})
+
+    def _layouts_with(self, typed: Mapping[str, Any]) -> list[Columns]:
+        """The layout that the model was trained on, and then the usual one."""
+        trained = self.data.model_dump(include=corpora.LAYOUT_KEYS) if self.data else {}
+        return [
+            corpora.ArticleFiles.checked({"name": "files", **own, **typed}, "data").columns for own in (trained, {})
+        ]
 
     @cached_property
     def _scorer(self) -> Scorer:
-        return Scorer(self.settings.sentences, self.settings.max_sentences)
+        return Scorer(self.settings.sentences, self.settings.max_sentences, self.settings.rouge_tokenizer)
 
     @cached_property
     def _vectors(self) -> WordVectors:
@@ -159,3 +205,7 @@ class Summarization(Task[Article, RefreshSettings | PretrainedSettings | Extract
     def _embedder(self) -> SentenceEmbedder:
         # A word is about one and a half pieces.
         return SentenceEmbedder(self.folder / "encoder", 2 * self.settings.max_words, self.accelerator)
+
+
+def _wording(state: str) -> tuple[str, str]:
+    return f"article is {state}", f"articles are {state}"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -19,32 +20,52 @@ _TOKEN = re.compile(rf"[^\W{_UNSPACED}]+|\S")
 _STEM_LETTERS = 5
 
 
-def word_corpus(articles: Sequence[Article], vectors: WordVectors, max_sentences: int, max_words: int) -> Corpus:
+class _Stream(NamedTuple):
+    tokens: np.ndarray
+    lengths: np.ndarray  # of its sentences
+    is_cut: bool
+
+
+def split_words(sentence: str) -> list[str]:
+    """Punctuation marks count as words."""
+    return _TOKEN.findall(sentence)
+
+
+def rough_stem(word: str) -> str:
+    return word.lower()[:_STEM_LETTERS]
+
+
+def word_corpus(
+    articles: Sequence[Article], vectors: WordVectors, max_sentences: int, max_words: int
+) -> tuple[Corpus, np.ndarray]:
     """Each position has its `token`, and `places`, whose columns are:
 
     its sentence; the positions left in that sentence; the article's first position with the same stem; and how often
-    that stem, and the pair of stems that starts here, occur in the article.
+    that stem, and the pair of stems that starts here, occur in the article. Beside the corpus comes, for each article,
+    whether a sentence of it was cut.
     """
     vocabulary, stems = numbering(), numbering()
     vocabulary[""] = 0  # fills a short sentence out to the widest window
     streams = [_stream(article.sentences[:max_sentences], max_words, vocabulary) for article in articles]
     words = list(vocabulary)[1:]
-    stem_of = np.array([0, *(stems[word.lower()[:_STEM_LETTERS]] for word in words)])
-    places = np.concatenate([_places(stem_of[tokens], lengths) for tokens, lengths in streams])
-    tokens = np.concatenate([tokens for tokens, _ in streams])
+    stem_of = np.array([0, *(stems[rough_stem(word)] for word in words)])
+    places = np.concatenate([_places(stem_of[tokens], lengths) for tokens, lengths, _ in streams])
+    tokens = np.concatenate([stream.tokens for stream in streams])
     shapes = [(False,) * 3, *((word[0].isupper(), word[0].isdigit(), word[0].isalnum()) for word in words)]
     tables = {
         "vectors": torch.cat([torch.zeros(1, vectors.size), vectors.lookup(words)]).half(),
         "shapes": torch.tensor(shapes),
     }
-    return Corpus({"word": Axis.of([len(row) for row, _ in streams], token=tokens, places=places)}, tables=tables)
+    axis = Axis.of([len(stream.tokens) for stream in streams], token=tokens, places=places)
+    return Corpus({"word": axis}, tables=tables), np.array([stream.is_cut for stream in streams])
 
 
-def _stream(sentences: Sequence[str], max_words: int, vocabulary: dict[str, int]) -> tuple[np.ndarray, np.ndarray]:
-    rows = [_TOKEN.findall(sentence)[:max_words] for sentence in sentences]
+def _stream(sentences: Sequence[str], max_words: int, vocabulary: dict[str, int]) -> _Stream:
+    whole = [split_words(sentence) for sentence in sentences]
+    rows = [row[:max_words] for row in whole]
     rows = [row + [""] * (WIDEST_WINDOW - len(row)) for row in rows]
     tokens = np.fromiter(map(vocabulary.__getitem__, chain.from_iterable(rows)), np.int32)
-    return tokens, np.array([len(row) for row in rows], np.int64)
+    return _Stream(tokens, np.array([len(row) for row in rows], np.int64), any(len(row) > max_words for row in whole))
 
 
 def _places(stems: np.ndarray, lengths: np.ndarray) -> np.ndarray:
