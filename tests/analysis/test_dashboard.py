@@ -1,16 +1,15 @@
-import gzip
 import json
 import os
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from fake_runs import PENDING, write_sweep
+from wandb_server import wandb_server
 from wandb_workspaces.workspaces.internal import WorkspaceViewspec
 
-from rlnlp.analysis.dashboard import save_dashboard
+from rlnlp.analysis.dashboard import build_workspace, save_dashboard
+from rlnlp.analysis.records import load_runs
 from rlnlp.errors import UserError
 
 TRACKED = {"id": "a", "group": "it's lr=1 <2", "project": "rlnlp", "entity": None}
@@ -24,38 +23,16 @@ except UserError as error:
 """
 
 
-class StandIn(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers["Content-Length"]))
-        request = json.loads(gzip.decompress(body) if self.headers["Content-Encoding"] == "gzip" else body)
-        self.server.requests.append(request)
-        reply = {"data": {"viewer": {"id": "1", "entity": "someone", "username": "someone"}}}
-        if "upsertView" in request["query"]:
-            view = {"id": "1", "name": request["variables"]["name"]}
-            known = request["variables"]["projectName"] == "rlnlp"
-            reply = {"data": {"upsertView": {"view": view}}} if known else {"errors": [{"message": "no such project"}]}
-        self.send_response(200)
-        self.send_header("Content-Type", "application/json")
-        self.end_headers()
-        self.wfile.write(json.dumps(reply).encode())
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def server():
-    with ThreadingHTTPServer(("127.0.0.1", 0), StandIn) as server:
-        server.requests = []
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    with wandb_server() as server:
         yield server
-        server.shutdown()
 
 
 def save(sweep, server, **variables):
     """In a process of its own, with an empty home and a terminal for input, where a prompt would wait."""
     environment = {"HOME": str(sweep), "WANDB_BASE_URL": server.url, "WANDB_ERROR_REPORTING": "false", **variables}
+    environment["PYTHONPATH"] = os.pathsep.join(sys.path)
     keyboard, terminal = os.openpty()
     try:
         streams = {"stdin": terminal, "stderr": terminal, "text": True}
@@ -72,7 +49,7 @@ def test_the_real_client_saves_a_grouped_workspace(tmp_path, server):
     assert url.startswith(f"{server.url}/someone/rlnlp?nw=")
     (saved,) = [request["variables"] for request in server.requests if "upsertView" in request["query"]]
     spec = WorkspaceViewspec.model_validate_json(saved["spec"]).section
-    assert {key.name for key in spec.run_sets[0].grouping} == {"model.name.value", "stages.main.baseline.name.value"}
+    assert {key.name for key in spec.run_sets[0].grouping} == {"model.value.name", "stages.value.main.baseline.name"}
     sent = json.loads(saved["spec"])["section"]
     (condition,) = sent["runSets"][0]["filters"]["filters"]
     assert (condition["key"], condition["value"]) == ({"section": "run", "name": "group"}, ["it's lr=1 <2"])
@@ -81,6 +58,14 @@ def test_the_real_client_saves_a_grouped_workspace(tmp_path, server):
     assert [panel["config"]["metrics"] for panel in sections["Quality"]] == [["test/accuracy"], ["val/accuracy"]]
     assert {panel["config"]["xAxis"] for panel in sections["Reward"]} == {"step"}
     assert ["gradient/noise/none"] in [panel["config"]["metrics"] for panel in sections["Gradient health"]]
+
+
+def test_a_stored_sweep_is_grouped_by_the_flat_keys_that_it_logged(tmp_path):
+    runs = load_runs([write_sweep(tmp_path, {"model=rnn": [1.0], "model=lstm": [1.0]}, wandb=TRACKED)])
+    for run in runs:
+        run.result["format"] = 1
+    (key,) = build_workspace(runs, "someone", "rlnlp", ["group"]).runset_settings.groupby
+    assert key.name == "model.name.value"
 
 
 def test_without_credentials_it_says_how_to_log_in_and_sends_nothing(tmp_path, server):

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-import wandb
 import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as views
 
+import wandb
 from rlnlp.analysis import series
 from rlnlp.analysis.account import has_credentials
 from rlnlp.analysis.grouping import names_choice, varying
@@ -73,7 +73,7 @@ def _default_entity() -> str:
 
 def build_workspace(runs: Sequence[Run], entity: str, project: str, groups: list[str]) -> views.Workspace:
     """Needs neither credentials nor a network."""
-    logged = list(dict.fromkeys(name for run in runs for name in series.names(run.folder.series(), "")))
+    logged = list(dict.fromkeys(name for run in runs for name in series.names(run.series(), "")))
     contents: dict[str, list] = {
         title: [_line(name) for prefix in prefixes for name in logged if name.startswith(prefix)]
         for title, prefixes in _SECTIONS.items()
@@ -92,10 +92,16 @@ def build_workspace(runs: Sequence[Run], entity: str, project: str, groups: list
         settings=views.WorkspaceSettings(x_axis="step", smoothing_type="none", max_runs=max(10, min(len(runs), 100))),
         runset_settings=views.RunsetSettings(
             filters=f"Metric('Group') in [{', '.join(map(_literal, groups))}]",
-            # Without the suffix, the library would take a flat dotted key for a nested one.
-            groupby=[views.Config(f"{key}.value") for key in _grouping_keys(runs)],
+            groupby=[views.Config(_config_path(key, runs)) for key in _grouping_keys(runs)],
         ),
     )
+
+
+def _config_path(key: str, runs: Sequence[Run]) -> str:
+    """W&B keeps each top-level entry of a config under `value`. Format 1 logged every dotted key at the top level."""
+    first, dot, rest = key.partition(".")
+    is_flat = any(run.result.get("format") == 1 for run in runs)
+    return f"{key}.value" if is_flat else f"{first}.value{dot}{rest}"
 
 
 def _literal(text: str) -> str:
