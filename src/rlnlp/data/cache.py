@@ -73,7 +73,7 @@ def publish(scratch: Path, target: Path) -> None:
     """Rename a finished file or folder, once its contents would survive a power cut."""
     for path in [scratch, *scratch.rglob("*")]:
         if path.is_file():
-            with path.open("rb") as file:
+            with path.open("r+b" if os.name == "nt" else "rb") as file:  # Windows syncs only what it may write
                 os.fsync(file.fileno())
     scratch.rename(target)
 

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -24,7 +24,8 @@ def replacing(target: Path) -> Iterator[BinaryIO]:
     except OSError as error:
         raise UserError(f"Could not write {target}: {error.strerror}. Its previous version is untouched.") from error
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):  # it is gone, or the folder is read-only
+            partial.unlink()
 
 
 def write_text(target: Path, text: str) -> None:
