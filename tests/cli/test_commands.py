@@ -50,7 +50,7 @@ def test_the_result_file(moved_run):
     result = json.loads((moved_run / "run" / "result.json").read_text())
     assert (result["format"], result["status"], result["task"], result["seed"]) == (2, "finished", "dcnplus", 0)
     assert set(result["metrics"]) == {"val/f1", "val/exact_match", "test/f1", "test/exact_match"}
-    assert result["examples"] == {"train": 108, "validation": 12, "test": 30}
+    assert result["examples"] == {"train": 107, "validation": 13, "test": 30}
     assert {"prepare", "train"} <= result["seconds"].keys()
     assert result["versions"]["torch"] == torch.__version__
     assert "<svg" in (moved_run / "run" / "curves.svg").read_text()
@@ -66,8 +66,9 @@ def test_a_moved_run_predicts_and_scores_as_it_did(moved_run, capsys):
         assert (row["id"], row["answer"]) == (question.id, question.context[row["start"] : row["end"]])
 
     assert main(["evaluate", str(moved_run / "run"), str(moved_run / "test.jsonl")]) == 0
-    recorded = json.loads((moved_run / "run" / "result.json").read_text())["metrics"]
-    assert json.loads(capsys.readouterr().out) == {key: recorded[f"test/{key}"] for key in ("f1", "exact_match")}
+    recorded = json.loads((moved_run / "run" / "result.json").read_text())
+    scores = {key: recorded["metrics"][f"test/{key}"] for key in ("f1", "exact_match")}
+    assert json.loads(capsys.readouterr().out) == scores | {"cut": recorded["cut"]["test"]}
 
 
 def test_the_api_answers_new_text_of_any_length(moved_run):

@@ -63,7 +63,7 @@ def test_defaults_give_way_to_choices(typed, method):
     ("typed", "message"),
     [
         ("seed=1", "dcnplus"),
-        ("task=dcn", "There is no task=dcn. Choose from: .*dcnplus"),
+        ("task=dcn", "There is no task=dcn. .*Choose from: .*dcnplus"),
         ("task=dcnplus baseline=greedy", "Choose from: .*self_critical"),
         ("task=dcnplus estimator=exact baseline=learned", "works with estimator=sampled"),
         ("task=dcnplus estimator=exact estimator.samples=4", "works with estimator=sampled"),

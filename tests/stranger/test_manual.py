@@ -76,13 +76,15 @@ def test_a_training_command_is_accepted(words, tmp_path):
     if "hydra/sweeper=optuna" in words:
         assert main([*words, *SHRUNK, "hydra.sweeper.n_trials=1", f"hydra.sweep.dir={tmp_path}"]) == 0
         return
-    with initialize_config_dir(CONFIG_DIR, version_base="1.3"):
-        jobs = expand([word for word in words if not word.startswith(("-m", "hydra", "seed="))])
-    for job in jobs[:: max(1, len(jobs) // 3)]:
-        (plan,) = plans_for([untrained_run(tmp_path, job) if word.startswith("init_from") else word for word in job])
+    overrides = [word for word in words if not word.startswith(("-m", "hydra", "seed="))]
+    if any(word.startswith("init_from") for word in overrides):
+        with initialize_config_dir(CONFIG_DIR, version_base="1.3"):
+            start = untrained_run(tmp_path, expand(overrides)[0])
+        overrides = [start if word.startswith("init_from") else word for word in overrides]
+    plan = plans_for(overrides)[-1]
     downloads_a_model = plan.model.get("encoder") or plan.model.get("pretrained")
     if plan.data["name"] == "demo" and not downloads_a_model and not plan.init_from and not plan.runtime.wandb:
-        train(tmp_path, *job, *SHRUNK)
+        train(tmp_path, *plan.overrides, *SHRUNK)
 
 
 @pytest.fixture(scope="module")

@@ -48,7 +48,7 @@ def test_slurm_is_asked_for_the_devices_that_the_run_needs(tmp_path, monkeypatch
         (tmp_path / name).chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
     choices = ["hydra/launcher=submitit_slurm", "trainer.devices=4", "trainer.num_nodes=2", "seed=0,1"]
-    assert main(["-m", *BABI, *choices, f"hydra.sweep.dir={tmp_path}/sweep"]) == 1
+    assert main(["-m", "task=babi", *choices, f"hydra.sweep.dir={tmp_path}/sweep"]) == 1
     assert "no such partition" in capsys.readouterr().err
     asked = set((tmp_path / "script").read_text().split())
     assert asked >= {"--nodes=2", "--gpus-per-node=4", "--ntasks-per-node=1", "--signal=USR2@120"}

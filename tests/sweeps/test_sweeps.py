@@ -1,9 +1,11 @@
 import gc
+import json
 import signal
 import weakref
 from unittest.mock import patch
 
 import pytest
+from example_rows import ROWS
 from interrupting import BABI, TWO_STAGES, assert_same_result, contents, signalled, watching_steps
 from running import TINY_DCN
 
@@ -64,6 +66,24 @@ def test_a_stopped_sweep_runs_only_what_is_unfinished(tmp_path, requeued, capsys
     assert contents(tmp_path) == before
 
 
+def test_a_damaged_job_is_named_and_left_alone_while_the_others_go_on(tmp_path, capsys):
+    with signalled(signal.SIGTERM, "main", 0):
+        sweep(tmp_path, *BABI, "limit.steps=2", "seed=0,1,2,3", code=143)
+    damaged = {
+        tmp_path / "0/config.json": "[]",
+        tmp_path / "1/result.json": "{",
+        tmp_path / "2/result.json": '{"format": 2}',
+    }
+    for path, text in damaged.items():
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text)
+    assert main(["resume", str(tmp_path)]) == 1
+    assert statuses(tmp_path) == ["unreadable"] * 3 + ["finished"]
+    printed = capsys.readouterr()
+    assert " 1/4 " in printed.out
+    assert all(str(path) in printed.err and path.read_text() == text for path, text in damaged.items())
+
+
 def test_resume_passes_over_a_live_job(tmp_path):
     with signalled(signal.SIGINT, "main", 0):
         live = sweep(tmp_path, *BABI, "seed=0,1", code=130).jobs()[0].folder
@@ -102,6 +122,19 @@ def test_after_prepare_no_job_reads_the_data(tmp_path):
     assert main(["prepare", *choices]) == 0
     with patch.object(prepare, "_read", side_effect=AssertionError):
         sweep(tmp_path / "sweep", *choices)
+
+
+def test_prepare_counts_overlap_and_cut_text_as_training_does(tmp_path, capsys):
+    rows = [ROWS["dcnplus"](n) for n in range(8)]
+    rows[0]["context"] += " It rained." * 30
+    for split, part in {"train": rows[:5], "validation": rows[4:]}.items():
+        (tmp_path / f"{split}.json").write_text(json.dumps(part))
+    files = [f"data.{split}={tmp_path}/{split}.json" for split in ("train", "validation")]
+    choices = ["task=dcnplus", "size=small", "data=files", *files, "model.max_training_words=40", "seed=0,1"]
+    assert main(["prepare", *choices]) == 0
+    printed = capsys.readouterr().err
+    assert printed.count("the inputs of 1 of 4 validation examples (25.0%) were trained on") == 1
+    assert printed.count("1 of 5 training examples (20.0%) were cut") == 1
 
 
 def test_a_job_keeps_nothing_alive(tmp_path):

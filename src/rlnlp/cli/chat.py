@@ -31,5 +31,4 @@ def converse(model: "Model") -> None:
             say(str(error))  # one bad line should not end the conversation
             continue
         show(row["reply"])
-        sys.stdout.flush()
         turns = [row["reply"]] if row["reply"] else []

@@ -3,37 +3,32 @@
 __lazy_modules__ = ["rlnlp.cli.summary", "rlnlp.tasks", "rlnlp.training.prepare", "rlnlp.training.targets"]
 
 import argparse
-import json
-import os
 import re
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
 import rlnlp
 from rlnlp.cli.chat import converse
 from rlnlp.cli.summary import show_report
-from rlnlp.cli.terminal import program, say, show, typed
+from rlnlp.cli.terminal import program, say, show, show_json, typed
+from rlnlp.runs.caveats import caveats
+from rlnlp.runs.folder import RunFolder
 from rlnlp.tasks import find_task
+from rlnlp.training.prepare import Prepared
 from rlnlp.training.prepare import prepare as prepare_data
 from rlnlp.training.targets import training_corpus
 
 
 def predict(arguments: list[str]) -> int:
     options = _run_and_file("predict", arguments)
-    try:
-        for row in rlnlp.load(options.run, options.accelerator, **dict(options.settings)).stream(options.file):
-            print(json.dumps(row))
-        sys.stdout.flush()
-    except BrokenPipeError:  # as under `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's last flush fails too
-        return 141
+    for row in rlnlp.load(options.run, options.accelerator, **dict(options.settings)).stream(options.file):
+        show_json(row)
     return 0
 
 
 def evaluate(arguments: list[str]) -> int:
     options = _run_and_file("evaluate", arguments)
-    print(json.dumps(rlnlp.load(options.run, options.accelerator, **dict(options.settings)).evaluate(options.file)))
+    show_json(rlnlp.load(options.run, options.accelerator, **dict(options.settings)).evaluate(options.file))
     return 0
 
 
@@ -45,7 +40,7 @@ def chat(arguments: list[str]) -> int:
 
 def export(arguments: list[str]) -> int:
     parser = _parser("export")
-    parser.add_argument("run", help="a run folder")
+    parser.add_argument("run", type=_not_empty, help="a run folder")
     parser.add_argument("folder", type=_path, help="a new or empty folder")
     parser.add_argument("settings", nargs="*", type=_setting, help="task=FILE.py:NAME, for a task of your own")
     options = parser.parse_args(arguments)
@@ -57,19 +52,20 @@ def export(arguments: list[str]) -> int:
 def prepare(arguments: list[str]) -> int:
     from rlnlp.cli.composing import plans_for
 
-    plans = plans_for([argument for argument in arguments if argument not in ("-m", "--multirun")])
-    entries = []
+    plans = plans_for([argument for argument in arguments if argument not in ("-m", "--multirun")], with_recorded=True)
+    notes: dict[Prepared, list[str]] = {}
     for plan in plans:
         spec = find_task(plan.task)
         prepared = prepare_data(plan, spec)
-        entries.append(prepared)
+        source = RunFolder.open(plan.init_from) if plan.init_from else None
+        summary, overlap = prepared.summary(), prepared.overlap_with(prepared.trained_inputs(plan, source))
+        notes.setdefault(prepared, []).extend(summary["notes"] + caveats(summary | {"overlap": overlap}))
         for stage in plan.stages.values():
             training_corpus(plan, stage, spec.task(prepared.model_settings(plan), prepared.assets), prepared)
-    for prepared in dict.fromkeys(entries):
-        summary = prepared.summary()
-        for note in summary["notes"]:
+    for prepared, own_notes in notes.items():
+        for note in dict.fromkeys(own_notes):
             say(f"Note: {note}")
-        counts = ", ".join(f"{count:,} {split}" for split, count in summary["examples"].items())
+        counts = ", ".join(f"{count:,} {split}" for split, count in prepared.summary()["examples"].items())
         show(f"Prepared {counts} examples in {typed(prepared.path)}")
     return 0
 
@@ -111,8 +107,14 @@ def _parser(command: str) -> argparse.ArgumentParser:
     return argparse.ArgumentParser(prog=f"{program()} {command}")
 
 
+def _not_empty(text: str) -> str:
+    if not text:
+        raise argparse.ArgumentTypeError("the path is empty")  # which would stand for the current folder
+    return text
+
+
 def _path(text: str) -> Path:
-    return Path(text).expanduser()
+    return Path(_not_empty(text)).expanduser()
 
 
 def _setting(text: str) -> tuple[str, str]:
@@ -124,10 +126,13 @@ def _setting(text: str) -> tuple[str, str]:
 
 def _run_and_file(command: str, arguments: list[str], file: bool = True) -> argparse.Namespace:
     parser = _parser(command)
-    parser.add_argument("run", help="a run folder")
+    parser.add_argument("run", type=_not_empty, help="a run folder")
+    settings = "such as model.beam=5, or task=FILE.py:NAME"
     if file:
-        parser.add_argument("file", help="examples, in any format that the run's task reads")
-    parser.add_argument("settings", nargs="*", type=_setting, help="such as model.beam=5, or task=FILE.py:NAME")
+        about = "examples, in any format that the run's task reads, or - for standard input"
+        parser.add_argument("file", type=_path, help=about)
+        settings += "; data.* settings, such as the names of the file's columns, may be given too"
+    parser.add_argument("settings", nargs="*", type=_setting, help=settings)
     parser.add_argument("--accelerator", choices=("auto", "cpu", "cuda"), default="auto")
     # Training's spelling works too.
     return parser.parse_intermixed_args([re.sub(r"^(trainer\.)?(?=accelerator=)", "--", each) for each in arguments])

@@ -1,15 +1,12 @@
 """Hydra's side of a plan: composing overrides, expanding sweeps, and its errors in plain words."""
 
-import pickle
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from hydra import compose, initialize_config_dir
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -17,10 +14,14 @@ from hydra.errors import HydraException, MissingConfigException, OverrideParseEx
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from rlnlp.cli.grid import overrides_of, resolve_together
+from rlnlp.cli.hints import did_you_mean
 from rlnlp.cli.own_choices import OWN_KINDS, offer_own_choices
-from rlnlp.cli.resolve import resolve
+from rlnlp.cli.resolve import PATH_KEYS, resolve
 from rlnlp.errors import UserError
 from rlnlp.runs.plan import Plan
+from rlnlp.runs.settings import flatten
+from rlnlp.training.spec import UnusedSettingError
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel has the folder inside the package. A checkout, installed or not, has it beside `src`.
@@ -32,12 +33,12 @@ _PLUGINS = {
     "hydra/launcher=submitit_local": "slurm",
     "hydra/sweeper=optuna": "optuna",
 }
-_PATH_KEYS = (
-    r"\+*(data\.(train|validation|test|path|\w+_column)|model\.(encoder|pretrained|vectors)|hydra\.(run|sweep)\.dir"
-    r"|init_from|cache_dir|task|baseline|reward(\.function)?)"
-)
 
 offer_own_choices()
+
+
+class UnknownKeyError(UnusedSettingError):
+    """A key that the composed config does not have."""
 
 
 def with_ready_settings(arguments: list[str]) -> list[str]:
@@ -55,7 +56,7 @@ def with_quoted_paths(arguments: list[str]) -> list[str]:
     quoted = []
     for argument in arguments:
         key, _, value = argument.partition("=")
-        if re.fullmatch(_PATH_KEYS, key) and not re.search(r"""[,'"]""", value):
+        if re.fullmatch(PATH_KEYS, key.lstrip("+")) and not re.search(r"""[,'"]""", value):
             try:
                 OverridesParser.create().parse_override(argument)
             except HydraException:
@@ -70,10 +71,29 @@ def plan_from(config: DictConfig, overrides: list[str]) -> Plan:
     return resolve(values, overrides)
 
 
-def plans_for(overrides: list[str]) -> list[Plan]:
-    """One plan for each job that the overrides would sweep over."""
-    with initialize_config_dir(CONFIG_DIR, version_base="1.3"), plain_errors():
-        return [plan_from(compose("config", job), job) for job in expand(with_quoted_paths(overrides))]
+def plans_for(overrides: list[str], with_recorded: bool = False) -> list[Plan]:
+    """One plan for each job that the overrides would sweep over. `with_recorded` adds an experiment's own sweep."""
+    overrides = with_quoted_paths(overrides)
+    with suggesting_keys(overrides), initialize_config_dir(CONFIG_DIR, version_base="1.3"), plain_errors():
+        jobs = expand(overrides)
+        if with_recorded and (experiment := overrides_of("experiment", jobs[0])):
+            jobs = expand(recorded_sweep(_compose(experiment, with_hydra=True)) + overrides)
+        return [
+            point.outcome
+            if isinstance(point.outcome, Plan) and point.outcome.overrides == list(job)
+            else plan_from(_compose(list(job)), list(job))
+            for job, point in resolve_together(jobs, _compose, plan_from).items()
+        ]
+
+
+def _compose(overrides: list[str], with_hydra: bool = False) -> DictConfig:
+    with plain_errors():
+        return compose("config", overrides, return_hydra_config=with_hydra)
+
+
+def recorded_sweep(config: DictConfig) -> list[str]:
+    """The values that a config file sweeps over, as overrides."""
+    return [f"{key}={values}" for key, values in (config.hydra.sweeper.params or {}).items()]
 
 
 def expand(overrides: list[str]) -> list[list[str]]:
@@ -83,22 +103,18 @@ def expand(overrides: list[str]) -> list[list[str]]:
 
 
 @contextmanager
-def composing_jobs_once() -> Iterator[None]:
-    """A sweeper composes every job to check it. The launcher then gets that config, and need not compose its own."""
-    compose_job = ConfigLoaderImpl.load_sweep_config
-    checked: dict[tuple[str, ...], bytes] = {}  # pickled, as a sweep may have thousands
-
-    def load(self: ConfigLoaderImpl, master_config: DictConfig, sweep_overrides: list[str]) -> DictConfig:
-        if (key := tuple(sweep_overrides)) in checked:
-            config = pickle.loads(checked.pop(key))
-            OmegaConf.copy_cache(master_config, config)
-        else:
-            config = compose_job(self, master_config, sweep_overrides)
-            checked[key] = pickle.dumps(config)
-        return config
-
-    with patch.object(ConfigLoaderImpl, "load_sweep_config", load):
+def suggesting_keys(arguments: list[str]) -> Iterator[None]:
+    """Add the nearest keys to the refusal of one that does not exist. Hydra must have finished by then."""
+    try:
         yield
+    except UnknownKeyError as error:
+        choices = [each for each in arguments if re.match(r"(task|experiment|model|data|baseline|logger)=", each)]
+        hint = ""
+        with suppress(UserError), initialize_config_dir(CONFIG_DIR, version_base="1.3"), plain_errors():
+            values: Any = OmegaConf.to_container(_compose(expand(choices)[0]))
+            keys = [key for key in flatten(values) if ".sizes." not in key]
+            hint = did_you_mean(error.key, dict.fromkeys([*values, *keys, "experiment", "logger", "debug"]))
+        raise UserError(f"{error}{hint} Add --cfg job to the other arguments to list the settings.") from error
 
 
 @contextmanager
@@ -106,6 +122,10 @@ def plain_errors() -> Iterator[None]:
     try:
         yield
     except (HydraException, OmegaConfBaseException) as error:
+        if key := re.match(r"Could not override '([^']+)'", str(error)):
+            if key[1] in ("data.train", "data.validation", "data.test"):
+                raise UnusedSettingError(f"{key[1]} does not apply to this data. Add data=files.", key[1]) from error
+            raise UnknownKeyError(f"{key[1]} is not a setting here.", key[1]) from error
         raise UserError(_reword(error)) from error
 
 
@@ -116,18 +136,19 @@ def _reword(error: Exception) -> str:
         if extra := _PLUGINS.get(f"{group}={choice}"):
             return f"{group}={choice} is not installed. In rlnlp's checkout, run: pip install -e '.[{extra}]'"
         own = f", or your own as {group}=FILE.py:NAME" if group in OWN_KINDS else ""
-        return f"There is no {group}={choice}. Choose from: {', '.join(error.options)}{own}."
+        hint = did_you_mean(choice, error.options, f"{group}=")
+        return f"There is no {group}={choice}.{hint} Choose from: {', '.join(error.options)}{own}."
     if isinstance(error, OverrideParseException):
         return (
             f"Could not read the argument {error.override!r}. Settings look like key=value; "
             "quote a value with unusual characters twice, as in \"data.train='Ada, 2020.json'\"."
         )
-    if key := re.match(r"Could not override '([^']+)'", text):
-        if key[1] in ("data.train", "data.validation", "data.test"):
-            return f"{key[1]} does not apply to the demo data. Add data=files."
-        return f"{key[1]} is not a setting here. Add --cfg job to the other arguments to list those that are."
+    if missing := re.match(r"You must specify '([^']+)'", text):
+        return (
+            f"Give {missing[1]}=NAME. Choose from: {', '.join(text.partition('options:')[2].split())}. See also --help."
+        )
     if size := re.search(r"sizes\.([^.]*)\.", text):
         return f"There is no size={size[1]}. Choose from: small, paper."
     if text.startswith("Ambiguous value"):
         return f"{text.splitlines()[0]}. To sweep over the values, add -m. For a list, write key=[a,b]."
-    return text
+    return text.expandtabs(2)

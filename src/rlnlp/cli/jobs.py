@@ -7,12 +7,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 
+from rlnlp.cli.gpus import take_gpus
 from rlnlp.cli.process import exit_quickly
+from rlnlp.cli.slurm import check_tasks
 from rlnlp.cli.summary import show_method, show_scores, show_summary
 from rlnlp.cli.terminal import say
 from rlnlp.errors import Interrupted, UserError
 from rlnlp.runs.folder import RunFolder, RunIsLiveError
 from rlnlp.runs.plan import Plan
+from rlnlp.runs.signals import interrupt
 from rlnlp.runs.sweep import Job
 from rlnlp.tasks import find_task
 from rlnlp.training.spec import TaskSpec
@@ -20,16 +23,20 @@ from rlnlp.training.spec import TaskSpec
 
 def train(plan: Plan, run: RunFolder, brief: bool = False) -> None:
     spec = find_task(plan.task)
+    check_tasks(plan.trainer.num_nodes)
     show_method(plan, spec)
     if _run_under_launcher(plan, spec, run):
         (show_scores if brief else show_summary)(run)
 
 
 def run_in_sweep(job: Job, plan: Callable[[], Plan]) -> None:
-    """Unless the job has finished. Its failure is shown and recorded, so that the others can go on."""
-    if job.status != "finished":
+    """Unless the job has finished or is damaged. Its failure is shown and recorded, so that the others can go on."""
+    if job.status not in ("finished", "unreadable"):
         with _recording_failure(job.folder):
-            train(plan(), job.folder, brief=True)
+            resolved = plan()
+            if resolved.trainer.accelerator != "cpu":
+                take_gpus(job.folder.path.parent, resolved.trainer.devices)
+            train(resolved, job.folder, brief=True)
 
 
 def _run_under_launcher(plan: Plan, spec: TaskSpec, run: RunFolder) -> bool:
@@ -42,7 +49,7 @@ def _run_under_launcher(plan: Plan, spec: TaskSpec, run: RunFolder) -> bool:
             return _load_trainer()(plan, spec, run)
         except Interrupted as stop:
             handler = signal.getsignal(stop.signal)
-            if not callable(handler) or handler is signal.default_int_handler:
+            if not callable(handler) or handler in (signal.default_int_handler, interrupt):
                 raise
             handler(stop.signal, None)
 

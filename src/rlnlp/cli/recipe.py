@@ -21,7 +21,7 @@ from rlnlp.training.choices import (
     objectives_of,
     takes_baseline,
 )
-from rlnlp.training.spec import Defaults, TaskSpec
+from rlnlp.training.spec import Defaults, TaskSpec, UnusedSettingError
 
 type Config = dict[str, Any]
 METHOD_GROUPS = ("baseline", "estimator", "reward", "objective")
@@ -56,7 +56,7 @@ def resolve_stages(config: Config, typed: set[str], spec: TaskSpec, model: Model
     inherited = [key for key in chosen if may_conflict and not _was_typed(key, chosen, typed)]
     for count in range(len(inherited)):
         for dropped in combinations(inherited, count):
-            with suppress(ConflictError):
+            with suppress(ConflictError, UnusedSettingError):
                 return without(dropped)
     return without(inherited)
 
@@ -67,7 +67,9 @@ def _supervised_stages(config: Config, typed: set[str], spec: TaskSpec, model: M
     for name, stage in listed.items():
         own = sorted(key for key in typed if key.startswith(f"stages.{name}."))
         if own and stage.is_empty and not any(key.endswith((".epochs", ".steps")) for key in own):
-            raise UserError(f"{own[0]} would be ignored: that stage has no steps. Set stages.{name}.epochs too.")
+            raise UnusedSettingError(
+                f"{own[0]} would be ignored: that stage has no steps. Set stages.{name}.epochs too.", own[0]
+            )
     if stages := {name: stage for name, stage in listed.items() if not stage.is_empty}:
         return stages
     last = next(reversed(listed), "main")
@@ -122,7 +124,7 @@ class Recipe:
         taken = {f"{group}.{key}" for method in methods.values() for group in method for key in method[group]}
         for key, value in self.chosen.items():
             if key not in taken and (key, value) not in _TRUE_OF_ANY_SUPERVISED_STAGE:
-                raise ConflictError(self._explain_unused(key, list(methods.values())))
+                raise UnusedSettingError(self._explain_unused(key, list(methods.values())), key)
         return methods
 
     def _method(self, stage: str, is_last: bool) -> Config:
@@ -163,10 +165,11 @@ class Recipe:
         _require("estimator", name, offered, f"model={self.model.name}")
         if name not in hosts:
             possible = baselines_of(name, self.model)
-            raise ConflictError(
+            raise UnusedSettingError(
                 f"baseline={baseline} does not apply to estimator={name} with model={self.model.name}."
                 + _works_with("estimator", hosts)
-                + (f" Choose from: {', '.join(possible)}." if possible else "")
+                + (f" Choose from: {', '.join(possible)}." if possible else ""),
+                "baseline.name",
             )
         estimator = self._with_options("estimator", name, ESTIMATORS[name].options)
         if name == "top_k" and estimator["k"] == 1:
@@ -191,14 +194,18 @@ class Recipe:
         reward = self._given("reward")
         for name in reward.get("weights", ()):
             if name not in self.spec.rewards:
-                raise UserError(
+                raise UnusedSettingError(
                     f"reward={name} does not apply to task={self.spec.name}. "
-                    f"Choose from: {', '.join(self.spec.rewards)}, or your own as reward=FILE.py:NAME."
+                    f"Choose from: {', '.join(self.spec.rewards)}, or your own as reward=FILE.py:NAME.",
+                    f"reward.weights.{name}",
                 )
         if "function" in reward:
             return {"weights": {}} | reward
-        if reward.keys() & {"function_weight", "function_best"}:
-            raise ConflictError("reward.function_weight and reward.function_best need reward.function=FILE.py:NAME.")
+        if options := reward.keys() & {"function_weight", "function_best"}:
+            raise UnusedSettingError(
+                "reward.function_weight and reward.function_best need reward.function=FILE.py:NAME.",
+                f"reward.{min(options)}",
+            )
         reward = {"weights": defaults.reward} | reward
         if not any(reward["weights"].values()):
             raise UserError("Every weight in reward.weights is zero, so there is nothing to learn from.")
@@ -212,7 +219,8 @@ class Recipe:
         others = {key for facts in _OPTION_TABLES[group].values() for key in facts.options} - options.keys()
         given = {key: value for key, value in self._given(group).items() if key not in others}
         if group == "baseline" and (unknown := given.keys() - {"name", *options}):
-            raise ConflictError(f"baseline.{min(unknown)} is not a setting of baseline={name}.")
+            key = f"baseline.{min(unknown)}"
+            raise UnusedSettingError(f"{key} is not a setting of baseline={name}.", key)
         return {"name": name} | options | given
 
     def _explain_unused(self, key: str, methods: list[Config]) -> str:
@@ -235,7 +243,9 @@ class Recipe:
 
 def _require(group: str, name: str, offered: list[str], owner: str) -> None:
     if name not in offered:
-        raise ConflictError(f"{group}={name} does not apply to {owner}. Choose from: {', '.join(offered)}.")
+        raise UnusedSettingError(
+            f"{group}={name} does not apply to {owner}. Choose from: {', '.join(offered)}.", f"{group}.name"
+        )
 
 
 def _works_with(group: str, names: list[str]) -> str:

@@ -1,25 +1,34 @@
 """From a composed config to a plan. Every refusal is made here or in `recipe`, before any data loads."""
 
+import re
 from pathlib import Path
 
 from rlnlp.cli.recipe import METHOD_GROUPS, Config, resolve_stages
 from rlnlp.errors import UserError
 from rlnlp.runs.folder import RunFolder
 from rlnlp.runs.plan import ModelSettings, Plan, Runtime
-from rlnlp.tasks import find_task
-from rlnlp.training.spec import TaskSpec
+from rlnlp.runs.settings import flatten
+from rlnlp.tasks import TASKS, find_task
+from rlnlp.training.spec import TaskSpec, UnusedSettingError
 
 _RUNTIME_KEYS = ("cache_dir", "log_every", "checkpoint_minutes", "share_stages", "wandb", "diagnostics")
 _PLAIN_KEYS = ("task", "task_source", "seed", "init_from", "trainer", "limit")
 _OTHER_KEYS = ("size", "data", "model", "stages")
+# The keys whose values name a file, a folder or a column.
+PATH_KEYS = (
+    r"data\.(train|validation|test|path|\w+_column)|model\.(encoder|pretrained|vectors)|hydra\.(run|sweep)\.dir"
+    r"|init_from|cache_dir|task|baseline|reward(\.function)?"
+)
 
 
 def resolve(config: Config, overrides: list[str]) -> Plan:
     if unknown := config.keys() - {*_RUNTIME_KEYS, *_PLAIN_KEYS, *_OTHER_KEYS, *METHOD_GROUPS}:
         raise UserError(f"{', '.join(sorted(unknown))} is not a setting here.")
     spec = find_task(config["task"])
-    runtime = Runtime.checked({"directory": str(Path.cwd())} | {key: config[key] for key in _RUNTIME_KEYS})
     typed = {override.partition("=")[0].lstrip("+") for override in overrides}
+    _check_empty_paths(config, spec)
+    _check_added_keys(config, typed, spec)
+    runtime = Runtime.checked({"directory": str(Path.cwd())} | {key: config[key] for key in _RUNTIME_KEYS})
     model = _model(config, spec, typed)
     plan = Plan.checked(
         {key: config[key] for key in _PLAIN_KEYS}
@@ -29,12 +38,35 @@ def resolve(config: Config, overrides: list[str]) -> Plan:
     _check_batch_sizes(plan, typed)
     unused = [key for key in model.supervised_keys if f"model.{key}" in typed]
     if unused and all(stage.objective.name == "rl" for stage in plan.stages.values()):
-        raise UserError(
-            f"model.{unused[0]} does not apply to objective=rl. It works with objective=supervised or mixed."
+        raise UnusedSettingError(
+            f"model.{unused[0]} does not apply to objective=rl. It works with objective=supervised or mixed.",
+            f"model.{unused[0]}",
         )
     if spec.check:
         spec.check(plan)
     return plan
+
+
+def refuse_empty(key: str, value: object) -> None:
+    """An unset shell variable leaves an empty path, which must not mean a download or the current folder."""
+    if any(isinstance(each, str) and not each.strip() for each in (value if isinstance(value, list) else [value])):
+        raise UserError(f"{key} is empty. Give it a value, or leave it out. Is a shell variable unset?")
+
+
+def _check_empty_paths(config: Config, spec: TaskSpec) -> None:
+    for key, value in flatten(config).items():
+        if re.fullmatch(PATH_KEYS, key) or (key.startswith("data.") and spec.name in TASKS):
+            refuse_empty(key, value)
+
+
+def _check_added_keys(config: Config, typed: set[str], spec: TaskSpec) -> None:
+    """Hydra accepts any key after a `+`."""
+    for group, classes in (("model", spec.models), ("data", spec.data)):
+        owner = classes.get(config[group].get("name"))
+        if owner and owner.model_config["extra"] == "forbid":
+            foreign = {f"{group}.{key}" for key in config[group].keys() - {*owner.model_fields, "size", "sizes"}}
+            for key in sorted(foreign & typed):
+                raise UnusedSettingError(f"{key} is not a setting here.", key)
 
 
 def _check_batch_sizes(plan: Plan, typed: set[str]) -> None:
@@ -46,8 +78,9 @@ def _check_batch_sizes(plan: Plan, typed: set[str]) -> None:
     # Beside stages whose sizes were all typed, or that have no steps, it is meant for evaluation.
     keys = [f"stages.{name}.batch_size" for name, stage in plan.stages.items() if not stage.is_empty]
     if "trainer.batch_size" in typed and set(keys) - typed and all(stage.batch_size for stage in plan.stages.values()):
-        raise UserError(
-            f"trainer.batch_size would not reach training: every stage has its own. Set {' and '.join(keys)}."
+        raise UnusedSettingError(
+            f"trainer.batch_size would not reach training: every stage has its own. Set {' and '.join(keys)}.",
+            "trainer.batch_size",
         )
 
 

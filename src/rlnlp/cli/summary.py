@@ -1,8 +1,7 @@
 """What the terminal shows before and after a run or a sweep."""
 
-__lazy_modules__ = ["rlnlp.analysis.report"]
+__lazy_modules__ = ["rlnlp.analysis.intervals", "rlnlp.analysis.report"]
 
-import shlex
 import textwrap
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,8 +9,9 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from rlnlp.analysis.intervals import SEEDS_FOR_A_CLAIM
 from rlnlp.analysis.report import write_report
-from rlnlp.cli.terminal import program, say, show, typed
+from rlnlp.cli.terminal import program, quoted, say, show, typed
 from rlnlp.errors import UserError
 from rlnlp.runs.caveats import caveats
 from rlnlp.runs.folder import RunFolder
@@ -67,13 +67,27 @@ def show_summary(run: RunFolder) -> None:
 
 def _next_commands(run: RunFolder, output: str) -> list[str]:
     plan = run.plan()
-    task = shlex.quote(f"task={plan.task_source or plan.task}")
+    task = quoted(f"task={plan.task_source or plan.task}")
     own_task = f" {task}" if plan.task_source else ""
     commands = [f"chat {typed(run.path)}{own_task}"] if output == "reply" else []
     commands.append(f"predict {typed(run.path)} FILE{own_task}")
     if plan.data["name"] == "demo":
-        commands.append(f"-m {task} baseline=self_critical,leave_one_out seed=0,1,2")
+        commands.append(f"-m {task} {quoted(*_comparison(plan))}")
     return commands
+
+
+def _comparison(plan: Plan) -> list[str]:
+    """Two baselines with equal samples. The supervised control comes first, which makes it the reference."""
+    spec = find_task(plan.task)
+    model = spec.model_settings(plan.model)
+    objective = "rl" if spec.objective == "supervised" else spec.objective
+    other_model = [f"model={model.name}"] if model.name in list(spec.models)[1:] else []
+    baselines = ["baseline=self_critical,leave_one_out", "estimator.samples=4"] if "sampled" in model.estimators else []
+    return [*other_model, f"objective=supervised,{objective}", *baselines, _seeds_from(0)]
+
+
+def _seeds_from(first: int) -> str:
+    return f"seed={','.join(str(first + n) for n in range(SEEDS_FOR_A_CLAIM))}"
 
 
 def _score_lines(metrics: dict[str, float]) -> list[str]:
@@ -125,17 +139,19 @@ def _with_defaults(config: dict[str, Any]) -> dict[str, Any]:
 def finish_sweep(sweep: SweepFolder) -> int:
     """Report on the sweep. The exit code is zero only if every job finished."""
     statuses = [job.status for job in sweep.jobs()]
-    unfinished = len(statuses) - statuses.count("finished")
-    if unfinished < len(statuses):
+    if "finished" in statuses:
         if sweep.is_search():
             _show_best_trial(sweep)
         else:
             show_report([sweep.path], sweep.path)
-    if unfinished:
+    for job in sweep.jobs():
+        if damage := job.damage:
+            say(f"Job {job.folder.path.name} is left out. {damage}\n  To run it again, delete its folder and resume.")
+    if unfinished := sum(status not in ("finished", "unreadable") for status in statuses):
         say(
             f"{unfinished} of {len(statuses)} jobs did not finish. Try them again with:\n  {resume_command(sweep.path)}"
         )
-    return int(unfinished > 0)
+    return int(any(status != "finished" for status in statuses))
 
 
 def _show_best_trial(sweep: SweepFolder) -> None:
@@ -147,7 +163,7 @@ def _show_best_trial(sweep: SweepFolder) -> None:
         f"\nBest of {len(trials)} trials: {typed(best.folder.path)}, with {result['selected_by']} "
         f"{score_text(best.score or 0)}{' on demo data' if result['demo'] else ''}.\n"
         "Picking the best flatters its score. Measure it on fresh seeds:\n"
-        f"  {program()} -m {shlex.join(others)} seed={','.join(str(result['seed'] + n) for n in range(1, 6))}"
+        f"  {program()} -m {quoted(*others)} {_seeds_from(result['seed'] + 1)}"
     )
 
 

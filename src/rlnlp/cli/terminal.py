@@ -1,29 +1,66 @@
 """Text for people. Results go to standard output, and everything else to standard error."""
 
+__lazy_modules__ = ["json", "subprocess"]
+
+import json
+import os
 import shlex
+import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from rlnlp.errors import UserError
 from rlnlp.runs.text import printable
 
 
 def say(text: str) -> None:
-    print(_safe(text, sys.stderr.encoding), file=sys.stderr, flush=True)
+    with suppress(OSError):  # there is nowhere left to report it
+        print(_safe(text, sys.stderr.encoding), file=sys.stderr, flush=True)
 
 
 def show(text: str) -> None:
-    print(_safe(text, sys.stdout.encoding), flush=True)
+    with _writing_output():
+        print(_safe(text, sys.stdout.encoding), flush=True)
+
+
+def show_json(value: object) -> None:
+    """One line, which may stay in the buffer."""
+    with _writing_output():
+        print(json.dumps(value))
+
+
+def flush_output() -> None:
+    with _writing_output():
+        sys.stdout.flush()
+
+
+@contextmanager
+def _writing_output() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's last flush fails too
+        if isinstance(error, BrokenPipeError):
+            raise
+        raise UserError(f"Could not write to standard output: {error.strerror}.") from error
 
 
 def program() -> str:
     """This program, as the user would type it."""
-    return f"python {shlex.quote(sys.argv[0])}" if sys.argv[0].endswith("run.py") else "rlnlp"
+    return f"python {quoted(sys.argv[0])}" if sys.argv[0].endswith("run.py") else "rlnlp"
 
 
 def typed(path: Path) -> str:
     """A path, as the user would type it."""
     path = path.absolute()
-    return shlex.quote(str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path))
+    return quoted(str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path))
+
+
+def quoted(*words: str) -> str:
+    """Arguments, as this system's shell reads them."""
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
 def _safe(text: str, encoding: str | None) -> str:

@@ -20,8 +20,22 @@ class Job:
 
     @property
     def status(self) -> str:
-        """`pending` until the job starts, then `running`, `finished` or `failed`."""
+        """`pending` until the job starts, then `running`, `finished` or `failed`. `unreadable` if it has `damage`."""
+        if self.damage:
+            return "unreadable"
         return self.folder.result()["status"] if self.folder.holds_run() else "pending"
+
+    @property
+    def damage(self) -> str | None:
+        """Why its result or its settings cannot be read."""
+        try:
+            if self.folder.holds_run() and "status" not in self.folder.result():
+                return f"{self.folder.path / 'result.json'} is damaged: it has no status."
+            if self.folder.holds_plan():
+                self.folder.config()
+        except UserError as error:
+            return str(error)
+        return None
 
     @property
     def score(self) -> float | None:

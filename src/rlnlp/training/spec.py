@@ -13,6 +13,14 @@ if TYPE_CHECKING:
     from rlnlp.training.task import Task
 
 
+class UnusedSettingError(UserError):
+    """A setting that this run has no use for. A sweep leaves `key` out of such a job, if another job uses it."""
+
+    def __init__(self, message: str, key: str = "") -> None:
+        super().__init__(message)
+        self.key = key
+
+
 class Defaults(NamedTuple):
     """What a stage does unless the user chooses otherwise."""
 

@@ -1,0 +1,79 @@
+"""What Slurm needs beyond Hydra's launcher: each job's resources, several arrays at once, and cancelling them."""
+
+import os
+import re
+import signal
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing.pool import ThreadPool
+from pathlib import Path
+
+from omegaconf import DictConfig, OmegaConf
+
+from rlnlp.cli.terminal import say, typed
+from rlnlp.errors import Interrupted, UserError
+
+_CPUS_PER_DEVICE = 4
+
+
+def offer_resolvers() -> None:
+    """For conf/hydra/ready/submitit_slurm.yaml."""
+    OmegaConf.register_new_resolver(
+        "rlnlp.gpus", lambda kind, devices: None if kind == "cpu" else devices, replace=True
+    )
+    OmegaConf.register_new_resolver(
+        "rlnlp.cpus", lambda threads, devices: (threads or _CPUS_PER_DEVICE) * devices, replace=True
+    )
+
+
+def is_launcher(config: DictConfig) -> bool:
+    return config.hydra.launcher._target_.endswith(".SlurmLauncher")
+
+
+def submit_together(launches: list[Callable[[], None]]) -> None:
+    """Each launch waits for its array. This pool's threads, unlike an executor's, do not hold up an exit."""
+    with ThreadPool(len(launches)) as pool:
+        pool.map(lambda launch: launch(), launches, chunksize=1)
+
+
+@contextmanager
+def cancelling_on_interrupt(config: DictConfig) -> Iterator[None]:
+    """Ctrl-C cancels what was submitted in here. After another signal, as at a logout, the jobs go on."""
+    sweep = Path(config.hydra.sweep.dir).absolute()
+    earlier = _submitted(sweep)
+    try:
+        yield
+    except Interrupted as stop:
+        ids = sorted(_submitted(sweep) - earlier)
+        if ids and stop.signal == signal.SIGINT and _cancel(ids):
+            say(f"Cancelled in Slurm: {' '.join(ids)}. To submit again, add hydra.sweep.dir={typed(sweep)}.")
+        else:
+            which = " ".join(ids) or f"--me --name={config.hydra.launcher.name}"
+            say(f"The jobs that were submitted are still in Slurm. To cancel them: scancel {which}")
+        raise
+
+
+def _submitted(sweep: Path) -> set[str]:
+    """submitit names a folder after each job, as 123 or 123_0. One outside the sweep may hold other sweeps' jobs."""
+    return {found[1] for path in sweep.glob(".submitit/*") if (found := re.fullmatch(r"(\d+)(_\d+)?", path.name))}
+
+
+def _cancel(ids: list[str]) -> bool:
+    with suppress(OSError):
+        return subprocess.run(["scancel", *ids], check=False).returncode == 0
+    return False
+
+
+def check_tasks(nodes: int) -> None:
+    """A run on several nodes needs one Slurm task on each, and that task starts one process per device."""
+    tasks = os.environ.get("SLURM_NTASKS")
+    if nodes == 1 or tasks is None:
+        return
+    if int(tasks) != nodes and "NODE_RANK" not in os.environ:
+        raise UserError(
+            f"trainer.num_nodes={nodes} needs one Slurm task on each node, but this job has {tasks} in all. "
+            f"Ask for --nodes={nodes} --ntasks-per-node=1."
+        )
+    # Lightning, which finds the first node's address, refuses --ntasks without this.
+    os.environ.setdefault("SLURM_NTASKS_PER_NODE", "1")
