@@ -3,10 +3,12 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from fake_runs import FAILED_EARLY, write_run
+from fake_runs import FAILED_EARLY, write_run, write_sweep
 
 from rlnlp.analysis import series
 from rlnlp.analysis.curves import write_curves
+from rlnlp.cli import main
+from rlnlp.runs.sweep import SweepFolder
 
 
 def drawn(run):
@@ -64,3 +66,22 @@ def test_long_series_are_averaged_not_skipped():
 def test_a_band_ends_with_its_shortest_seed():
     band = series.band([series.Curve(np.array(x), np.array(y)) for x, y in [([0, 2], [0, 2]), ([1, 5], [3, 7])]])
     assert np.array(band) == pytest.approx(np.array([[1, 2], [2, 3], [1, 2], [3, 4]]))
+
+
+def gradient_figure(folder, variance):
+    sweep = write_sweep(folder / "sweep", {"baseline=none": [90.0, 91.0], "baseline=expected": [92.0, 93.0]})
+    measured = {"variance": variance, "noise": variance, "bias": 1.0}
+    row = {f"gradient/{kind}/leave_one_out": value for kind, value in measured.items()}
+    for job in SweepFolder(sweep).jobs():
+        job.folder.write_series([{"step": 1, "stage": "main"} | row])
+    assert main(["report", str(sweep), "--output", str(folder / "report")]) == 0
+    (figure,) = (folder / "report").rglob("*gradients*.svg")
+    return set(texts(figure.read_text()))
+
+
+def test_the_gradient_figure_has_a_legend_of_settings(tmp_path):
+    assert {"baseline=none", "baseline=expected", "Variance", "Noise", "Bias"} <= gradient_figure(tmp_path, 0.5)
+
+
+def test_a_stored_bias_is_not_drawn_where_no_two_draws_differed(tmp_path):
+    assert {"Variance", "Noise", "Bias"} & gradient_figure(tmp_path, 0.0) == {"Variance"}

@@ -3,8 +3,8 @@ import torch
 from enumeration import expected_gradient, flat_gradient
 from toy_problems import Table, assert_exact
 
-from rlnlp.core import DynamicCritical, Exact, Method, SelfCritical
-from rlnlp.core.diagnostics import GradientMoments, gradient, gradient_moments
+from rlnlp.core import DynamicCritical, Exact, Method, SelfCritical, TablePolicy
+from rlnlp.core.diagnostics import GradientMoments, gradient, gradient_moments, measurable_gradient
 
 
 def true_gradient(problem):
@@ -73,3 +73,21 @@ def test_bias_leaves_out_the_distance_that_is_due_to_chance():
 def test_a_variance_needs_two_draws():
     with pytest.raises(ValueError, match="at least two draws"):
         measure(Method(), Table(), 1)
+
+
+@pytest.mark.parametrize(
+    ("logits", "rewards", "measurable"),
+    [([0, 0], [1, 0], True), ([9, 0], [1, 0], False), ([9, 0], [0, 1], False), ([0, 0], [3, 3], False)],
+    ids=["learning", "solved", "collapsed", "reward_ignores_action"],
+)
+def test_the_exact_gradient_is_given_only_where_the_draws_can_find_it(logits, rewards, measurable):
+    logits, rewards = torch.tensor([logits], dtype=torch.float64, requires_grad=True), torch.tensor(rewards)
+    exact = measurable_gradient(TablePolicy(logits), lambda rows: rewards[rows[..., 0]], [logits], samples=128)
+    assert (exact is not None) == measurable
+    if measurable:
+        assert_exact(exact, [-0.25, 0.25])
+
+
+def test_bias_is_resolved_only_by_a_mean_whose_standard_error_is_small():
+    exact = torch.tensor([3.0, 0.0])
+    assert [GradientMoments(exact, 16.0, draws).resolves_bias(exact) for draws in (15, 16)] == [False, True]

@@ -4,7 +4,7 @@ import math
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -28,6 +28,7 @@ _TRAINING = {
     "train/advantage": "Advantage",
     "train/entropy": "Entropy",
     "train/zero_advantage": "Share with zero advantage",
+    "train/tied_rewards": "Share with tied rewards",
     "train/clipped": "Share of steps clipped",
     "train/prefix": "Tokens taught by cross-entropy",
 }
@@ -51,6 +52,20 @@ class Panel(NamedTuple):
     against: str = "step"
 
 
+class _Legend:
+    """Names the setting that each colour stands for, in a strip of `height` inches under a figure."""
+
+    def __init__(self, colours: Mapping[Setting, str]) -> None:
+        self._colours = list(colours.values())
+        self._labels = [short_label(setting.label, 100) for setting in colours]
+        self._columns = max(1, min(4, int(_WIDTH / (0.55 + _INCHES_PER_CHARACTER * max(map(len, self._labels))))))
+        self.height = 0.2 * math.ceil(len(colours) / self._columns) + 0.1
+
+    def draw(self, figure: Figure, **style: Any) -> None:
+        handles = [Line2D([], [], color=colour, **style) for colour in self._colours]
+        figure.legend(handles, self._labels, loc="lower center", ncols=self._columns)
+
+
 def featured(block: Block, comparisons: Comparisons) -> list[Setting]:
     """As many settings as there are colours: all, or else the first reference and the highest means."""
     reference = next(setting for setting in block.settings if setting not in comparisons)
@@ -60,7 +75,7 @@ def featured(block: Block, comparisons: Comparisons) -> list[Setting]:
 
 def draw_block(block: Block, comparisons: Comparisons) -> list[Plot]:
     colours = dict(zip(featured(block, comparisons), COLOURS, strict=False))
-    rows = {run: run.folder.series() for setting in colours for run in setting.runs}
+    rows = {run: run.series() for setting in colours for run in setting.runs}
     every_row = [row for each in rows.values() for row in each]
     score = series.validation_name(block.scoring.metric, every_row)
     logged = series.names(every_row, "train/")
@@ -101,14 +116,14 @@ def _label_rows(axes: Axes, labels: Sequence[str]) -> None:
             axes.text(-0.04, row, label, ha="right", va="center", transform=axes.get_yaxis_transform())
 
 
-def _row_figure(labels: Sequence[str], x_labels: Sequence[str]) -> Figure:
+def _row_figure(labels: Sequence[str], x_labels: Sequence[str], legend_height: float = 0.0) -> Figure:
     lines = [label.split("\n") for label in labels]
     height = (0.15 + 0.15 * max(map(len, lines))) * len(labels) + 0.1
-    figure = Figure(figsize=(_WIDTH, height + 0.8))
+    figure = Figure(figsize=(_WIDTH, height + 0.8 + legend_height))
     left = 0.3 + _INCHES_PER_CHARACTER * max(len(line) for each in lines for line in each)
     width = (_WIDTH - left + 0.15) / len(x_labels)
     for column, x_label in enumerate(x_labels):
-        axes = add_panel(figure, left + column * width, 0.5, width - 0.4, height, x_label)
+        axes = add_panel(figure, left + column * width, 0.5 + legend_height, width - 0.4, height, x_label)
         _label_rows(axes, [label if column == 0 else "" for label in labels])
     return figure
 
@@ -143,20 +158,17 @@ def _scores(block: Block, comparisons: Comparisons, colours: Mapping[Setting, st
 
 
 def _curves(panels: Sequence[Panel], colours: Mapping[Setting, str], rows: Mapping[Run, series.Rows]) -> str:
-    labels = [short_label(setting.label, 100) for setting in colours]
-    columns = max(1, min(4, int(_WIDTH / (0.55 + _INCHES_PER_CHARACTER * max(map(len, labels))))))
-    legend = 0.2 * math.ceil(len(labels) / columns) + 0.1
+    legend = _Legend(colours)
     height = 2.1 if len(panels) <= 2 else 1.45
     lines = math.ceil(len(panels) / 2)
-    figure = Figure(figsize=(_WIDTH, lines * (height + 0.8) + legend))
+    figure = Figure(figsize=(_WIDTH, lines * (height + 0.8) + legend.height))
     for index, panel in enumerate(panels):
-        bottom = legend + 0.5 + (lines - 1 - index // 2) * (height + 0.8)
+        bottom = legend.height + 0.5 + (lines - 1 - index // 2) * (height + 0.8)
         axes = add_panel(figure, 0.6 + 4.15 * (index % 2), bottom, 3.45, height, panel.against)
         axes.set_title(short_label(panel.title))
         for setting, colour in colours.items():
             _draw_setting(axes, panel, {run: rows[run] for run in setting.runs}, colour)
-    handles = [Line2D([], [], color=colour, linewidth=2) for colour in colours.values()]
-    figure.legend(handles, labels, loc="lower center", ncols=columns)
+    legend.draw(figure, linewidth=2)
     return to_svg(figure)
 
 
@@ -189,10 +201,13 @@ def _draw_band(axes: Axes, curves: Sequence[series.Curve], colour: str) -> None:
 
 
 def _gradients(colours: Mapping[Setting, str], rows: Mapping[Run, series.Rows], demo: str) -> Plot:
+    rows = {run: [_measurable(row) for row in each] for run, each in rows.items()}
     names = series.names((row for each in rows.values() for row in each), "gradient/")
     prefixes = [prefix for prefix in _GRADIENT if any(name.startswith(prefix) for name in names)]
     baselines = list(dict.fromkeys(name.split("/", 2)[-1] for name in names))
-    figure = _row_figure([short_label(name) for name in baselines], [_GRADIENT[each] + demo for each in prefixes])
+    legend, titles = _Legend(colours), [_GRADIENT[each] + demo for each in prefixes]
+    figure = _row_figure([short_label(name) for name in baselines], titles, legend.height)
+    legend.draw(figure, marker="o", linestyle="")
     for axes, prefix in zip(figure.axes, prefixes, strict=True):
         for index, (setting, colour) in enumerate(colours.items()):
             offset = 0.6 * ((index + 0.5) / len(colours) - 0.5)
@@ -208,9 +223,17 @@ def _gradients(colours: Mapping[Setting, str], rows: Mapping[Run, series.Rows], 
     caption = (
         "Each baseline's gradient on a fixed batch: one dot per run, the median of its measurements, coloured by"
         " the setting that trained the model. Noise is the variance over the exact gradient's squared norm, and bias"
-        " is relative to that gradient's norm. A logarithmic axis leaves out exact zeros."
+        " is relative to that gradient's norm. Both are left out where that gradient is too small to measure against."
+        " A logarithmic axis leaves out exact zeros."
     )
     return Plot("gradients", to_svg(figure), caption)
+
+
+def _measurable(row: dict[str, Any]) -> dict[str, Any]:
+    """Runs of format 1 logged noise and bias even where no two draws differed, which a variance of zero shows."""
+    if all(value != 0 for name, value in row.items() if name.startswith("gradient/variance/")):
+        return row
+    return {name: value for name, value in row.items() if not name.startswith(("gradient/noise/", "gradient/bias/"))}
 
 
 def _log_scale_if_wide(axes: Axes) -> None:

@@ -6,8 +6,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from rlnlp.core.estimators import Exact
 from rlnlp.core.method import Method
-from rlnlp.core.policies import Policy, Reward
+from rlnlp.core.policies import Policy, Reward, TablePolicy
+
+# With fewer samples of unusual reward, the draws miss most of the exact gradient and understate their own variance.
+_UNUSUAL_SAMPLES = 30
+# The exact gradient's norm must be this many standard errors of the draws' mean, or chance would pass for bias.
+_STANDARD_ERRORS = 3
 
 
 class GradientMoments(NamedTuple):
@@ -26,6 +32,25 @@ class GradientMoments(NamedTuple):
         """
         squared = float((self.mean - exact).square().sum()) - self.variance / self.draws
         return (max(squared, 0.0) / float(exact.square().sum())) ** 0.5
+
+    def resolves_bias(self, exact: Tensor) -> bool:
+        return _STANDARD_ERRORS**2 * self.variance / self.draws <= float(exact.square().sum())
+
+
+def measurable_gradient(
+    policy: TablePolicy, reward: Reward, parameters: Sequence[Tensor], samples: int
+) -> Tensor | None:
+    """The exact gradient, or None if it is too small to measure against with so many samples of each example.
+
+    It comes from the actions whose reward differs from the likeliest action's, which a settled policy hardly draws.
+    """
+    rollout, mass = policy.rows()
+    rewards = reward(rollout.outcomes)
+    unusual = rewards != rewards.gather(1, mass.argmax(1, keepdim=True))
+    if samples * float((mass * unusual).sum()) < _UNUSUAL_SAMPLES:
+        return None
+    exact = gradient(Method(estimator=Exact()), policy, reward, parameters)
+    return exact if exact.any() else None
 
 
 def gradient(
