@@ -10,7 +10,7 @@ from torch import distributed, nn
 from rlnlp.data.buckets import Buckets
 from rlnlp.data.corpus import Corpus
 from rlnlp.runs.plan import TrainerSettings
-from rlnlp.training.devices import autocast
+from rlnlp.training.devices import autocast, from_each_process
 
 if TYPE_CHECKING:
     from rlnlp.training.task import Prediction, Task
@@ -46,8 +46,5 @@ def predict(
         for number, prediction in zip(numbers.tolist(), predictions, strict=True):
             found[number] = {"id": examples[number].id} | prediction
     network.train(was_training)
-    if sharded:
-        shares: list[Any] = [None] * processes
-        distributed.all_gather_object(shares, found)
-        found = {number: prediction for share in shares for number, prediction in share.items()}
+    found = {number: row for share in from_each_process(found, processes) for number, row in share.items()}
     return [found[number] for number in range(len(examples))]

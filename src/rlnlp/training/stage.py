@@ -37,11 +37,11 @@ def build_module(session: Session, stage: str) -> PolicyGradientModule:
 
 
 def train_stage(session: Session, stage: str, on_rows: Callable[[], None] = lambda: None) -> None:
-    module = build_module(session, stage)
-    monitor = Monitor(module, on_rows)
     settings = session.plan.trainer
     distributed = settings.processes > 1
     with _contained(), explaining_lack_of_memory(settings.accumulate):
+        module = build_module(session, stage)
+        monitor = Monitor(module, on_rows)
         trainer = Trainer(
             accelerator=session.device.type,
             devices=settings.devices,
