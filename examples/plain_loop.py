@@ -20,7 +20,7 @@ def share_right(numbers: Tensor, picks: Tensor) -> Tensor:
 def train(steps: int = 200) -> float:
     network = nn.Sequential(nn.Linear(6, 32), nn.ReLU(), nn.Linear(32, 6))
     method = Method(estimator=Sampled(4), baseline=LeaveOneOut(), entropy=0.01)
-    optimizer = torch.optim.Adam([*network.parameters(), *method.parameters()], lr=0.02)
+    optimizer = torch.optim.Adam([{"params": network.parameters()}, *method.parameter_groups()], lr=0.02)
     for _ in range(steps):
         numbers = torch.randn(64, 6)
         loss = method(SubsetPolicy(network(numbers), 2), partial(share_right, numbers))

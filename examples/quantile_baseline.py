@@ -11,6 +11,7 @@ class Quantile(Baseline):
 
     unbiased = True  # no sample is in its own baseline
     min_samples = 2
+    capturable = True  # it never waits for the host and keeps no Python state, so a CUDA graph can replay it
 
     def __init__(self, level: float = 0.5) -> None:
         super().__init__()

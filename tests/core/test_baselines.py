@@ -109,6 +109,14 @@ def test_the_moving_average_is_saved_and_ignores_updates_without_a_reward():
     assert_exact(baseline_for_constant_reward(restored, 1.0), 0.25)
 
 
+def test_the_critic_starts_from_the_level_of_earlier_rewards():
+    problem, method = Table(), Method(baseline=Learned(4)).double()
+    before = method(problem.policy(), problem.reward, features=problem.features).series["baseline"]
+    method.after_update(torch.tensor(-540.0))
+    after = method(problem.policy(), problem.reward, features=problem.features).series["baseline"]
+    assert_exact(after, before - 540)
+
+
 def test_the_critic_learns_from_its_own_loss_which_does_not_reach_the_features():
     torch.manual_seed(0)
     problem = Table()

@@ -5,7 +5,9 @@ from host_sync import no_host_sync
 from toy_problems import SHAPES, Table, assert_exact
 
 from rlnlp.core import (
+    Baseline,
     Candidates,
+    Credit,
     DynamicCritical,
     Exact,
     Expected,
@@ -21,6 +23,7 @@ from rlnlp.core import (
     TablePolicy,
     Uncertainty,
 )
+from rlnlp.errors import UserError
 
 
 def critic():
@@ -128,3 +131,35 @@ def test_a_missing_input_is_named(method, message):
 def test_only_sampling_takes_a_baseline(estimator):
     with pytest.raises(ValueError, match="takes no baseline"):
         Method(estimator=estimator, baseline=SelfCritical())
+
+
+@pytest.mark.parametrize("shape", [(), (2,), (1, 2), (1, 1), (2, 3), (2, 2, 1)])
+def test_a_baseline_of_the_wrong_shape_is_refused_and_not_broadcast(shape):
+    class Mine(Baseline):
+        def value(self, trial):
+            return torch.zeros(shape)
+
+    problem = Table()
+    # With as many samples as examples, one value for each example would be taken for one for each sample.
+    with pytest.raises(UserError, match=r"Mine.value must return shape \(2, 2\) or \(2, 1\), not "):
+        Method(estimator=Sampled(2), baseline=Mine())(problem.policy(), problem.reward)
+
+
+@pytest.mark.parametrize("field", Credit._fields)
+def test_a_credit_of_the_wrong_shape_is_refused(field):
+    class Mine(Learned):
+        def forward(self, trial):
+            credit = super().forward(trial)
+            return credit._replace(**{field: getattr(credit, field).mean(-1)})
+
+    problem = Table()
+    with pytest.raises(UserError, match=f"Mine.forward, in Credit.{field}, must return shape"):
+        Method(estimator=Sampled(2), baseline=Mine(4)).double()(
+            problem.policy(), problem.reward, features=problem.features
+        )
+
+
+def test_rewards_are_tied_only_where_every_possible_action_earns_the_same():
+    rewards = torch.tensor([[3.0, 3, 3], [3, 3, 4], [9, 3, 3]])
+    policy = TablePolicy(torch.zeros(3, 3), mask=rewards != 9)
+    assert Method(estimator=Exact())(policy, lambda rows: rewards).series["tied_rewards"].tolist() == [1, 0, 1]

@@ -2,9 +2,10 @@ import pytest
 from interrupting import BABI, TWO_STAGES, assert_same_result
 from running import TINY_DCN, train
 
+from rlnlp.tasks.babi.task import Babi
 from rlnlp.training.choices import BASELINES
 
-DIAGNOSTICS = ["diagnostics=gradient", "diagnostics.draws=3"]
+DIAGNOSTICS = ["diagnostics=gradient", "diagnostics.draws=5"]
 DCN = [*TINY_DCN, "model.dropout=0.2", "stages.main.steps=4", "trainer.validate_every=0.4", "trainer.accelerator=cpu"]
 
 
@@ -22,10 +23,24 @@ def test_diagnostics_cover_each_applicable_baseline_and_change_nothing(tmp_path,
     applicable = BASELINES.keys() - (set() if "baseline=learned" in overrides else {"learned"})
     last = run.series()[-1]
     assert measured(last, "variance").keys() == applicable
-    assert measured(last, "bias").keys() == measured(last, "noise").keys() == (applicable if enumerable else set())
+    assert measured(last, "bias").keys() <= measured(last, "noise").keys() == (applicable if enumerable else set())
 
 
 def test_the_measured_bias_tells_a_biased_baseline_from_unbiased_ones(tmp_path):
     run = train(tmp_path, *BABI, "stages.main.epochs=1", "diagnostics=gradient", "diagnostics.draws=100")
     bias = measured(run.series()[-1], "bias")
     assert max(bias["none"], bias["leave_one_out"], bias["expected"]) < 0.25 < bias["group_normalized"]
+
+
+def test_a_collapsed_policy_has_a_variance_but_neither_noise_nor_bias(tmp_path, monkeypatch):
+    build = Babi.network
+
+    def collapsed(task):
+        network = build(task)
+        network.head[-1].bias.data[0] = 15
+        return network
+
+    monkeypatch.setattr(Babi, "network", collapsed)
+    last = train(tmp_path, *BABI, "stages.main.steps=1", "diagnostics=gradient").series()[-1]
+    assert measured(last, "variance")["leave_one_out"] == 0
+    assert not measured(last, "bias") | measured(last, "noise")

@@ -5,6 +5,7 @@ Axes: B examples, A actions per example, T steps per action, V options per step.
 
 from rlnlp.core.baselines import (
     Baseline,
+    Credit,
     DynamicCritical,
     Expected,
     GroupNormalized,
@@ -28,6 +29,7 @@ __all__ = [
     "Candidates",
     "Choose",
     "Clipped",
+    "Credit",
     "DynamicCritical",
     "Estimator",
     "Exact",

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from rlnlp.core.policies import Policy, Reward, Rollout
+from rlnlp.core.shapes import check_shape
 
 
 class Trial(NamedTuple):
@@ -28,6 +29,9 @@ class Credit(NamedTuple):
 class Baseline(nn.Module):
     """A subclass writes `value`, and keeps any state in buffers so that checkpoints hold it."""
 
+    # For its own parameters, if it has any. A fine-tuned policy's rate would be far too low for them.
+    learning_rate = 0.01
+
     def value(self, trial: Trial) -> Tensor:
         """[B, A or 1] to subtract from the rewards."""
         raise NotImplementedError
@@ -35,10 +39,29 @@ class Baseline(nn.Module):
     def forward(self, trial: Trial) -> Credit:
         with torch.no_grad():
             baseline = self.value(trial)
+        _check_value(baseline, trial, f"{type(self).__name__}.value")
         return Credit(trial.rollout.log_probs, trial.rewards - baseline, baseline)
 
     def observe(self, mean_reward: Tensor) -> None:
-        """Called after each update with the whole batch's mean reward. Change buffers in place."""
+        """Called once for each batch, after its last update, with its mean reward. Change buffers in place."""
+
+
+def checked_credit(baseline: Baseline, trial: Trial) -> Credit:
+    """Call the baseline, and refuse a credit whose shapes do not fit the trial."""
+    credit, source = Credit(*baseline(trial)), f"{type(baseline).__name__}.forward, in Credit"
+    examples, samples = trial.rewards.shape
+    steps = credit.log_probs.shape[-1]
+    check_shape(credit.log_probs, f"{source}.log_probs,", "examples, samples, steps", (examples, samples, steps))
+    check_shape(credit.advantages, f"{source}.advantages,", "examples, samples", (examples, samples))
+    _check_value(credit.baseline, trial, f"{source}.baseline,")
+    if credit.loss is not None:
+        check_shape(credit.loss, f"{source}.loss,", "examples", (examples,))
+    return credit
+
+
+def _check_value(value: Tensor, trial: Trial, source: str) -> None:
+    examples, samples = trial.rewards.shape
+    check_shape(value, source, "examples, samples or 1", (examples, samples), (examples, 1))
 
 
 class NoBaseline(Baseline):
@@ -71,20 +94,31 @@ class MovingAverage(Baseline):
 
 
 class Learned(Baseline):
-    """A critic, fitted to the rewards by squared error. Its loss does not reach the policy's network."""
+    """A critic, fitted to the rewards by squared error. Its loss does not reach the policy's network.
+
+    It predicts the difference from the moving average of the rewards, which finds their level after one batch.
+    Gradient steps alone would take longer, the further that level is from zero.
+    """
+
+    learning_rate = 0.001
 
     def __init__(self, features: int, hidden: int = 64) -> None:
         super().__init__()
         self.critic = nn.Sequential(
             nn.LayerNorm(features), nn.Linear(features, hidden), nn.Tanh(), nn.Linear(hidden, 1)
         )
+        self.level: Baseline = MovingAverage(decay=0.8)
 
     def forward(self, trial: Trial) -> Credit:
         if trial.features is None:
             raise ValueError("the learned baseline needs features")
-        estimate = self.critic(trial.features.detach()).to(trial.rewards.dtype)
+        estimate = self.level.value(trial) + self.critic(trial.features.detach()).to(trial.rewards.dtype)
         errors = trial.rewards - estimate
         return Credit(trial.rollout.log_probs, errors.detach(), estimate.detach(), errors.square().mean(1))
+
+    @override
+    def observe(self, mean_reward: Tensor) -> None:
+        self.level.observe(mean_reward)
 
 
 class SelfCritical(Baseline):

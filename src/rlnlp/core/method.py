@@ -1,16 +1,17 @@
 """An objective, an estimator and a baseline, put together: policy and reward in, loss out."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from rlnlp.core.baselines import Baseline, Credit, DynamicCritical, NoBaseline, Trial
+from rlnlp.core.baselines import Baseline, Credit, DynamicCritical, NoBaseline, Trial, checked_credit
 from rlnlp.core.estimators import Candidates, Clipped, Draw, Estimator, Exact, Sampled, equal_masses
 from rlnlp.core.loss import Term, policy_gradient_loss
 from rlnlp.core.objectives import Objective, Reinforcement
-from rlnlp.core.policies import Policy, Reward
+from rlnlp.core.policies import Policy, Reward, Rollout
 from rlnlp.core.rewards import WeightedSum
+from rlnlp.core.shapes import check_shape
 from rlnlp.core.turns import by_turn, split, turn_masses
 
 
@@ -32,7 +33,7 @@ class Experience(NamedTuple):
 
 
 class Method(nn.Module):
-    """By default, REINFORCE with one sample. Optimise its parameters too, and call `after_update` after each step."""
+    """By default, REINFORCE with one sample. Optimise its `parameter_groups` too, and call `after_update`."""
 
     def __init__(
         self,
@@ -65,8 +66,12 @@ class Method(nn.Module):
         features: Tensor | None = None,
         reference: Policy | None = None,
         experience: Experience | None = None,
+        divergence: Term | None = None,
     ) -> Loss:
-        """`supervised` is the task's own loss [B], `features` feed a critic, and `reference` anchors the KL term."""
+        """`supervised` is the task's own loss [B], `features` feed a critic, and `reference` anchors the KL term.
+
+        If the policy has dropout, give the `divergence` of a pass without it, in place of `reference`.
+        """
         terms: dict[str, Term] = {}
         series: dict[str, Tensor] = {}
         extras: list[Tensor] = []
@@ -80,7 +85,7 @@ class Method(nn.Module):
                 draw = self.estimator(policy)
             else:
                 draw = equal_masses(policy, policy.score(experience.tensors["choices"]))
-            extras += self._regularisers(draw, reference, series)
+            extras += self._regularisers(draw, reference, divergence, series)
             if "rl" in self.objective.terms:
                 terms["rl"], critic_losses = self._reinforcement(draw, reward, features, experience, series)
                 extras += critic_losses
@@ -88,8 +93,21 @@ class Method(nn.Module):
         series |= {name: value.expand_as(loss) for name, value in self.objective.series().items()}
         return Loss(loss, series)
 
+    def divergence(self, policy: Policy, reference: Policy) -> Term:
+        """KL(policy || reference), from a draw of its own."""
+        draw = self.estimator(policy)
+        return draw.policy.divergence(_own_samples(draw), reference)
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """An optimizer's groups: the learned loss weights at the network's rate, then the critic at its own."""
+        return [
+            {"params": list(self.objective.parameters()), "weight_decay": 0.0},
+            {"params": list(self.baseline.parameters()), "weight_decay": 0.0, "lr": self.baseline.learning_rate},
+        ]
+
     @torch.no_grad()
     def after_update(self, mean_reward: Tensor | None) -> None:
+        """Call it after each update. Where a batch serves several, give its mean reward only after the last."""
         self.objective.constrain()
         if mean_reward is not None:
             self.baseline.observe(mean_reward)
@@ -120,6 +138,8 @@ class Method(nn.Module):
             series[name] = mean(each_turn[..., 0] if draw.policy.discount == 1 else each_turn)
         weights = turn_masses(draw.mass, draw.policy) * credit.advantages
         series["zero_advantage"] = (weights == 0).reshape(len(rewards), -1).all(1).to(weights.dtype)
+        if draw.on_policy and rewards.shape[1] > 1:
+            series["tied_rewards"] = _tied(rewards, draw.mass).to(weights.dtype)
         # The shortfall does not depend on the baseline, so neither do weights that are learned from it.
         series["loss/rl"] = (self.best_reward - series["reward"]).clamp_min(0)
         return rewards, credit, series
@@ -128,7 +148,7 @@ class Method(nn.Module):
         def checked(outcomes: Tensor) -> Tensor:
             return _checked(reward(outcomes), outcomes, draw)
 
-        return self.baseline(by_turn(Trial(draw.policy, checked, draw.rollout, rewards, features)))
+        return checked_credit(self.baseline, by_turn(Trial(draw.policy, checked, draw.rollout, rewards, features)))
 
     def _reinforcement(
         self,
@@ -161,23 +181,38 @@ class Method(nn.Module):
         series["loss/critic"] = critic_loss.detach()
         return term, [critic_loss]
 
-    def _regularisers(self, draw: Draw, reference: Policy | None, series: dict[str, Tensor]) -> list[Tensor]:
-        own = draw.rollout if draw.on_policy else draw.policy.sample(1)
+    def _regularisers(
+        self, draw: Draw, reference: Policy | None, divergence: Term | None, series: dict[str, Tensor]
+    ) -> list[Tensor]:
+        own = _own_samples(draw)
         entropy = draw.policy.entropy(own)
         series["entropy"] = entropy.value
         losses = [-self.entropy * entropy.surrogate] if self.entropy else []
         if self.kl:
-            if reference is None:
-                raise ValueError("the KL term needs a reference policy")
-            divergence = draw.policy.divergence(own, reference)
+            if divergence is None:
+                if reference is None:
+                    raise ValueError("the KL term needs a reference policy")
+                divergence = draw.policy.divergence(own, reference)
             series["loss/kl"] = divergence.value
             losses.append(self.kl * divergence.surrogate)
         return losses
 
 
+def _own_samples(draw: Draw) -> Rollout:
+    return draw.rollout if draw.on_policy else draw.policy.sample(1)
+
+
+def _tied(rewards: Tensor, mass: Tensor) -> Tensor:
+    """[B] whether all the actions with any mass earned the same, at every turn."""
+    rewards = rewards.reshape(*mass.shape, -1)
+    likeliest = rewards.take_along_dim(mass.argmax(1)[:, None, None], 1)
+    return ((rewards == likeliest).all(2) | (mass == 0)).all(1)
+
+
 def _checked(rewards: Tensor, outcomes: Tensor, draw: Draw) -> Tensor:
-    """The rewards as constants of the policy's precision. A wrong shape would broadcast to a wrong gradient."""
-    wanted = (*outcomes.shape[:2], *([draw.policy.turns] if draw.policy.turns > 1 else []))
-    if rewards.shape != wanted:
-        raise ValueError(f"the reward must return shape {wanted}, not {tuple(rewards.shape)}")
+    """The rewards as constants of the policy's precision."""
+    if draw.policy.turns > 1:
+        check_shape(rewards, "The reward", "examples, actions, turns", (*outcomes.shape[:2], draw.policy.turns))
+    else:
+        check_shape(rewards, "The reward", "examples, actions", tuple(outcomes.shape[:2]))
     return rewards.detach().to(draw.mass.dtype)

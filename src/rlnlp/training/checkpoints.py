@@ -36,14 +36,18 @@ def load_checkpoint(path: Path) -> dict[str, Any]:
 def trained_weights(network: nn.Module) -> Weights:
     """A copy of the network's state, less the frozen parameters, which the model's assets already hold."""
     frozen = _frozen(network)
-    return {name: value.to("cpu", copy=True) for name, value in network.state_dict().items() if name not in frozen}
+    state = {name: value for name, value in network.state_dict().items() if name not in frozen}
+    # What `get_extra_state` gives need not be a tensor.
+    return {name: value.to("cpu", copy=True) if isinstance(value, Tensor) else value for name, value in state.items()}
 
 
 def load_weights(network: nn.Module, weights: Weights) -> None:
     state = network.state_dict()
     frozen = {name: state.pop(name) for name in _frozen(network)}
     for name in sorted(state.keys() | weights.keys()):
-        saved, wanted = (list(side[name].shape) if name in side else "absent" for side in (weights, state))
+        saved, wanted = (
+            list(getattr(side[name], "shape", ())) if name in side else "absent" for side in (weights, state)
+        )
         if saved != wanted:
             raise UserError(f"The saved weights do not fit this model: {name} is {saved} there and {wanted} here.")
     network.load_state_dict(weights | frozen)

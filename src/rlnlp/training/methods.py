@@ -24,7 +24,11 @@ def build_baseline(settings: BaselineSettings, feature_size: int) -> core.Baseli
     name = settings.name
     baseline = getattr(core, BASELINES[name].core_class) if name in BASELINES else own_code.load("baseline", name)
     features = {"features": feature_size} if "features" in inspect.signature(baseline).parameters else {}
-    return baseline(**features, **_options(settings))
+    built = baseline(**features, **_options(settings))
+    if name not in BASELINES:
+        # A graph would freeze a counter, a global or `random.random()` without any error, so its author must opt in.
+        built.capturable = getattr(built, "capturable", False)
+    return built
 
 
 def _build_estimator(settings: EstimatorSettings) -> core.Estimator:

@@ -1,7 +1,9 @@
 """The Lightning module that trains every task. It holds the one training step."""
 
 import copy
-from collections.abc import Callable, Hashable
+import sys
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any, cast, override
 
@@ -9,17 +11,21 @@ import torch
 from pytorch_lightning import LightningModule
 from torch import Tensor, distributed, nn
 
-from rlnlp.core import Clipped, Experience, Policy
+from rlnlp.core import Clipped, Experience, Learned, Loss, NoBaseline, Policy
 from rlnlp.data.buckets import Widths
 from rlnlp.data.corpus import Batch, Corpus
+from rlnlp.errors import UserError
+from rlnlp.nn.dropout import dropout_off
 from rlnlp.nn.fusion import fusing
 from rlnlp.nn.shapes import fixed_shapes
+from rlnlp.training.buffers import Buffers, average_across_processes
 from rlnlp.training.checkpoints import load_weights, trained_weights
 from rlnlp.training.devices import autocast, training_precision
 from rlnlp.training.methods import build_method
+from rlnlp.training.python_state import PythonState
 from rlnlp.training.replay import Replayer, is_capturable
 from rlnlp.training.rewards import StageReward
-from rlnlp.training.schedule import Schedule, Work, reseed
+from rlnlp.training.schedule import Schedule, Work, random_state, reseed
 from rlnlp.training.session import Session
 from rlnlp.training.targets import training_corpus
 from rlnlp.training.task import Act
@@ -61,13 +67,20 @@ class PolicyGradientModule(LightningModule):
         self.stage_name = stage
         self.stage = session.plan.stages[stage]
         self.settings = session.plan.trainer
-        self.network = session.network
-        self.wants_graphs = self.settings.graphs and is_capturable(self.network)
+        self.network = session.network.train()
         reseed(self.device, session.plan.seed, stage, "method")
         self.method = build_method(self.stage, cast(int, self.network.feature_size))
         self.clipped = self.method.estimator if isinstance(self.method.estimator, Clipped) else None
-        # With dropout, a ratio of probabilities would differ from 1 before any update.
-        self.network.train(not self.clipped)
+        # A run ends with the method that it began with. docs/estimators.md lists what differed in format 1.
+        self._format_1 = session.run.holds_run() and 1 in session.run.result().get("inputs", {}).get("formats", ())
+        if self._format_1 and isinstance(self.method.baseline, Learned):
+            self.method.baseline.level = NoBaseline()
+        self.wants_graphs = self.settings.graphs and is_capturable(self.network) and is_capturable(self.method)
+        self.baseline_buffers, self.baseline_state = Buffers(self.method.baseline), PythonState(self.method.baseline)
+        # A ratio of probabilities and a KL term compare two passes, which dropout would set apart before any update.
+        # They get a pass without it, and the other terms keep theirs. `try_largest_batch` sees if the passes differ.
+        compares = "supervised" in self.method.objective.terms if self.clipped else bool(self.method.kl)
+        self._two_passes = compares and self.network.training and not self._format_1
         self.anchor = self.make_anchor() if self.stage.objective.kl else None
         self.reward = StageReward(session.task, self.stage, self.network)
         self._experience: dict[Hashable, Experience] = {}
@@ -81,18 +94,22 @@ class PolicyGradientModule(LightningModule):
         device, on_gpu = self.device, self.device.type == "cuda"
         self.corpus = self.training_corpus().to(device)
         self.schedule = Schedule(self.session.plan, self.stage_name, self.corpus, device, self.global_rank)
-        trained = [parameter for parameter in self.trained_part().parameters() if parameter.requires_grad]
-        self.weights = FlatWeights(
-            [parameter for parameter in trained if parameter.ndim > 1],
-            [parameter for parameter in trained if parameter.ndim <= 1] + list(self.method.parameters()),
-        )
+        self.weights = FlatWeights(*self._parameter_groups(), buffers=Buffers(self.trained_part()))
+        matrices, vectors, critic = self.weights.groups
+        # A critic's gradient is clipped apart, or its error would shrink the network's update.
+        gradients = self.weights.gradient.tensor_split([len(matrices) + len(vectors)])
+        self._clipped_apart = [gradient for gradient in gradients if gradient.numel()]
         # Tensors, because a graph would freeze a Python number without any error.
-        self.learning_rate, self.average_share = torch.zeros((), device=device), torch.zeros((), device=device)
+        self.learning_rate, self.critic_rate, self.average_share = (torch.zeros((), device=device) for _ in range(3))
         self.rows = self.schedule.largest().parts[0].clone()
         self.totals = torch.empty(0, device=device)
-        decays = zip(self.weights.groups, (self.settings.weight_decay, 0.0), strict=True)
+        groups: list[dict[str, Any]] = [
+            {"params": [matrices], "weight_decay": self.settings.weight_decay},
+            {"params": [vectors], "weight_decay": 0.0},
+            {"params": [critic], "weight_decay": 0.0, "lr": self.critic_rate},
+        ]
         self.optimizer = torch.optim.AdamW(
-            [{"params": [group], "weight_decay": decay} for group, decay in decays if group.numel()],
+            [group for group in groups if group["params"][0].numel()],
             lr=self.learning_rate,
             fused=True,
             capturable=on_gpu,
@@ -100,35 +117,52 @@ class PolicyGradientModule(LightningModule):
         self.fixed_shapes = on_gpu
         self.precision = training_precision(device, self.settings)
         self.replay = Replayer(on_gpu and self.wants_graphs)
+        if on_gpu and self.settings.graphs and not is_capturable(self.method) and self.global_rank == 0:
+            name = type(self.method.baseline).__name__
+            print(f"Note: CUDA graphs are off, as the baseline {name} lacks `capturable = True`.", file=sys.stderr)
         return self.optimizer
 
     @override
     def training_step(self, step: int, *_: Any) -> None:
         self.schedule.reseed(step)
         self.learning_rate.fill_(self.schedule.learning_rate(step))
+        if len(self._clipped_apart) > 1:
+            self.critic_rate.fill_(self.schedule.learning_rate(step, self.method.baseline.learning_rate))
         # The average starts with a short memory, so that it forgets the weights that the stage began with.
         self.average_share.fill_(1 - min(self.settings.average_decay, (1 + step) / (10 + step)))
         work = self.schedule.work(step)
         self._begin(work, step / self.schedule.steps)
-        for _update in range(self.clipped.updates if self.clipped else 1):
+        for updates_left in reversed(range(self.clipped.updates if self.clipped else 1)):
             self._accumulate(work)
             if self.settings.processes > 1:
                 distributed.all_reduce(self.weights.gradient)
                 distributed.all_reduce(self.totals)
-            self.replay("update", self._update)
+                average_across_processes([*self.weights.buffers.tensors(), *self.baseline_buffers.tensors()])
+            observe = updates_left == 0 or self._format_1
+            self.replay(("update", observe), partial(self._update, observe))
         self.unread.append(self.latest.clone())
 
     def try_largest_batch(self) -> None:
         """Meet a lack of memory now and not an hour in. It also shows which series this method logs."""
         work = self.schedule.largest()
-        self._begin(work, 1.0)
-        self._accumulate(work)
-        if self.replay.enabled:
-            # Record its graph, then pass once more as each new shape will: eagerly, beside the graphs' memory.
+        with self.preserving_state():
+            self._two_passes = self._two_passes and self._depends_on_mode(work)
+            buffers = self.baseline_buffers.tensors()
+            self._begin(work, 1.0)
             self._accumulate(work)
-            self._add_gradient(work.widths, self._key(work.widths, 0))
+            if self.replay.enabled:
+                self._check_replayable(buffers)
+                # Record its graph, then pass once more as each new shape will: eagerly, beside the graphs' memory.
+                self._accumulate(work)
+                self._add_gradient(work.widths, self._key(work.widths, 0))
         self.weights.gradient.zero_()
         self.totals.zero_()
+
+    @contextmanager
+    def preserving_state(self) -> Iterator[None]:
+        """For passes that are not training, and so must leave no trace in the network or the baseline."""
+        with self.weights.buffers.preserved(), self.baseline_buffers.preserved(), self.baseline_state.preserved():
+            yield
 
     def training_corpus(self) -> Corpus:
         return training_corpus(self.session.plan, self.stage, self.session.task, self.session.prepared)
@@ -150,15 +184,49 @@ class PolicyGradientModule(LightningModule):
     def restore(self, snapshot: dict[str, Any], same_stage: bool) -> None:
         """Go on from a snapshot. From an earlier stage's, only the network's weights are kept."""
         load_weights(self.network, snapshot["average" if same_stage else "weights"])
-        self.weights.average.copy_(self.weights.values)
+        self.weights.restart_average()
         load_weights(self.network, snapshot["weights"])
         if self.anchor:
             load_weights(self.anchor, snapshot["anchor" if same_stage else "weights"])
         if same_stage:
             load_weights(self.method, snapshot["method"])
+            rates = [group["lr"] for group in self.optimizer.param_groups]
             self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": snapshot["optimizer"]})
-            for group in self.optimizer.param_groups:
-                group["lr"] = self.learning_rate  # loading replaced it with a copy
+            for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
+                group["lr"] = rate  # loading replaced it with a copy
+
+    def _parameter_groups(self) -> tuple[list[nn.Parameter], ...]:
+        """The network's matrices, which decay; its vectors, with the learned loss weights; and the critic's."""
+        trained, loss_weights, critic = (
+            [parameter for parameter in part.parameters() if parameter.requires_grad]
+            for part in (self.trained_part(), self.method.objective, self.method.baseline)
+        )
+        matrices = [parameter for parameter in trained if parameter.ndim > 1]
+        vectors = [parameter for parameter in trained if parameter.ndim <= 1] + loss_weights
+        return (matrices, vectors + critic, []) if self._format_1 else (matrices, vectors, critic)
+
+    @torch.no_grad()
+    def _depends_on_mode(self, work: Work) -> bool:
+        """Whether the network draws random numbers while it trains, or keeps statistics as BatchNorm does."""
+        if any(isinstance(layer, nn.RNNBase) and layer.dropout for layer in self.network.modules()):
+            return True  # cuDNN draws from a generator of its own
+        before = random_state(self.device)
+        with autocast(self.device, self.precision):
+            self.act(self.network, self.corpus.batch(work.parts[0, 0], work.widths)).policy.greedy()
+        return bool(self.weights.buffers.floating()) or not before.equal(random_state(self.device))
+
+    def _check_replayable(self, buffers: list[Tensor]) -> None:
+        """Refuse a baseline that a graph would freeze. `buffers` are those that it had before its first pass."""
+        with torch.no_grad():
+            self.method.baseline.observe(torch.ones((), device=self.device))
+        changed = [f"changes its attribute `{name}`" for name in self.baseline_state.changed()]
+        if any(old is not new for old, new in zip(buffers, self.baseline_buffers.tensors(), strict=True)):
+            changed.append("replaces a buffer")
+        if changed:
+            raise UserError(
+                f"The baseline {type(self.method.baseline).__name__} {changed[0]}, which a CUDA graph cannot replay. "
+                "Keep its state in buffers and change them in place, or remove `capturable = True`."
+            )
 
     def _begin(self, work: Work, done: float) -> None:
         self.method.objective.anneal(done)
@@ -185,7 +253,7 @@ class PolicyGradientModule(LightningModule):
     @torch.no_grad()
     def _collect(self, widths: Widths, key: Hashable) -> None:
         batch = self.corpus.batch(self.rows[0], widths)
-        with autocast(self.device, self.precision), fixed_shapes(self.fixed_shapes):
+        with autocast(self.device, self.precision), fixed_shapes(self.fixed_shapes), dropout_off(self.network):
             act = self.act(self.network, batch)
             reward = self.reward(batch, partial(self.training_examples, self.rows[0]))
             found = self.method.collect(act.policy, reward, act.features)
@@ -200,15 +268,7 @@ class PolicyGradientModule(LightningModule):
             with torch.no_grad():
                 reference = self.reference(batch) if self.stage.objective.kl else None
             with fusing(compiling):
-                act = self.act(self.network, batch)
-                loss = self.method(
-                    act.policy,
-                    self.reward(batch, partial(self.training_examples, rows)),
-                    supervised=act.supervised,
-                    features=act.features,
-                    reference=reference,
-                    experience=self._experience.get(key),
-                )
+                loss = self._loss(batch, reference, self._experience.get(key))
         self.weights.add_gradient_of((loss.per_example * real).sum())
         totals = (torch.stack([torch.ones_like(loss.per_example), *loss.series.values()]).detach() * real).sum(1)
         if not self.series_names:
@@ -216,16 +276,38 @@ class PolicyGradientModule(LightningModule):
             self.totals, self.latest = torch.zeros_like(totals), totals.new_zeros(len(self.series_names))
         self.totals += totals
 
+    def _loss(self, batch: Batch, reference: Policy | None, experience: Experience | None) -> Loss:
+        # A policy may run more of the network whenever it is asked for an action, so it is used in its own mode.
+        supervised = divergence = None
+        if self.clipped and self._two_passes:
+            supervised = self.act(self.network, batch).supervised
+        with dropout_off(self.network) if self.clipped else nullcontext():
+            act = self.act(self.network, batch)
+            if reference is not None and self._two_passes and not self.clipped:
+                with dropout_off(self.network):
+                    divergence = self.method.divergence(self.act(self.network, batch).policy, reference)
+            return self.method(
+                act.policy,
+                self.reward(batch, partial(self.training_examples, self.rows[0])),
+                supervised=act.supervised if supervised is None else supervised,
+                features=act.features,
+                reference=reference,
+                experience=experience,
+                divergence=divergence,
+            )
+
     @torch.no_grad()
-    def _update(self) -> None:
+    def _update(self, observe: bool) -> None:
         # Dividing only here, by the count over all parts and processes, makes every split of a batch equivalent.
         examples = self.totals[:1]
         means = self.totals[1:] / examples
-        norm = torch.linalg.vector_norm(self.weights.gradient) / examples
-        self.weights.gradient.mul_((self.settings.gradient_clip / norm).clamp_max(1) / examples)
+        norms = [torch.linalg.vector_norm(gradient) / examples for gradient in self._clipped_apart]
+        for gradient, norm in zip(self._clipped_apart, norms, strict=True):
+            gradient.mul_((self.settings.gradient_clip / norm).clamp_max(1) / examples)
         self.optimizer.step()
-        self.method.after_update(dict(zip(self.series_names[1:], means, strict=False)).get("reward"))
-        self.weights.average.lerp_(self.weights.values, self.average_share)
-        self.latest.copy_(torch.cat([examples, means, norm]))
+        mean_reward = dict(zip(self.series_names[1:], means, strict=False)).get("reward")
+        self.method.after_update(mean_reward if observe else None)
+        self.weights.move_average(self.average_share)
+        self.latest.copy_(torch.cat([examples, means, norms[0]]))
         self.weights.gradient.zero_()
         self.totals.zero_()

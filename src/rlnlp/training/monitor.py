@@ -11,16 +11,16 @@ import torch
 from pytorch_lightning import Callback
 
 from rlnlp.data.progress_bar import progress_bar
-from rlnlp.errors import DivergedError, Interrupted
+from rlnlp.errors import DivergedError, Interrupted, UserError
 from rlnlp.runs.scores import score_text
 from rlnlp.runs.signals import handle_stops
 from rlnlp.training.checkpoints import load_checkpoint, save_checkpoint, trained_weights
+from rlnlp.training.devices import from_each_process
 from rlnlp.training.module import PolicyGradientModule
 from rlnlp.training.probes import measure_gradients
 from rlnlp.training.progress import Position
-
-# Above this share of examples with no advantage, over this many logged rows in a row, RL has little to learn from.
-_STALLED_SHARE, _STALLED_ROWS = 0.98, 5
+from rlnlp.training.python_state import SavedState
+from rlnlp.training.stalling import StallWatch
 
 
 class Monitor(Callback):
@@ -33,7 +33,8 @@ class Monitor(Callback):
         self.on_rows = on_rows
         self.position = Position(module.stage_name)
         self._own_signal = self._agreed_signal = 0
-        self._stalled_rows = 0
+        self._stall_watch = StallWatch(module.reward.settings)
+        self._notes: set[str] = set()
         self._last = load_checkpoint(path) if (path := self.run.checkpoint("last")).exists() else None
         if self._last:
             saved = Position(**self._last["position"])
@@ -47,7 +48,12 @@ class Monitor(Callback):
         # In place of Lightning's handlers, which stop in mid-step or exit with 0.
         handle_stops(self._ask_to_stop)
         if self._last:
-            module.restore(self._last, same_stage=self._last["position"]["stage"] == position.stage)
+            same_stage = self._last["position"]["stage"] == position.stage
+            module.restore(self._last, same_stage)
+            if same_stage and (states := self._last.get("baseline_attributes")):
+                if problem := self._unsaved(states):
+                    raise UserError(problem)
+                module.baseline_state.load(states[module.global_rank]["values"], module.device)
             self._last = None
         self._bar = progress_bar(
             position.stage, module.schedule.steps, "step", initial=position.step, disable=not self._leads
@@ -88,8 +94,8 @@ class Monitor(Callback):
     def _ask_to_stop(self, number: int, _: Any) -> None:
         if number == self._own_signal == signal.SIGINT and self.session.plan.trainer.processes == 1:
             raise Interrupted(number, self.run.path)  # a second Ctrl-C does not wait for the save
-        # Slurm may send both, and only SIGUSR2 requeues.
-        if self._own_signal != signal.SIGUSR2:
+        # Slurm may send SIGTERM after the signal that requeues a job, which must not be forgotten.
+        if self._own_signal in (0, signal.SIGINT, signal.SIGTERM):
             self._own_signal = number
 
     def _agree(self, *flags: int) -> list[int]:
@@ -128,6 +134,8 @@ class Monitor(Callback):
             if "selection" in session.splits:
                 selection_scores, score = module.validate("selection")
                 row |= {f"selection/{name}": value for name, value in selection_scores.items()}
+            # A task may sample as it validates, and so score differently in each process. The leader's score decides.
+            score = from_each_process(score, settings.processes)[0]
             best = score if position.best_score is None else max(score, position.best_score)
             if self._leads and (score == best or not session.keeps_best):
                 contents = {"weights": trained_weights(module.network), "stage": position.stage, "step": position.step}
@@ -150,19 +158,30 @@ class Monitor(Callback):
         self.on_rows()
         self._shown |= {k: f"{row[f'train/{k}']:.3f}" for k in ("loss/supervised", "reward") if f"train/{k}" in row}
         self._bar.set_postfix(self._shown, refresh=False)
-        stalled = row.get("train/zero_advantage", 0) > _STALLED_SHARE and row["train/loss/rl"] > 1 - _STALLED_SHARE
-        self._stalled_rows = self._stalled_rows + 1 if stalled else 0
-        if self._stalled_rows == _STALLED_ROWS:
-            self._bar.write(
-                "Note: almost every example's advantages are zero, so RL has little to learn from. "
-                "Try more samples, objective.entropy or a warm start.",
-                file=sys.stderr,
-            )
+        self._note_once(self._stall_watch.note(row, position.step, position.finished))
+
+    def _note_once(self, note: str | None) -> None:
+        if note and note not in self._notes:
+            self._notes.add(note)
+            self._bar.write(f"Note: {note}", file=sys.stderr)
 
     def _save(self) -> None:
+        states = from_each_process(self.module.baseline_state.save(), self.session.plan.trainer.processes)
         if self._leads:
-            save_checkpoint(self.run.checkpoint("last"), self.module.snapshot() | {"position": asdict(self.position)})
+            progress = {"position": asdict(self.position), "baseline_attributes": states}
+            save_checkpoint(self.run.checkpoint("last"), self.module.snapshot() | progress)
+            if not self.position.finished:
+                self._note_once(self._unsaved(states))
         self._saved_at = time.perf_counter()
+
+    def _unsaved(self, states: list[SavedState]) -> str | None:
+        if not (lost := [name for state in states for name in state["lost"]]):
+            return None
+        return (
+            f"Stage {self.position.stage} cannot be resumed: a checkpoint cannot hold the attribute `{lost[0]}` of the "
+            f"baseline {type(self.module.method.baseline).__name__}. Keep its state in buffers, tensors or plain "
+            "Python values, or write get_extra_state and set_extra_state."
+        )
 
     def _tick(self) -> float:
         """Seconds since the last call, which are added to the run's."""

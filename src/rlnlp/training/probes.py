@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from rlnlp.core import Exact, Method, MovingAverage, Sampled, TablePolicy
-from rlnlp.core.diagnostics import gradient, gradient_moments
+from rlnlp.core import Method, MovingAverage, Sampled, TablePolicy
+from rlnlp.core.diagnostics import gradient_moments, measurable_gradient
 from rlnlp.data.buckets import Buckets
-from rlnlp.runs.plan import BaselineSettings
+from rlnlp.nn.dropout import dropout_off
+from rlnlp.runs.plan import BaselineSettings, DiagnosticsSettings
 from rlnlp.training.choices import baseline_facts, baselines_of
 from rlnlp.training.methods import build_baseline
 from rlnlp.training.module import PolicyGradientModule
@@ -24,18 +25,22 @@ def measure_gradients(module: PolicyGradientModule) -> dict[str, float]:
     settings = module.session.plan.runtime.diagnostics
     if settings is None or module.global_rank:
         return {}
+    with dropout_off(module.network), module.preserving_state():
+        return _measure_gradients(module, settings)
+
+
+def _measure_gradients(module: PolicyGradientModule, settings: DiagnosticsSettings) -> dict[str, float]:
     batches = Buckets(module.corpus).shuffled(module.rows.shape[1], np.random.default_rng(0))
     numbers, widths = max(batches, key=lambda batch: len(batch.numbers))  # not the epoch's short one
     rows = torch.from_numpy(numbers).to(module.device)
     batch = module.corpus.batch(rows, widths)
     reseed(module.device, module.session.plan.seed, "diagnostics")
-    was_training = module.network.training
-    module.network.eval()
     policy, _, features = module.act(module.network, batch)
     reward = module.reward(batch, partial(module.training_examples, rows))
     parameters = [parameter for parameter in module.trained_part().parameters() if parameter.requires_grad]
     # Only a policy that is itself a table has a true gradient to compare with.
-    exact = gradient(Method(estimator=Exact()), policy, reward, parameters) if type(policy) is TablePolicy else None
+    samples = settings.samples * settings.draws
+    exact = measurable_gradient(policy, reward, parameters, samples) if type(policy) is TablePolicy else None
     series = {}
     trained = [module.stage.baseline.name] if module.stage.baseline else []
     for name in dict.fromkeys(baselines_of("sampled", module.session.task.settings) + trained):
@@ -48,9 +53,10 @@ def measure_gradients(module: PolicyGradientModule) -> dict[str, float]:
         method = Method(estimator=Sampled(settings.samples), baseline=baseline)
         moments = gradient_moments(method, policy, reward, parameters, settings.draws, features)
         series[f"gradient/variance/{name}"] = moments.variance
-        if exact is not None and exact.square().sum() > 0:
-            series |= {f"gradient/noise/{name}": moments.noise(exact), f"gradient/bias/{name}": moments.bias(exact)}
-    module.network.train(was_training)
+        if exact is not None:
+            series[f"gradient/noise/{name}"] = moments.noise(exact)
+            if moments.resolves_bias(exact):
+                series[f"gradient/bias/{name}"] = moments.bias(exact)
     return series
 
 

@@ -39,6 +39,10 @@ def reseed(device: torch.device, *parts: object) -> None:
     np.random.seed(seed)
 
 
+def random_state(device: torch.device) -> Tensor:
+    return torch.cuda.get_rng_state(device) if device.type == "cuda" else torch.get_rng_state()
+
+
 class Schedule:
     def __init__(self, plan: Plan, stage: str, corpus: Corpus, device: torch.device, rank: int) -> None:
         self._identity = (plan.seed, stage)
@@ -66,13 +70,15 @@ class Schedule:
     def reseed(self, step: int) -> None:
         reseed(self._device, *self._identity, self._rank, step)
 
-    def learning_rate(self, step: int) -> float:
+    def learning_rate(self, step: int, peak: float | None = None) -> float:
+        """The network's rate, or that of parameters with a `peak` of their own."""
+        peak = self._stage.learning_rate if peak is None else peak
         warmup = math.ceil(self._stage.warmup * self.steps)
         if step < warmup:
-            return self._stage.learning_rate * (step + 1) / warmup
+            return peak * (step + 1) / warmup
         done = (step - warmup) / (self.steps - warmup)
         factor = {"constant": 1.0, "linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2}
-        return self._stage.learning_rate * factor[self._stage.schedule]
+        return peak * factor[self._stage.schedule]
 
     def _shares(self, batches: list[Rows]) -> list[Work]:
         processes, accumulate = self._trainer.processes, self._trainer.accumulate

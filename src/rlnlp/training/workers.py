@@ -13,7 +13,8 @@ from torch import distributed, multiprocessing
 
 from rlnlp.errors import Interrupted, UserError
 from rlnlp.runs.signals import handle_stops, restoring_handlers, stop_at_once
-from rlnlp.training.progress import unfinished_stages
+from rlnlp.training.devices import from_each_process, memory_advice
+from rlnlp.training.progress import saved_position, unfinished_stages
 from rlnlp.training.session import Session
 from rlnlp.training.stage import train_stage
 
@@ -44,11 +45,16 @@ def train_in_workers(session: Session, stages: list[str], on_rows: Callable[[], 
             handle_stops(pass_on)
             while not workers.join(timeout=2, grace_period=10):
                 on_rows()
-    except (multiprocessing.ProcessExitedException, multiprocessing.ProcessRaisedException):
+    except (multiprocessing.ProcessExitedException, multiprocessing.ProcessRaisedException) as failure:
         # The first worker to stop knows why. The others only saw it go.
         if not errors.empty():
             raise errors.get() from None
         if not stops:
+            if getattr(failure, "signal_name", None) == "SIGKILL":
+                raise UserError(
+                    "A training process was killed, which is what the system does when memory runs out. "
+                    + memory_advice(settings.accumulate)
+                ) from failure
             raise
     finally:
         for process in workers.processes:
@@ -95,5 +101,8 @@ def _train_stages(session: Session, stages: list[str], rank: int) -> None:
     with session.run.locked(f"worker{rank}"):
         for stage in stages:
             distributed.barrier()  # the leader has written what the others are about to read
+            positions = from_each_process(saved_position(session.plan, session.run), session.plan.trainer.processes)
+            if len({(each.stage, each.step, each.finished) for each in positions}) > 1:
+                raise UserError(f"The nodes see different checkpoints in {session.run.path}. They must share it.")
             if stage in unfinished_stages(session.plan, session.run):
                 train_stage(session, stage)
