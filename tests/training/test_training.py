@@ -66,7 +66,8 @@ def test_the_warm_start_does_not_linger_in_the_reported_weights(tmp_path):
 
 @pytest.mark.parametrize(("keep", "kept_step"), [("best", 12), ("last", 24)])
 def test_early_stopping_and_the_kept_checkpoint(tmp_path, monkeypatch, keep, kept_step):
-    scores = iter([10, 30, 20, 25, 0])
+    # Each validation scores the reported split, which keeps rising, and then the one that selects.
+    scores = iter([1, 10, 2, 30, 3, 20, 4, 25, 0])
     monkeypatch.setattr(SpanQA, "score", lambda *_: {"f1": next(scores)})
     run = train(tmp_path, *TINY_DCN, "stages.main.epochs=9", "trainer.patience=2", f"trainer.keep={keep}")
     assert [row["step"] for row in run.series() if "val/f1" in row] == [6, 12, 18, 24]
