@@ -71,7 +71,7 @@ def test_a_single_run_of_an_experiment_still_refuses_a_key(tmp_path, capsys):
     assert "model.hops is not a setting" in capsys.readouterr().err
 
 
-def test_a_control_shares_a_sweep_through_a_stop_and_in_the_report(tmp_path):
+def test_a_control_shares_a_sweep_through_a_stop_and_in_the_report(tmp_path, capsys):
     methods = ["objective=supervised,rl", f"baseline=leave_one_out,{QUANTILE}", "baseline.level=0.25"]
     with signalled(signal.SIGTERM, "0", "main", 0):
         assert main(["-m", *BABI, "limit.steps=2", *methods, "seed=0,1", f"hydra.sweep.dir={tmp_path}"]) == 143
@@ -82,7 +82,12 @@ def test_a_control_shares_a_sweep_through_a_stop_and_in_the_report(tmp_path):
     assert (baselines[0], baselines[1].name, baselines[2].level) == (None, "leave_one_out", 0.25)
     with (tmp_path / "results.csv").open(encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
-    assert len(rows) == 6 and len({row["setting"] for row in rows}) == 3
+    assert [row["setting"] for row in rows[::2]] == [
+        "objective=supervised",
+        "objective=rl baseline=leave_one_out",
+        f"objective=rl baseline={QUANTILE} baseline.level=0.25",
+    ]
+    assert "=null" not in capsys.readouterr().out
     assert all("2 paired seeds" in row["verdict"] or "not 2" in row["verdict"] for row in rows[2:])
 
 

@@ -216,7 +216,8 @@ def _label(settings: Sequence[Setting], swept: Sequence[str]) -> None:
     for namesakes in _group(settings, lambda setting: tuple(setting.choices.get(key) for key in swept)):
         extra = varying([setting.resolved for setting in namesakes])
         for setting in namesakes:
-            parts = [f"{key}={setting.choices.get(key, f'({_value(setting, key)})')}" for key in swept]
+            used = [key for key in swept if not _was_left_out(key, setting, settings)]
+            parts = [f"{key}={setting.choices.get(key, f'({_value(setting, key)})')}" for key in used]
             parts += [f"{key}={setting_text(setting.resolved.get(key, '(unset)'))}" for key in extra]
             typed = " ".join(f"{key}={value}" for key, value in setting.choices.items() if "." not in key)
             setting.label = " ".join(parts) or typed or "defaults"
@@ -229,6 +230,13 @@ def _label(settings: Sequence[Setting], swept: Sequence[str]) -> None:
                     setting.differences[key] = setting_text(setting.resolved[key])
 
 
+def _was_left_out(key: str, setting: Setting, settings: Sequence[Setting]) -> bool:
+    """Whether only other jobs of its sweep could use the key, as a supervised control uses no baseline."""
+    siblings = [other for other in settings if other.runs[0].source == setting.runs[0].source]
+    has_value = key in setting.choices or set(setting.resolved_values(key)) - {"null"}
+    return not has_value and any(key in other.choices for other in siblings)
+
+
 def _value(setting: Setting, choice: str) -> str:
     """As typed or else as resolved, which an experiment can make something other than the task's default."""
     return setting.choices.get(choice, "+".join(setting.resolved_values(choice)) or "not typed")
@@ -238,7 +246,7 @@ def _differing(settings: Sequence[Setting]) -> list[str]:
     """A run that failed before reading its data has no fingerprints, which is no difference."""
     read_data = [setting.resolved for setting in settings if any(run.fingerprints for run in setting.runs)]
     keys = varying([setting.runs[0].settings or {} for setting in settings]) + varying(read_data)
-    return list(dict.fromkeys(keys))
+    return [key for key in dict.fromkeys(keys) if any(each.resolved.get(key) is not None for each in settings)]
 
 
 def _repeats_choice(key: str, choice: str, settings: Sequence[Setting]) -> bool:
