@@ -1,6 +1,7 @@
 """Slips of the hand, and machines that get in the way."""
 
 import errno
+import io
 import json
 import os
 import re
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
-from running import RUN_PY
+from running import RUN_PY, TINY, train
 
 from rlnlp import __version__
 from rlnlp.cli import main
@@ -116,6 +117,14 @@ def test_a_full_disk_under_the_output_is_one_message(arguments, monkeypatch, cap
         patch.setattr(sys, "stdout", full)
         assert main(arguments) == 1
     assert "Could not write to standard output: No space left" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_full_disk_under_the_progress_bar_does_not_stop_training(tmp_path, monkeypatch):
+    with io.TextIOWrapper(io.FileIO("/dev/full", "w"), write_through=True) as full, monkeypatch.context() as patch:
+        patch.setattr(sys, "stderr", full)
+        run = train(tmp_path, "task=babi", *TINY, "model.hidden=8", "limit.steps=2")
+    assert run.result()["status"] == "finished"
 
 
 @pytest.mark.parametrize("flags", [[], ["-m"]], ids=["run", "sweep"])

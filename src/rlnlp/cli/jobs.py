@@ -2,16 +2,17 @@
 
 import gc
 import signal
+import sys
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stderr, suppress
 from functools import cache
 
 from rlnlp.cli.gpus import take_gpus
 from rlnlp.cli.process import exit_quickly
 from rlnlp.cli.slurm import check_tasks
 from rlnlp.cli.summary import show_method, show_scores, show_summary
-from rlnlp.cli.terminal import say
+from rlnlp.cli.terminal import Droppable, say
 from rlnlp.errors import Interrupted, UserError
 from rlnlp.runs.folder import RunFolder, RunIsLiveError
 from rlnlp.runs.plan import Plan
@@ -46,7 +47,8 @@ def _run_under_launcher(plan: Plan, spec: TaskSpec, run: RunFolder) -> bool:
     """
     while True:
         try:
-            return _load_trainer()(plan, spec, run)
+            with redirect_stderr(Droppable(sys.stderr)):
+                return _load_trainer()(plan, spec, run)
         except Interrupted as stop:
             handler = signal.getsignal(stop.signal)
             if not callable(handler) or handler in (signal.default_int_handler, interrupt):

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any, TextIO
 
 from rlnlp.errors import UserError
 from rlnlp.runs.text import printable
@@ -45,6 +46,25 @@ def _writing_output() -> Iterator[None]:
         if isinstance(error, BrokenPipeError):
             raise
         raise UserError(f"Could not write to standard output: {error.strerror}.") from error
+
+
+class Droppable:
+    """A stream of progress and notes. Losing them, as when the log's disk is full, is no reason to stop training."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        with suppress(OSError):
+            self._stream.write(text)
+        return len(text)
+
+    def flush(self) -> None:
+        with suppress(OSError):
+            self._stream.flush()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
 
 
 def program() -> str:
