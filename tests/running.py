@@ -16,6 +16,7 @@ from rlnlp.tasks import find_task
 from rlnlp.training.checkpoints import load_checkpoint
 from rlnlp.training.prepare import prepare
 from rlnlp.training.session import Session
+from rlnlp.training.stage import build_module
 
 RUN_PY = Path(__file__).parents[1] / "run.py"
 TINY = ["data.train_examples=96", "data.validation_examples=24", "trainer.batch_size=16", "trainer.threads=1"]
@@ -45,6 +46,20 @@ def open_session(folder, *overrides):
     link_tree(prepared.assets, run.model)
     run.checkpoint("last").parent.mkdir()
     return Session(plan, spec, run, prepared)
+
+
+def module_for(session):
+    """The main stage's module, ready for its first step."""
+    module = build_module(session, "main").to(session.device)
+    module.configure_optimizers()
+    module.try_largest_batch()
+    return module
+
+
+def rows_over(module, steps):
+    for step in range(steps):
+        module.training_step(step)
+    return torch.stack(module.unread)
 
 
 def first_rows(corpus, count, padding=0):

@@ -7,6 +7,7 @@ import sys
 from unittest.mock import patch
 
 import pytest
+import wandb
 from click.testing import CliRunner
 from interrupting import BABI, TWO_STAGES, assert_same_result, signalled
 from running import train
@@ -14,7 +15,6 @@ from wandb.cli.cli import cli
 from wandb.proto.wandb_internal_pb2 import Record
 from wandb_server import wandb_server
 
-import wandb
 from rlnlp.analysis import account
 from rlnlp.cli import main
 from rlnlp.runs.folder import RunFolder

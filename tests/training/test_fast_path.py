@@ -3,7 +3,7 @@
 import pytest
 import torch
 from host_sync import no_host_sync
-from running import TINY, open_session
+from running import TINY, module_for, open_session, rows_over
 from tiny_encoder import save_tiny_encoder
 
 from rlnlp.nn import pretrained
@@ -34,16 +34,7 @@ METHODS = [f"task=dcnplus model.hidden=8 model.pool=2 model.dropout=0.1 {method}
 def ready_module(folder, method, *overrides):
     encoder = save_tiny_encoder(folder / "encoder") if "encoder" in method else None
     session = open_session(folder / "run", *TINY, *method.format(encoder=encoder).split(), *overrides)
-    module = build_module(session, "main").to(session.device)
-    module.configure_optimizers()
-    module.try_largest_batch()
-    return module
-
-
-def series_over(module, steps):
-    for step in range(steps):
-        module.training_step(step)
-    return torch.stack(module.unread)
+    return module_for(session)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -53,7 +44,7 @@ def test_the_step_never_waits_for_the_host(tmp_path, method):
     module.optimizer.step = lambda: None
     module.fixed_shapes = True
     with no_host_sync():
-        series = series_over(module, 2)
+        series = rows_over(module, 2)
     assert series.isfinite().all()
     assert series[0, module.series_names.index("gradient_norm")] > 0
 
@@ -97,7 +88,7 @@ def test_replay_matches_eager_across_buckets_while_the_schedule_moves(tmp_path, 
         ready_module(tmp_path / flag, method, *settings, f"trainer.graphs={flag}") for flag in ("false", "true")
     )
     start = eager.weights.values.clone()
-    wanted, found = series_over(eager, 50), series_over(replayed, 50)
+    wanted, found = rows_over(eager, 50), rows_over(replayed, 50)
     assert len(replayed.replay.graphs) >= 2
     # Atomic additions come in no fixed order, and a last-bit difference can tip one argmax in hundreds.
     assert torch.isclose(found, wanted, atol=1e-3, rtol=1e-3).all(1).float().mean() >= 0.8

@@ -1,8 +1,10 @@
 """A machine that lacks something gives a message, or training goes on without it."""
 
+import signal
+
 import pytest
 import torch
-from interrupting import BABI
+from interrupting import BABI, signalled
 
 from rlnlp.cli import main
 from rlnlp.errors import UserError
@@ -61,3 +63,9 @@ def test_running_out_of_main_memory_gives_advice(tmp_path, monkeypatch, capsys, 
     monkeypatch.setattr(Babi, during, lambda *_: allocate(2**60))
     assert main([*BABI, f"hydra.run.dir={tmp_path}"]) == 1
     assert "Error: The machine ran out of memory. Try trainer.accumulate=2" in capsys.readouterr().err
+
+
+def test_a_run_stops_cleanly_where_there_is_no_signal_to_requeue(tmp_path, monkeypatch):
+    monkeypatch.delattr(signal, "SIGUSR2")
+    with signalled(signal.SIGTERM, "main", 1):
+        assert main([*BABI, f"hydra.run.dir={tmp_path}"]) == 143

@@ -6,14 +6,13 @@ from pathlib import Path
 import pytest
 import torch
 from interrupting import BABI
-from running import TINY_DCN, final_weights, open_session
+from running import TINY_DCN, final_weights, module_for, open_session, rows_over
 
 from rlnlp.cli import main
 from rlnlp.core import TablePolicy
 from rlnlp.runs.folder import RunFolder
 from rlnlp.runs.plan import RewardSettings
 from rlnlp.tasks.babi.task import Babi
-from rlnlp.training.stage import build_module
 from rlnlp.training.stalling import StallWatch
 
 HERE = Path(__file__).parent
@@ -21,16 +20,11 @@ DROPOUT = "model.dropout=0.5"
 
 
 def ready_module(folder, *overrides):
-    module = build_module(open_session(folder, *overrides, "trainer.accelerator=cpu"), "main")
-    module.configure_optimizers()
-    module.try_largest_batch()
-    return module
+    return module_for(open_session(folder, *overrides, "trainer.accelerator=cpu"))
 
 
 def series_over(module, steps):
-    for step in range(steps):
-        module.training_step(step)
-    return dict(zip(module.series_names, torch.stack(module.unread).T, strict=True))
+    return dict(zip(module.series_names, rows_over(module, steps).T, strict=True))
 
 
 def reward_by_example(monkeypatch, level, spread=1.0):

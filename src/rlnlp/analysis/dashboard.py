@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import wandb
 import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as views
 
-import wandb
 from rlnlp.analysis import series
 from rlnlp.analysis.account import has_credentials
 from rlnlp.analysis.grouping import names_choice, varying

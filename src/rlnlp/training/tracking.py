@@ -134,6 +134,7 @@ def _start(plan: Plan, settings: WandbSettings, run: RunFolder) -> Any:
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     os.environ.setdefault("WANDB_SILENT", "true")
     import wandb
+
     from rlnlp.analysis.account import has_credentials
 
     sweep, earlier = SweepFolder.around(run), run.result().get("wandb", {})
