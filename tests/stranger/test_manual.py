@@ -79,7 +79,8 @@ def test_a_training_command_is_accepted(words, tmp_path):
     overrides = [word for word in words if not word.startswith(("-m", "hydra", "seed="))]
     if any(word.startswith("init_from") for word in overrides):
         with initialize_config_dir(CONFIG_DIR, version_base="1.3"):
-            start = untrained_run(tmp_path, expand(overrides)[0])
+            first_job = expand(overrides)[0]
+        start = untrained_run(tmp_path, first_job)
         overrides = [start if word.startswith("init_from") else word for word in overrides]
     plan = plans_for(overrides)[-1]
     downloads_a_model = plan.model.get("encoder") or plan.model.get("pretrained")
