@@ -33,7 +33,8 @@ def _no_account(tmp_path_factory):
 
 
 @pytest.fixture
-def server(monkeypatch):
+def server(monkeypatch, tmp_path_factory):
+    monkeypatch.chdir(tmp_path_factory.mktemp("work"))  # where `wandb sync` leaves logs of its own
     with wandb_server() as server:
         wandb.teardown()  # the client reads its environment once
         monkeypatch.setenv("WANDB_BASE_URL", server.url)
