@@ -9,19 +9,54 @@ import torch
 
 import rlnlp
 from rlnlp.cli import main
-from rlnlp.runs.folder import RunFolder
-from rlnlp.tasks import TASKS
+from rlnlp.runs.folder import FORMAT, RunFolder
+from rlnlp.runs.settings import flatten
+from rlnlp.tasks import TASKS, find_task
 
 STORED = sorted(path.parent for path in (Path(__file__).parents[1] / "stored_runs").glob("format-*/*/result.json"))
 each_stored_run = pytest.mark.parametrize("stored", STORED, ids=lambda path: f"{path.parent.name}-{path.name}")
+
+# What a run had in effect if it was stored before the setting existed. A new setting gets its line here.
+EARLIER_VALUES = {
+    "data.allow_overlap": True,
+    "data.several_references": None,
+    "data.stable_split": False,
+    "data.subtitles": True,
+    "model.abstain_threshold": 0.0,
+    "model.cues": False,
+    "model.distractor_share": 0.0,
+    "model.korean_syllables": False,
+    "model.n_best": 0,
+    "model.rouge_tokenizer": "english",
+    "model.window": None,
+    "model.window_overlap": 128,
+    "stages.main.batch_size": None,
+    "stages.main.estimator.clip": None,
+    "stages.main.estimator.updates": None,
+    "stages.main.objective.handover": None,
+    "task_source": None,
+    "trainer.cpu_bfloat16": False,
+    "trainer.selection_share": None,
+}
 
 
 def read_lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
-def test_every_task_has_one():
-    assert {path.name for path in STORED} == set(TASKS)
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_every_task_has_one_in_every_format(number):
+    assert {path.name for path in STORED if RunFolder(path).result()["format"] == number} == set(TASKS)
+
+
+@each_stored_run
+def test_its_settings_keep_their_meaning(stored):
+    run = RunFolder(stored)
+    plan, written = run.plan(), flatten(run.config())
+    spec = find_task(plan.task)
+    typed = {"data": spec.data_settings(plan.data), "model": spec.model_settings(plan.model)}
+    today = flatten(plan.model_dump(mode="json") | {key: part.model_dump(mode="json") for key, part in typed.items()})
+    assert today == written | {key: EARLIER_VALUES[key] for key in today.keys() - written.keys()}
 
 
 @each_stored_run
@@ -49,3 +84,12 @@ def test_its_last_checkpoint_can_be_trained_on(stored, tmp_path, monkeypatch):
     monkeypatch.chdir(run.path)
     assert main(["resume", "."]) == 0
     assert run.result()["status"] == "finished"
+
+
+@each_stored_run
+def test_it_is_pooled_with_a_new_seed_of_its_command_only_within_its_format(stored, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(shutil.copytree(stored, tmp_path / "old"))
+    assert main([*RunFolder(stored).plan().overrides, "seed=99", "hydra.run.dir=../new"]) == 0
+    capsys.readouterr()
+    assert main(["report", ".", "../new"]) == 0
+    assert (" 2/2 " in capsys.readouterr().out) == (RunFolder(stored).result()["format"] == FORMAT)
