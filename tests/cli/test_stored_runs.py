@@ -44,6 +44,18 @@ def read_lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
+def copy_as_stopped(stored, folder, seed=0):
+    """One step before its end."""
+    run = RunFolder(Path(shutil.copytree(stored, folder)))
+    checkpoint = torch.load(run.checkpoint("last"), weights_only=True)
+    checkpoint["position"] |= {"step": checkpoint["position"]["step"] - 1, "finished": False}
+    torch.save(checkpoint, run.checkpoint("last"))
+    run.update_result(status="running", seed=seed)
+    runtime = run.config()["runtime"] | {"cache_dir": str(folder.parent / "cache")}
+    run.write_config(run.config() | {"seed": seed, "runtime": runtime})
+    return run
+
+
 @pytest.mark.parametrize("number", range(1, FORMAT + 1))
 def test_every_task_has_one_in_every_format(number):
     assert {path.name for path in STORED if RunFolder(path).result()["format"] == number} == set(TASKS)
@@ -75,12 +87,7 @@ def test_it_is_reported_on(stored, tmp_path, capsys):
 
 @each_stored_run
 def test_its_last_checkpoint_can_be_trained_on(stored, tmp_path, monkeypatch):
-    run = RunFolder(Path(shutil.copytree(stored, tmp_path / "run")))
-    checkpoint = torch.load(run.checkpoint("last"), weights_only=True)
-    checkpoint["position"] |= {"step": checkpoint["position"]["step"] - 1, "finished": False}
-    torch.save(checkpoint, run.checkpoint("last"))
-    run.update_result(status="running")
-    run.write_config(run.config() | {"runtime": run.config()["runtime"] | {"cache_dir": str(tmp_path / "cache")}})
+    run = copy_as_stopped(stored, tmp_path / "run")
     monkeypatch.chdir(run.path)
     assert main(["resume", "."]) == 0
     assert run.result()["status"] == "finished"
@@ -93,3 +100,19 @@ def test_it_is_pooled_with_a_new_seed_of_its_command_only_within_its_format(stor
     capsys.readouterr()
     assert main(["report", ".", "../new"]) == 0
     assert (" 2/2 " in capsys.readouterr().out) == (RunFolder(stored).result()["format"] == FORMAT)
+
+
+def test_an_earlier_sweeps_resumed_job_stays_with_its_finished_ones_and_a_new_job_does_not(
+    tmp_path, monkeypatch, capsys
+):
+    stored = RunFolder(STORED[0])
+    monkeypatch.chdir(shutil.copytree(stored.path, tmp_path / "project"))
+    jobs = [{"folder": str(seed), "overrides": [*stored.plan().overrides, f"seed={seed}"]} for seed in range(3)]
+    shutil.copytree(stored.path, tmp_path / "0")
+    copy_as_stopped(stored.path, tmp_path / "1", seed=1)
+    (tmp_path / "sweep.json").write_text(json.dumps({"format": 1, "directory": ".", "jobs": jobs}))
+    assert main(["resume", str(tmp_path)]) == 0
+    shown = capsys.readouterr()
+    assert "an earlier rlnlp began this sweep" in shown.err
+    assert " 2/2 " in shown.out
+    assert " 1/1 " in shown.out

@@ -124,7 +124,8 @@ def plain_errors() -> Iterator[None]:
     except (HydraException, OmegaConfBaseException) as error:
         if key := re.match(r"Could not override '([^']+)'", str(error)):
             if key[1] in ("data.train", "data.validation", "data.test"):
-                raise UnusedSettingError(f"{key[1]} does not apply to this data. Add data=files.", key[1]) from error
+                advice = "Add data=files or, for a local copy of bAbI, give data.path."
+                raise UnusedSettingError(f"{key[1]} does not apply to this data. {advice}", key[1]) from error
             raise UnknownKeyError(f"{key[1]} is not a setting here.", key[1]) from error
         raise UserError(_reword(error)) from error
 

@@ -24,6 +24,13 @@ from rlnlp.training.choices import baseline_facts
 def resume(path: Path, trusted: Sequence[str] = ()) -> int:
     """Of the code that the folder names, only what the user has named before, or names in `trusted`, is run."""
     if (sweep := SweepFolder(path)).holds_sweep():
+        if sweep.is_from_an_earlier_format() and not all(
+            job.damage or job.folder.has_trained() for job in sweep.jobs()
+        ):
+            say(
+                "Note: an earlier rlnlp began this sweep. The jobs that have not trained yet will use today's method, "
+                "so the report will not pool them with the others. For one comparison, start the sweep anew."
+            )
         with _continuing_in(sweep.directory(), trusted):
             for job in sweep.jobs():
                 run_in_sweep(job, partial(_plan_of, job))

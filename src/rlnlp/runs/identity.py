@@ -16,8 +16,13 @@ def identity(result: Mapping[str, Any]) -> dict[str, str]:
     parts |= {"vectors or encoder": result.get("assets"), "starting weights": inputs.get("starting_weights")}
     parts |= code_identity(inputs.get("code") or {})
     # Training itself was corrected between formats, so equal settings are not equal methods.
-    parts["run format"] = "+".join(map(str, inputs.get("formats") or [result.get("format")]))
+    parts["run format"] = first_format(result)
     return {name: str(value) for name, value in parts.items() if value}
+
+
+def first_format(result: Mapping[str, Any]) -> int:
+    """The format in which its training began. A run goes on with that format's method when it is resumed."""
+    return (result.get("inputs") or {}).get("format", result["format"])
 
 
 def code_identity(code: Mapping[str, str]) -> dict[str, str]:

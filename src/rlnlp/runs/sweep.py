@@ -74,6 +74,9 @@ class SweepFolder:
         """Whether the jobs were picked one by one, by their scores."""
         return self._record().get("search", False)
 
+    def is_from_an_earlier_format(self) -> bool:
+        return self._record()["format"] < FORMAT
+
     def jobs(self) -> list[Job]:
         rows = self._record()["jobs"]
         if not all(row["folder"].isdecimal() for row in rows):

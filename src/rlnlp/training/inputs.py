@@ -51,11 +51,10 @@ def shown(path: Path) -> str:
 
 def describe_inputs(plan: Plan, spec: TaskSpec, run: RunFolder, files: Mapping[str, str]) -> dict[str, Any]:
     """The `inputs` of result.json, as they are now. A run that has trained keeps the start that it had."""
-    inputs: dict[str, Any] = {"formats": [FORMAT]}
+    inputs: dict[str, Any] = {"format": FORMAT}
     if run.has_trained():
         result = run.result()
-        inputs = result.get("inputs") or {"formats": [result["format"]]}
-        inputs["formats"] = sorted({*inputs["formats"], FORMAT})
+        inputs = result.get("inputs") or {"format": result["format"]}
     elif plan.init_from:
         inputs["starting_weights"] = fingerprint(RunFolder.open(plan.init_from).reported_weights())
     return inputs | {"files": dict(files), "code": inputs.get("code", {}) | hashes_of(code_of(plan, spec, plan.stages))}

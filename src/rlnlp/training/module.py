@@ -18,6 +18,7 @@ from rlnlp.errors import UserError
 from rlnlp.nn.dropout import dropout_off
 from rlnlp.nn.fusion import fusing
 from rlnlp.nn.shapes import fixed_shapes
+from rlnlp.runs.identity import first_format
 from rlnlp.training.buffers import Buffers, average_across_processes
 from rlnlp.training.checkpoints import load_weights, trained_weights
 from rlnlp.training.devices import autocast, training_precision
@@ -72,7 +73,7 @@ class PolicyGradientModule(LightningModule):
         self.method = build_method(self.stage, cast(int, self.network.feature_size))
         self.clipped = self.method.estimator if isinstance(self.method.estimator, Clipped) else None
         # A run ends with the method that it began with. docs/estimators.md lists what differed in format 1.
-        self._format_1 = session.run.holds_run() and 1 in session.run.result().get("inputs", {}).get("formats", ())
+        self._format_1 = session.run.holds_run() and first_format(session.run.result()) == 1
         if self._format_1 and isinstance(self.method.baseline, Learned):
             self.method.baseline.level = NoBaseline()
         self.wants_graphs = self.settings.graphs and is_capturable(self.network) and is_capturable(self.method)

@@ -46,7 +46,7 @@ def _inputs(session: Session, stage: str) -> dict:
         "plan": plan.model_dump(mode="json", include=wanted | {"stages": set(so_far)}),  # type: ignore[arg-type]
         "order": so_far,
         "data": session.prepared.path.name,
-        "start": {key: session.run.result()["inputs"].get(key) for key in ("starting_weights", "formats")},
+        "start": {key: session.run.result()["inputs"].get(key) for key in ("starting_weights", "format")},
         "own_code": code_identity(hashes_of(code_of(plan, session.spec, so_far))),
         "code": code_digest("rlnlp"),
         "machine": [software()["versions"], hardware(session.device)],
