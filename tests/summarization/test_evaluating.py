@@ -10,6 +10,7 @@ from rlnlp.cli import main
 from rlnlp.data.files import as_record
 from rlnlp.errors import UserError
 from rlnlp.tasks.summarization.demo import demo_articles
+from rlnlp.training.collapse import constant_action
 
 QUICK = ["task=refresh", "size=small", "stages.main.steps=1", "trainer.threads=1"]
 MEASURES = ("rouge1", "rouge2", "rougeL", "rougeLsum", "rouge")
@@ -74,6 +75,13 @@ def test_plain_rouge_l_is_reported_and_stays_out_of_the_mean(model):
     scores = model.evaluate([{"article": ["a b", "c d"], "highlights": "c d\na b"}])
     assert (scores["rougeL"], scores["lead/rougeL"], scores["rougeLsum"]) == (50, 50, 100)
     assert scores["rouge"] == pytest.approx((100 + 200 / 3 + 100) / 3)
+
+
+def test_always_choosing_lead_is_one_constant_action_though_the_summaries_differ(model):
+    articles = demo_articles(10, seed=0)
+    lead = [{"summary": article.sentences[:3], "positions": [0, 1, 2]} for article in articles]
+    assert constant_action(model.task, lead, articles) == {"action": "(0, 1, 2)", "share": 1}
+    assert constant_action(model.task, [*lead[1:], lead[0] | {"positions": [0, 1, 3]}], articles) is None
 
 
 def test_the_options_that_the_error_advises_work_after_training(demo_run, tmp_path, capsys):
