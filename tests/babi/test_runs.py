@@ -43,6 +43,12 @@ def test_the_memory_network_learns_the_demo_from_the_reward_alone(tmp_path):
     assert run.result()["metrics"]["val/accuracy"] > 90
 
 
+@pytest.mark.parametrize(("model", "entropy"), [("lstm", 0.3), ("memory_network", 0.3), ("bert", 0)])
+def test_a_policy_that_starts_from_random_weights_has_an_entropy_bonus(model, entropy):
+    (plan,) = plans_for(["task=babi", f"model={model}", "baseline=leave_one_out"])
+    assert plan.stages["main"].objective.entropy == entropy
+
+
 @pytest.fixture(scope="module")
 def one_sentence_stories(tmp_path_factory):
     questions = [replace(q, story=(q.answer,), question="Where?") for q in demo_questions(120, 0)]

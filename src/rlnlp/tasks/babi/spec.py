@@ -32,9 +32,15 @@ class BabiData(FileData):
             raise ValueError("data=babi reads data.path. For files of your own, use data=files")
 
 
+# From random weights, the logits grow faster than the network learns, and a saturated softmax has no policy gradient.
+# With one right answer, a bonus of any size leaves that answer the likeliest.
+_ENTROPY_FROM_SCRATCH = 0.3
+
+
 class RecurrentSettings(ModelSettings):
     encoding_keys: ClassVar[set[str]] = {"question_first", "max_words"}
     open_keys: ClassVar[set[str]] = {"max_words"}
+    on_policy_entropy: ClassVar[float] = _ENTROPY_FROM_SCRATCH
 
     name: Literal["rnn", "lstm"]
     embedding: PositiveInt
@@ -57,9 +63,7 @@ class BertSettings(ModelSettings):
 class MemorySettings(ModelSettings):
     encoding_keys: ClassVar[set[str]] = {"memories"}
     open_keys: ClassVar[set[str]] = {"memories"}
-    # The hops scale the logits up faster than they learn to attend, and a saturated softmax has no policy gradient.
-    # With one right answer, a bonus of any size leaves that answer the likeliest.
-    on_policy_entropy: ClassVar[float] = 0.3
+    on_policy_entropy: ClassVar[float] = _ENTROPY_FROM_SCRATCH
 
     hidden: PositiveInt
     hops: PositiveInt
