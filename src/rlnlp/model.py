@@ -10,11 +10,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from rlnlp.data.cache import publish
-from rlnlp.data.examples import paused_collector
+from rlnlp.data.examples import paused_collector, save_examples
 from rlnlp.data.files import as_record
 from rlnlp.data.pipes import as_file
 from rlnlp.data.streams import Input, in_parts
 from rlnlp.errors import UserError
+from rlnlp.runs.caveats import picked_on_caveat
 from rlnlp.runs.folder import RunFolder
 from rlnlp.tasks import find_task
 from rlnlp.training.checkpoints import load_checkpoint, load_weights
@@ -85,11 +86,19 @@ class Model:
         if not reading.examples:
             raise UserError("There are no examples to evaluate on.")
         corpus = self.task.encode(reading.examples)
-        _warn(reading.notes + corpus.notes)
+        _warn(reading.notes + corpus.notes + self._picking_notes(reading.examples))
         with explaining_lack_of_memory():
             scores = self.task.evaluate(self.network, corpus, reading.examples, self.plan.trainer).scores
         counts = {"overlap": self._count_trained_on(reading.examples), "cut": corpus.cut}
         return scores | {name: count for name, count in counts.items() if count}
+
+    def _picking_notes(self, examples: list[Any]) -> list[str]:
+        data = self.folder.result().get("data", {})
+        if self.plan.picking_split(data) != "validation":
+            return []
+        if save_examples(Path(os.devnull), self.task.example_class, examples) != data["validation"]:
+            return []
+        return [f"this is the run's own validation data, and {picked_on_caveat('validation')}"]
 
     def _count_trained_on(self, examples: list[Any]) -> int:
         if not self.folder.trained_inputs.exists():

@@ -1,8 +1,10 @@
 """A run is known by everything that fed it: in a report, on resuming, in shared stages and in the cache."""
 
 import json
+import os
 import shutil
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -34,6 +36,25 @@ class Sign:
 
 SIGN = Sign()
 """
+IN_A_THREAD = """
+from concurrent.futures import ThreadPoolExecutor
+
+def read():
+    with open("sign.txt") as file:
+        return int(file.read())
+
+with ThreadPoolExecutor(1) as pool:
+    SIGN = pool.submit(read).result()
+"""
+OUTSIDE_SCORER = """
+import pathlib, subprocess, tempfile
+
+def reward(predictions, references, examples):
+    with tempfile.TemporaryDirectory() as folder:
+        scores = pathlib.Path(FOLDER, "scores.txt")
+        subprocess.run(f"echo 0.$$ > '{scores}'", shell=True, check=True)
+        return [float(scores.read_text())] * len(predictions)
+"""
 REWARDS = {
     "itself": ({"mine.py": "SIGN = +1"}, "mine.py"),
     "an import": ({"mine.py": "from signs import SIGN", "signs.py": "SIGN = +1"}, "signs.py"),
@@ -44,6 +65,13 @@ REWARDS = {
     "a script": ({"mine.py": "import runpy\nSIGN = runpy.run_path('s.py')['SIGN']", "s.py": "SIGN = +1"}, "s.py"),
     "a data file": ({"mine.py": "SIGN = int(open('sign.txt').read())", "sign.txt": "+1"}, "sign.txt"),
     "a file that it reads when called": ({"mine.py": LAZY_SIGN, "sign.txt": "+1"}, "sign.txt"),
+    "a file that a thread reads": ({"mine.py": IN_A_THREAD, "sign.txt": "+1"}, "sign.txt"),
+    # Python sees neither of these opened, as it does not when a compiled library loads weights.
+    "a model's folder": (
+        {"mine.py": "SIGN = int(open('rm/config.json').read())", "rm/config.json": "1", "rm/model.safetensors": "+1"},
+        "rm/model.safetensors",
+    ),
+    "weights by name": ({"mine.py": "SIGN, WEIGHTS = 1, 'judge.onnx'", "judge.onnx": "+1"}, "judge.onnx"),
 }
 
 
@@ -51,6 +79,7 @@ def write(files):
     for name, text in files.items():
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_text(text + "\n")
+        os.utime(name, (time.time() - 1,) * 2)  # as if typed: one that is brand new would pass for the reward's output
 
 
 def write_reward(kind):
@@ -62,7 +91,7 @@ def write_reward(kind):
 
 def edit(path, old="+1", new="-1"):
     assert old in Path(path).read_text()
-    Path(path).write_text(Path(path).read_text().replace(old, new))
+    write({path: Path(path).read_text().replace(old, new).removesuffix("\n")})
 
 
 def write_stories(name, numbers):
@@ -159,6 +188,32 @@ def test_a_log_that_the_reward_keeps_is_no_input(tmp_path):
     write({"log.txt": "", "mine.py": f"{log}\ndef reward(predictions, references, examples):\n    {RIGHT}"})
     found = two_seeds_then_another(tmp_path, [*BABI, "reward=mine.py:reward"], lambda: None)
     assert list(found.values()) == [[0, 1, 2]]
+
+
+@pytest.mark.parametrize("folder", ["folder", "'.'"])
+def test_what_an_outside_scorer_writes_is_no_input(folder, tmp_path):
+    write({"mine.py": OUTSIDE_SCORER.replace("FOLDER", folder)})
+    run = stopped(tmp_path / "run", *BABI, "reward=mine.py:reward")
+    assert main(["resume", "run"]) == 0
+    assert list(run.result()["inputs"]["code"]) == ["mine.py"]
+
+
+def test_a_reward_that_builds_a_cache_is_one_setting_throughout_a_sweep(tmp_path):
+    cached = "import os, shutil\nif not os.path.exists('cache'):\n    shutil.copy('sign.txt', 'cache')"
+    reward = f"{cached}\nSIGN = int(open('cache').read())\ndef reward(predictions, references, _):\n    {RIGHT}"
+    write({"mine.py": reward, "sign.txt": "+1"})
+    assert main(["-m", *BABI, "reward=mine.py:reward", "seed=0,1", "hydra.sweep.dir=sweep"]) == 0
+    assert list(seeds_by_setting(tmp_path / "sweep").values()) == [[0, 1]]
+
+
+def test_the_copy_of_a_private_file_is_private(tmp_path, new_process):
+    write_reward("an import").chmod(0o600)
+    run = train(tmp_path / "run", *BABI, "reward=mine.py:reward")
+    assert (run.code / "signs.py").stat().st_mode & 0o777 == 0o600
+
+
+def test_two_tasks_may_share_vectors_in_one_sweep():
+    assert main(["-m", "task=dcnplus,refresh", "debug=smoke", "limit.examples=8", "hydra.sweep.dir=sweep"]) == 0
 
 
 def test_an_edit_during_the_warm_start_does_not_reach_the_run(tmp_path):

@@ -103,3 +103,12 @@ def test_an_official_corpus_is_counted_and_never_refused(real_data, tmp_path):
     archive = real_data / "babi" / "tasks_1-20_v1-2.tar.xz"
     run = train(tmp_path / "run", "task=babi", "data=babi", f"data.path={archive}", "data.tasks=4", "limit.steps=1")
     assert run.result()["overlap"]["test"]["train"] > 500
+
+
+def test_a_run_splits_a_file_as_the_one_that_it_starts_from_did(tmp_path):
+    write(train=range(60))
+    one_file = [override for override in BABI if not override.startswith("data.validation")]
+    start = train(tmp_path / "start", *one_file, "data.stable_split=false")
+    start.trained_inputs.unlink()  # as in format 1, where no overlap could be counted
+    assert train(tmp_path / "run", *one_file, "init_from=start").result()["data"] == start.result()["data"]
+    assert train(tmp_path / "fresh", *one_file).result()["data"] != start.result()["data"]

@@ -82,3 +82,11 @@ def test_a_run_that_ends_on_one_constant_action_says_so(tmp_path, capsys):
 def test_a_model_that_learned_is_not_called_constant(tmp_path):
     run = train(tmp_path / "run", "task=babi", *TINY, "stages.main.steps=40")
     assert "constant_action" not in run.result()
+
+
+def test_evaluating_on_the_split_that_picked_the_weights_says_so(caplog):
+    model = rlnlp.load(STORED / "babi", "cpu")
+    model.evaluate([ROWS["babi"](500)])
+    assert "picked the weights" not in caplog.text
+    model.evaluate(STORED / "babi" / "examples.jsonl")
+    assert "the validation split picked the weights" in caplog.text

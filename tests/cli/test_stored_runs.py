@@ -9,6 +9,7 @@ import torch
 
 import rlnlp
 from rlnlp.cli import main
+from rlnlp.cli.composing import plans_for
 from rlnlp.runs.folder import FORMAT, RunFolder
 from rlnlp.runs.settings import flatten
 from rlnlp.tasks import TASKS, find_task
@@ -91,6 +92,14 @@ def test_its_last_checkpoint_can_be_trained_on(stored, tmp_path, monkeypatch):
     monkeypatch.chdir(run.path)
     assert main(["resume", "."]) == 0
     assert run.result()["status"] == "finished"
+
+
+@each_stored_run
+def test_its_own_command_can_start_from_it(stored):
+    run = RunFolder(stored)
+    (plan,) = plans_for([*run.plan().overrides, f"init_from='{stored}'"])
+    saved = find_task(plan.task).model_settings(run.model_settings())
+    assert all(plan.model[key] in (value, None) for key, value in saved.encoding().items())
 
 
 @each_stored_run

@@ -32,7 +32,9 @@ def test_english_keeps_the_values_of_rouge_score_despite_its_accents(text):
 
 
 @pytest.mark.parametrize("form", ["NFC", "NFD"])
-@pytest.mark.parametrize("pair", [("Cô mua gà", "Cá mùa gỗ"), ("für Bären", "fär Büren"), ("żółć łąka", "źdźbło męka")])
+@pytest.mark.parametrize(
+    "pair", [("Cô mua gà", "Cá mùa gỗ"), ("Đức Mỹ", "Đặc Mù"), ("für Bären", "fär Büren"), ("żółć łąka", "źdźbło męka")]
+)
 def test_texts_that_share_no_word_score_zero(pair, form):
     first, second = (unicodedata.normalize(form, text) for text in pair)
     assert choose_tokenizer("auto", (first, second)) == "unicode"

@@ -15,7 +15,7 @@ _WRITTEN = ".written.json"  # the hashes of what the last report wrote
 
 
 def write_files(output: Path, texts: Mapping[str, str]) -> list[str]:
-    """`texts` is by path within `output`. Returns a note on each file that had to be set aside."""
+    """`texts` is by path within `output`. Returns a note if any file had to be set aside."""
     figures = output / FIGURES
     if not figures.exists() and (taken := [name for name in texts if (output / name).exists()]):
         raise UserError(f"{output / taken[0]} is not from a report. Move it, or choose a folder with --output.")
@@ -28,13 +28,13 @@ def write_files(output: Path, texts: Mapping[str, str]) -> list[str]:
             if _hash(path) in earlier:
                 path.unlink()
         changed = [path for name in texts if (path := output / name).is_file() and _hash(path) not in earlier]
-        notes = [f"{path} was not as the last report left it, so it is kept as {_set_aside(path)}." for path in changed]
+        kept = ", ".join(str(_set_aside(path)) for path in changed)
     except OSError as error:
         raise UserError(f"Could not write to {output}: {error.strerror}. Choose a folder with --output.") from error
     for name, text in texts.items():
         write_text(output / name, text)
     write_text(figures / _WRITTEN, json.dumps([_hash(output / name) for name in texts]))
-    return notes
+    return [f"Files in {output} that may have been edited are kept as {kept}."] if kept else []
 
 
 def _earlier_hashes(figures: Path) -> list[str]:

@@ -32,7 +32,7 @@ def resolve(config: Config, overrides: list[str]) -> Plan:
     model = _model(config, spec, typed)
     plan = Plan.checked(
         {key: config[key] for key in _PLAIN_KEYS}
-        | {"data": _data(config["data"], spec), "model": model.model_dump(mode="json")}
+        | {"data": _data(config, spec, typed), "model": model.model_dump(mode="json")}
         | {"stages": resolve_stages(config, typed, spec, model), "runtime": runtime, "overrides": overrides}
     )
     _check_batch_sizes(plan, typed)
@@ -84,8 +84,14 @@ def _check_batch_sizes(plan: Plan, typed: set[str]) -> None:
         )
 
 
-def _data(values: Config, spec: TaskSpec) -> Config:
-    data = spec.data_settings({key: value for key, value in values.items() if key != "size"}).model_dump(mode="json")
+def _data(config: Config, spec: TaskSpec, typed: set[str]) -> Config:
+    values = {key: value for key, value in config["data"].items() if key != "size"}
+    if config["init_from"] and values.get("name") == "files" and "data.stable_split" not in typed:
+        # Under the other rule, most of the same file's validation split would be what those weights were trained on.
+        earlier = RunFolder.open(str(config["init_from"])).plan().data
+        if earlier["name"] == "files":
+            values["stable_split"] = earlier.get("stable_split", False)
+    data = spec.data_settings(values).model_dump(mode="json")
     if data["name"] == "files" and not data["train"]:
         raise UserError("data=files needs data.train=FILE, and takes data.validation=FILE and data.test=FILE.")
     return data
@@ -110,7 +116,12 @@ def _model(config: Config, spec: TaskSpec, typed: set[str]) -> ModelSettings:
     if not typed & {"model", "size", "experiment"}:
         # The saved weights bring their architecture with them.
         values = source.model | {key: value for key, value in values.items() if f"model.{key}" in typed}
-    model, saved = spec.model_settings(values), spec.model_settings(folder.model_settings())
+    saved = spec.model_settings(folder.model_settings())
+    if values.get("name") == saved.name:
+        # The default of a setting that is newer than those weights is no choice against them.
+        newer = {key: value for key, value in saved.encoding().items() if key not in source.model}
+        values |= {key: value for key, value in newer.items() if f"model.{key}" not in typed}
+    model = spec.model_settings(values)
     for key, value in ({"name": saved.name} | saved.encoding()).items():
         if (found := model.model_dump(mode="json")[key]) != value and key not in model.left_open():
             raise UserError(f"init_from={config['init_from']} has model.{key}={value}, but this run has {found}.")

@@ -57,7 +57,8 @@ def choose_tokenizer(choice: TokenizerChoice, texts: Iterable[str]) -> Tokenizer
     if text.isascii() or not _BEYOND_ASCII_LETTER.search(text := unicodedata.normalize("NFC", text)):
         return "english"
     words = _WORD.findall(text)
-    foreign = sum(not word.isascii() and not word.istitle() for word in words)
+    has_names = any(map(str.islower, words))  # in a title, a capital marks none
+    foreign = sum(not word.isascii() and not (has_names and word.istitle()) for word in words)
     return "unicode" if foreign > sum(word.lower() in _ENGLISH_WORDS for word in words) else "english"
 
 

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
-from rlnlp.runs.settings import flatten
-
 
 def identity(result: Mapping[str, Any]) -> dict[str, str]:
     """The fingerprints in a result, by names that do not depend on where files lie. Empty until the data is read."""
@@ -38,14 +36,13 @@ def named_inputs(result: Mapping[str, Any], config: Mapping[str, Any]) -> dict[s
     named = dict(inputs.get("files") or {}) | dict(inputs.get("code") or {})
     if "starting_weights" in inputs:
         named[f"init_from={config['init_from']}"] = inputs["starting_weights"]
-    elif "assets" in result and (sources := asset_sources(config)):
-        named[sources] = result["assets"]
+    elif "assets" in result and (sources := asset_sources(config["model"] | result.get("chosen", {}))):
+        named[f"{sources} of task={config['task']}"] = result["assets"]  # each task fingerprints them in its own way
     return named
 
 
-def asset_sources(config: Mapping[str, Any]) -> str:
+def asset_sources(model: Mapping[str, Any]) -> str:
     """The settings that name word vectors or a pretrained model, as in `model.vectors=words.txt`."""
-    model = flatten({"model": config["model"]})
-    values = {key: model.get(key) for key in ("model.vectors", "model.encoder", "model.pretrained")}
+    values = {f"model.{key}": model.get(key) for key in ("vectors", "encoder", "pretrained")}
     texts = {key: ",".join(value) if isinstance(value, list) else value for key, value in values.items() if value}
     return " or ".join(f"{key}={text}" for key, text in texts.items())

@@ -74,6 +74,8 @@ def record_code(plan: Plan, spec: TaskSpec, run: RunFolder) -> None:
         if not (copy := run.code / path.relative_to(top)).exists():
             copy.parent.mkdir(parents=True, exist_ok=True)
             with replacing(copy) as file:
+                # A file of keys that only its owner may read stays so.
+                Path(file.name).chmod(path.stat().st_mode & 0o666 if path.exists() else 0o600)
                 file.write(source)
 
 
@@ -83,7 +85,7 @@ def refuse_changes(plan: Plan, spec: TaskSpec, run: RunFolder, now: Mapping[str,
         earlier = run.result()
         changed = _changed_data(earlier, now) + changed_code(run, code_of(plan, spec, plan.stages))
         if not plan.init_from and now["assets"] != earlier["assets"]:
-            changed.append(asset_sources(run.config()) or "its word vectors or encoder")
+            changed.append(asset_sources(plan.model) or "its word vectors or encoder")
         if changed:
             raise UserError(f"{run.path} cannot be resumed: {_list(changed)} changed since it started. {_advice(run)}")
     if not run.has_trained() and (sweep := SweepFolder.around(run)):

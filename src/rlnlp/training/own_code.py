@@ -86,7 +86,7 @@ def _load(kind: str, name: str) -> Any:
     if kind != "reward":
         return getattr(_import_file(path), attribute)
     if path not in (rewards := _rewards_of_job.get({})):
-        own_files.forget_reads(path)
+        own_files.renew_reads(path)
         rewards[path] = runpy.run_path(str(path))
     return rewards[path][attribute]
 

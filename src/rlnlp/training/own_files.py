@@ -1,7 +1,8 @@
 """The files behind the user's code: its own, the user's modules that it imports, and the files that it reads.
 
 Imports are found in the source, so that a module counts even if it was imported earlier or is imported later.
-Everything else is noticed as it is opened, through Python's audit events.
+Everything else is noticed as it is opened, through Python's audit events. Compiled libraries raise none, so a model's
+weights are found by the config beside them, or by their name in the source.
 """
 
 import ast
@@ -9,10 +10,12 @@ import hashlib
 import os
 import sys
 import sysconfig
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.util import find_spec, source_from_cache
 from pathlib import Path
@@ -21,6 +24,8 @@ from typing import Any, NamedTuple
 # A result names these by their versions, even where they run from a checkout.
 _LIBRARIES = ("rlnlp", "torch", "pytorch_lightning", "transformers", "numpy")
 _SYSTEM_FOLDERS = ("/dev", "/etc", "/proc", "/sys", "/usr/lib", "/usr/share")
+_WEIGHTS = (".safetensors", ".onnx", ".gguf", ".bin", ".h5", "tokenizer.json")
+_CLOCK_TICK = 0.02  # seconds by which a file's time may trail the clock
 
 
 class OwnFile(NamedTuple):
@@ -30,7 +35,16 @@ class OwnFile(NamedTuple):
     source: bytes | None  # only of Python files, as others may be large
 
 
-_watching = ContextVar("watching", default=False)
+@dataclass(eq=False)
+class _Call:
+    """One stay in the user's code."""
+
+    started: float = field(default_factory=time.time)
+    written: set[Path] = field(default_factory=set)
+
+
+_calls: list[_Call] = []  # for the whole process, since the user's code may hand its work to threads
+_is_our_own_open = ContextVar("is_our_own_open", default=False)
 _as_opened: dict[Path, OwnFile] = {}  # a module stays in memory as it was, whatever becomes of its file
 _opened_by: defaultdict[Path, set[Path]] = defaultdict(set)
 _written: set[Path] = set()
@@ -38,14 +52,15 @@ _installed: set[Path] = set()
 
 
 @contextmanager
-def watching(enabled: bool = True) -> Iterator[None]:
+def watching() -> Iterator[None]:
     """Notice the files that the user's code opens in here."""
     _listen()
-    token = _watching.set(enabled)
+    _calls.append(call := _Call())
     try:
         yield
     finally:
-        _watching.reset(token)
+        _calls.remove(call)
+        _written.difference_update([path for path in list(call.written) if not path.exists()])
 
 
 def count_as_own(module: str) -> None:
@@ -54,9 +69,12 @@ def count_as_own(module: str) -> None:
         _installed.update(_locations(package))
 
 
-def forget_reads(path: Path) -> None:
-    """The file is about to be run afresh."""
-    _opened_by.pop(path, None)
+def renew_reads(path: Path) -> None:
+    """The file is about to be run afresh. Unless it was edited, the data that it read may still reach it by a cache."""
+    read = _opened_by.pop(path, set())
+    if _as_opened.get(path) == _read(path):
+        _opened_by[path] = {file for file in read if file.suffix != ".py" and file.is_file()}
+        _as_opened.update({file: _read(file) for file in _opened_by[path]})
 
 
 def is_output(path: Path) -> bool:
@@ -71,7 +89,7 @@ def files_behind(entry: Path) -> dict[Path, OwnFile]:
         path = waiting.pop()
         if path not in found and _is_own(path) and not is_output(path):
             found[path] = file = _as_opened.get(path) or _read(path)
-            waiting += [*_imported_by(path, file.source), *_opened_by[path]]
+            waiting += [*_imported_by(path, file.source), *_weights_named_by(path, file.source), *_opened_by[path]]
     return dict(sorted(found.items()))
 
 
@@ -81,22 +99,57 @@ def _listen() -> None:
 
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
-    if event == "open" and _watching.get() and not isinstance(arguments[0], int):
-        # The open itself reports whatever is wrong with the file.
-        with watching(False), suppress(OSError, ValueError):
-            _on_open(os.fsdecode(arguments[0]), is_write=bool(arguments[2] & (os.O_WRONLY | os.O_RDWR)))
+    if event != "open" or not (calls := _calls[:1]) or _is_our_own_open.get() or isinstance(arguments[0], int):
+        return
+    token = _is_our_own_open.set(True)
+    with suppress(OSError, ValueError):  # the open itself reports whatever is wrong with the file
+        _on_open(calls[0], os.fsdecode(arguments[0]), is_write=bool(arguments[2] & (os.O_WRONLY | os.O_RDWR)))
+    _is_our_own_open.reset(token)
 
 
-def _on_open(name: str, is_write: bool) -> None:
+def _on_open(call: _Call, name: str, is_write: bool) -> None:
     path = Path(source_from_cache(name) if name.endswith(".pyc") else name).resolve()
     if not _is_own(path):
         return
-    if is_write:
+    if is_write or _was_made_during(call, path):
         _written.add(path)
+        call.written.add(path)
     elif path.is_file():
         _as_opened[path] = _read(path)
         if reader := _running_file():
-            _opened_by[reader].add(path)
+            weights = [file.resolve() for file in _weights_beside(path)]
+            _as_opened.update({file: _read(file) for file in weights})
+            _opened_by[reader].update([path, *weights])
+
+
+def _was_made_during(call: _Call, path: Path) -> bool:
+    """As the scores are that an outside program writes for the reward to read."""
+    is_new_data = path.suffix != ".py" and path not in _as_opened
+    return is_new_data and call.started - _CLOCK_TICK <= path.stat().st_mtime <= time.time()
+
+
+def _weights_beside(path: Path) -> list[Path]:
+    if not path.name.endswith(("config.json", "modules.json")):
+        return []
+    return [file for file in path.parent.iterdir() if file.name.endswith(_WEIGHTS) and file.is_file()]
+
+
+def _weights_named_by(path: Path, source: bytes | None) -> Iterator[Path]:
+    for name in _weights_names(source) if source else ():
+        with suppress(OSError, RuntimeError, ValueError):  # text that can be no file's name
+            places = (Path(name).expanduser(), path.parent / name)
+            yield from [place.resolve() for place in places if place.is_file()][:1]
+
+
+@cache
+def _weights_names(source: bytes) -> list[str]:
+    texts = (node.value for node in _nodes(source) if isinstance(node, ast.Constant))
+    return [text for text in texts if isinstance(text, str) and text.endswith(_WEIGHTS)]
+
+
+def _nodes(source: bytes) -> Iterator[ast.AST]:
+    with suppress(SyntaxError, ValueError):  # it names nothing, since it cannot run
+        yield from ast.walk(ast.parse(source))
 
 
 def _running_file() -> Path | None:
@@ -164,12 +217,8 @@ def _imported_by(path: Path, source: bytes | None) -> Iterator[Path]:
 @cache
 def _imports(source: bytes) -> list[tuple[int, str]]:
     """Each import's number of leading dots and its dotted name. Of `from a import b`, either part may be a module."""
-    try:
-        nodes = ast.walk(ast.parse(source))
-    except (SyntaxError, ValueError):  # it imports nothing, since it cannot run
-        return []
     names = []
-    for node in nodes:
+    for node in _nodes(source):
         if isinstance(node, ast.Import):
             names += [(0, alias.name) for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
