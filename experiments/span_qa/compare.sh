@@ -2,12 +2,12 @@
 # Five ways to go on from one warm start per seed. Usage: compare.sh TRAIN DEV FOLDER [OVERRIDE...]
 set -eu
 train=$(realpath "$1") dev=$(realpath "$2") out=$(realpath -m "$3")
-scripts=$(realpath "$(dirname "$0")")
 shift 3
-python "$scripts/hold_out.py" "$train" "$out"
+python "$(dirname "$0")/hold_out.py" "$train" "$out"
 data="data=files data.train=$out/fit.json data.validation=$out/held_out.json $*"
 go_on="task=dcnplus $data init_from=warm stages.main.steps=200 trainer.batch_size=32 trainer.keep=last"
 
+# Each seed has a folder, so that `init_from` reads the same in all of them and the report pairs their runs.
 for seed in 0 1 2; do
     mkdir -p "$out/$seed" && cd "$out/$seed"
     rlnlp experiment=squad_best_rl $data objective=supervised stages.warm_start.epochs=0 \
@@ -32,4 +32,4 @@ for seed in 0 1 2; do
         rlnlp $final objective.rl_weight=0.5 baseline=$baseline estimator.samples=4 hydra.run.dir=final/$baseline
     done
 done
-python "$scripts/paired.py" "$out"/?
+rlnlp report "$out"/?/final/* --reference objective=supervised --output "$out"

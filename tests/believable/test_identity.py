@@ -150,9 +150,17 @@ def test_a_retrained_starting_run_makes_another_setting(tmp_path):
         shutil.rmtree(tmp_path / "start", ignore_errors=True)
         train(tmp_path / "start", *BABI, f"seed={seed}")
 
-    train_start(7)
+    train_start(0)
     found = two_seeds_then_another(tmp_path, [*BABI, "init_from=start"], lambda: train_start(8))
     assert list(found.values()) == [[0, 1], [2]]
+
+
+def test_seeds_with_warm_starts_of_their_own_are_pooled_if_those_are_one_setting(tmp_path):
+    for seed, steps in enumerate([4, 4, 3]):
+        shutil.rmtree(tmp_path / "start", ignore_errors=True)
+        train(tmp_path / "start", *BABI[:-1], f"stages.main.steps={steps}", f"seed={seed}")
+        train(tmp_path / str(seed), *BABI, "init_from=start", f"seed={seed}")
+    assert list(seeds_by_setting(*(tmp_path / seed for seed in "012")).values()) == [[0, 1], [2]]
 
 
 @pytest.mark.parametrize("kind", REWARDS)

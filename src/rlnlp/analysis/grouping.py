@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from rlnlp.analysis.intervals import Estimate, estimate
 from rlnlp.analysis.records import Run, canonical, setting_text
+from rlnlp.runs.identity import by_starting_setting
 
 _SPLITS = {"val": "validation"}
 
@@ -85,7 +86,7 @@ def varying(mappings: Sequence[Mapping[str, Any]]) -> list[str]:
 
 
 def group_runs(runs: Sequence[Run], metric: str | None) -> list[Block]:
-    runs = _with_settings(runs)
+    runs = _with_own_starts(_with_settings(runs))
     scorings = _scorings(runs, metric)
     swept = varying([run.choices for run in runs])
     blocks = []
@@ -122,6 +123,15 @@ def _with_settings(runs: Sequence[Run]) -> list[Run]:
                 run = replace(run, settings=twin.settings)
         completed.append(run)
     return completed
+
+
+def _with_own_starts(runs: Sequence[Run]) -> list[Run]:
+    """Where each seed has a warm start of its own, those weights are part of the seed, and not of the setting."""
+    own = set()
+    for starters in _group(runs, lambda run: run.identity.get("starting weights")):
+        if len({run.seed for run in starters}) == 1:
+            own.update(starters)
+    return [replace(run, result=by_starting_setting(run.result)) if run in own else run for run in runs]
 
 
 def _could_become(run: Run, other: Run) -> bool:

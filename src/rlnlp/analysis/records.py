@@ -12,12 +12,11 @@ from typing import Any
 from rlnlp.analysis.series import is_finite
 from rlnlp.errors import UserError
 from rlnlp.runs.folder import RunFolder
-from rlnlp.runs.identity import identity
+from rlnlp.runs.identity import NOT_SETTINGS, identity
 from rlnlp.runs.selection import picking_split
 from rlnlp.runs.settings import flatten, parse_override
 from rlnlp.runs.sweep import SweepFolder
 
-_NOT_SETTINGS = {"seed", "runtime", "overrides"}
 _NOT_SWEPT = {"seed", "runtime", "hydra", "logger", "diagnostics"}
 # Like the hardware, it only says what `precision=auto` comes to. So it parts two runs only if it was typed.
 _CPU_PRECISION = "trainer.cpu_bfloat16"
@@ -172,7 +171,7 @@ def _load_run(folder: RunFolder, source: Path, overrides: list[str] | None, comp
     if seed is None and typed.get("seed", "").isdecimal():
         seed = int(typed["seed"])
     choices = {key: value for key, value in typed.items() if key.replace("/", ".").split(".")[0] not in _NOT_SWEPT}
-    settings = flatten({key: value for key, value in config.items() if key not in _NOT_SETTINGS})
+    settings = flatten({key: value for key, value in config.items() if key not in NOT_SETTINGS})
     if settings:
         settings |= _chosen(result)
     if _CPU_PRECISION not in choices:

@@ -1,8 +1,12 @@
 """A run is known by its settings and by the content of everything else that fed it. docs/runs.md lists the parts."""
 
+import hashlib
+import json
 from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
+
+NOT_SETTINGS = {"seed", "runtime", "overrides"}
 
 
 def identity(result: Mapping[str, Any]) -> dict[str, str]:
@@ -21,6 +25,22 @@ def identity(result: Mapping[str, Any]) -> dict[str, str]:
 def first_format(result: Mapping[str, Any]) -> int:
     """The format in which its training began. A run goes on with that format's method when it is resumed."""
     return (result.get("inputs") or {}).get("format", result["format"])
+
+
+def setting_fingerprint(result: Mapping[str, Any], config: Mapping[str, Any]) -> str:
+    """Equal for runs that differ only by their seed."""
+    settings = {key: value for key, value in config.items() if key not in NOT_SETTINGS}
+    return hashlib.sha256(
+        json.dumps([settings, identity(by_starting_setting(result))], sort_keys=True).encode()
+    ).hexdigest()
+
+
+def by_starting_setting(result: Mapping[str, Any]) -> dict[str, Any]:
+    """If it started from a run of its own seed, the result with that run's setting in place of its weights."""
+    inputs = result.get("inputs") or {}
+    if "starting_setting" not in inputs:
+        return dict(result)
+    return {**result, "inputs": inputs | {"starting_weights": inputs["starting_setting"]}}
 
 
 def code_identity(code: Mapping[str, str]) -> dict[str, str]:

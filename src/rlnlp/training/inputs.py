@@ -12,7 +12,7 @@ from rlnlp.data.files import fingerprint
 from rlnlp.errors import UserError
 from rlnlp.runs.atomic import replacing
 from rlnlp.runs.folder import FORMAT, RunFolder
-from rlnlp.runs.identity import asset_sources, named_inputs
+from rlnlp.runs.identity import asset_sources, first_format, named_inputs, setting_fingerprint
 from rlnlp.runs.plan import Plan
 from rlnlp.runs.sweep import SweepFolder
 from rlnlp.training import own_code, own_files
@@ -56,7 +56,15 @@ def describe_inputs(plan: Plan, spec: TaskSpec, run: RunFolder, files: Mapping[s
         result = run.result()
         inputs = result.get("inputs") or {"format": result["format"]}
     elif plan.init_from:
-        inputs["starting_weights"] = fingerprint(RunFolder.open(plan.init_from).reported_weights())
+        source = RunFolder.open(plan.init_from)
+        inputs["starting_weights"] = fingerprint(source.reported_weights())
+        # Format 1 does not say what code or weights fed a run.
+        if (
+            (start := source.result())["status"] == "finished"
+            and first_format(start) > 1
+            and start["seed"] == plan.seed
+        ):
+            inputs["starting_setting"] = setting_fingerprint(start, source.config())
     return inputs | {"files": dict(files), "code": inputs.get("code", {}) | hashes_of(code_of(plan, spec, plan.stages))}
 
 
