@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import tomllib
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -133,7 +134,9 @@ def test_ctrl_c_stops_a_library_that_is_being_imported(flags, tmp_path):
     (tmp_path / "torch.py").write_text(swallowing)
     environment = os.environ | {"PYTHONPATH": str(tmp_path)}
     command = [sys.executable, RUN_PY, *flags, "task=babi"]
-    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    # A shell starts its background jobs, perhaps these tests, with Ctrl-C ignored.
+    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, preexec_fn=heeding)
     assert done.returncode == 128 + signal.SIGINT
     assert done.stderr.endswith("Stopped.\n") and "Traceback" not in done.stderr
 

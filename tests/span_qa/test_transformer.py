@@ -110,7 +110,7 @@ def test_the_supervised_loss_is_berts(tmp_path, abstains):
     source = save_tiny_reader(tmp_path / "source", "bert", fine_tuned=True)
     rows = [ROWS[0] | {"answers": ["red kite"]}, ROWS[1] | {"answers": [] if abstains else ["a long"]}]
     (tmp_path / "train.json").write_text(json.dumps(rows))
-    (tmp_path / "dev.json").write_text(json.dumps(rows[:1]))
+    (tmp_path / "dev.json").write_text(json.dumps([rows[0] | {"question": "Which one?"}]))
     files = ["data=files", f"data.train={tmp_path}/train.json", f"data.validation={tmp_path}/dev.json"]
     session = open_session(tmp_path / "run", "task=transformer_qa", f"model.encoder={source}", *files)
     batch = first_rows(session.corpus("train"), 2)

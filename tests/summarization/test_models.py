@@ -140,7 +140,7 @@ def test_the_small_size_beats_lead_from_300_cnn_articles(tmp_path, real_data, me
     run = train(
         tmp_path / "run", "task=refresh", "data=files", *files, "size=small", method, "trainer.validate_every=4"
     )
-    assert run.result()["metrics"]["val/over_lead/low"] > 0
+    assert run.result()["metrics"]["val/over_lead"] > 0.2  # without its cues, the model stays within 0.06 of LEAD
 
 
 @pytest.mark.parametrize("sentences", [[], ["Only this."], ["?!", "..."]])

@@ -10,7 +10,7 @@ from statistics import fmean
 import pyarrow
 import pyarrow.parquet
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from rlnlp.data.delimited import read_table
@@ -249,6 +249,7 @@ PIECES = [*".!?\"'()“”。！ \t\n\r\xa0…।", "Dr", "U.S", "it", "The", "3
 
 @settings(deadline=None)
 @given(st.lists(st.sampled_from(PIECES), max_size=40).map("".join), st.sampled_from([1, 1, 1, 400]))
+@example("It was the U.S\xa0.Dr Who", 1)
 def test_splitting_loses_only_space_and_cuts_no_token(piece, repeats):
     text = piece * repeats
     sentences = split_sentences(text)

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 MAX_WRAP_WIDTH = 120
 # The splitter's time grows faster than its input on some scripts, so it sees a long paragraph a window at a time.
 _WINDOW_CHARACTERS = 10_000
+_WIDE_SPACE_BEFORE_STOP = re.compile(r"[^\S\x00-\x7f](?=\.)")  # the splitter can crash on one
 _CLOSING_MARKS = tuple(".!?…:\"'”’»)")
 # As the pointer-generator, OpenNMT, BertSum, PEGASUS, ProphetNet, UniLM and Multi-News files write them.
 _MARKER = re.compile(r"</?[stqn]>|<(?:eos|s_sep)>|\[(?:x_)?sep\]|NEWLINE_CHAR", re.IGNORECASE)
@@ -34,17 +35,22 @@ def unwrap(text: str) -> str:
 
 
 def _split_paragraph(text: str) -> Iterator[str]:
-    import sentencex
-
     start = 0
     while len(text) - start > _WINDOW_CHARACTERS:
-        # English rules know every script's sentence-ending marks; the language only picks the abbreviations.
-        whole = sentencex.segment("en", text[start : start + _WINDOW_CHARACTERS])[:-1]
+        whole = _segment(text[start : start + _WINDOW_CHARACTERS])[:-1]
         if not whole:
             break
         yield from whole
         start += sum(map(len, whole))
-    yield from sentencex.segment("en", text[start:])
+    yield from _segment(text[start:])
+
+
+def _segment(text: str) -> list[str]:
+    import sentencex
+
+    # English rules know every script's sentence-ending marks; the language only picks the abbreviations.
+    lengths = map(len, sentencex.segment("en", _WIDE_SPACE_BEFORE_STOP.sub(" ", text)))
+    return [text[start:end] for start, end in pairwise(accumulate(lengths, initial=0))]
 
 
 def _breaks_mid_sentence(lines: list[str]) -> bool:
