@@ -7,6 +7,7 @@ max_training_words: 400
 distractor_share: ${.sizes.${size}.distractor_share}
 window: 384
 window_overlap: 128
+short_window: 128
 n_best: 0
 abstain_threshold: 0.0
 

@@ -25,8 +25,10 @@ def main() -> None:
     parser.add_argument("--words", type=int, nargs="+", default=[0, 5000])
     parser.add_argument("--questions", type=int, default=200)
     parser.add_argument("--window", type=int, help="in place of a word reader's own")
+    parser.add_argument("--short-window", type=int, help="in place of a pretrained reader's own")
     options = parser.parse_args()
-    model = rlnlp.load(options.run, **({"window": options.window} if options.window else {}))
+    windows = {"window": options.window, "short_window": options.short_window}
+    model = rlnlp.load(options.run, **{key: size for key, size in windows.items() if size})
     questions = read_questions(options.file, labelled=True).examples
     half, generator = len(questions) // 2, random.Random(0)
     others = list(dict.fromkeys(question.context for question in questions[:half]))

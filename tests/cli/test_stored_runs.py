@@ -29,6 +29,7 @@ EARLIER_VALUES = {
     "model.korean_syllables": False,
     "model.n_best": 0,
     "model.rouge_tokenizer": "english",
+    "model.short_window": None,
     "model.window": None,
     "model.window_overlap": 128,
     "stages.main.batch_size": None,

@@ -43,6 +43,16 @@ class Reference:
             own = [place for place, side in enumerate(encoded.sequence_ids(number)) if side == 1]
             yield {offsets[place]: logits[place] for place in own}, logits
 
+    def joined(self, question, context, window, overlap):
+        """Each piece's logits in the window where it lies deepest, and the number of windows."""
+        windows = list(self.windows(question, context, truncation="only_second", max_length=window, stride=overlap))
+        deepest = {}
+        for pieces, _ in windows:
+            for place, (offsets, logits) in enumerate(pieces.items()):
+                depth = min(place, len(pieces) - 1 - place)
+                deepest[offsets] = max(deepest.get(offsets, (-1,)), (depth, logits), key=lambda pair: pair[0])
+        return torch.stack([logits for _, logits in deepest.values()]), len(windows)
+
     def answer(self, question, context):
         ((pieces, _),) = self.windows(question, context)
         spans = {
@@ -52,6 +62,10 @@ class Reference:
         }
         start, end = max(spans, key=spans.get)
         return context[start:end].strip()
+
+
+def assert_same_distribution(found, wanted):
+    torch.testing.assert_close(found[: len(wanted)].log_softmax(0), wanted.log_softmax(0), atol=1e-4, rtol=1e-4)
 
 
 def answers(run):
@@ -82,15 +96,50 @@ def test_each_piece_is_scored_in_the_window_where_it_lies_deepest(tmp_path, fami
     questions = [Question(str(n), text, "who", (), -1, -1) for n, text in enumerate([context, "short"])]
     found = session.network.eval().point(first_rows(session.task.encode(questions), 2))[0][0]
 
-    windows = list(Reference(source).windows("who", context, truncation="only_second", max_length=32, stride=8))
-    deepest = {}
-    for pieces, _ in windows:
-        for place, (offsets, logits) in enumerate(pieces.items()):
-            depth = min(place, len(pieces) - 1 - place)
-            deepest[offsets] = max(deepest.get(offsets, (-1,)), (depth, logits), key=lambda pair: pair[0])
-    wanted = torch.stack([logits for _, logits in deepest.values()])
-    assert len(windows) > 3
-    torch.testing.assert_close(found[: len(wanted)].log_softmax(0), wanted.log_softmax(0), atol=1e-4, rtol=1e-4)
+    wanted, windows = Reference(source).joined("who", context, window=32, overlap=8)
+    assert windows > 3
+    assert_same_distribution(found, wanted)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_only_a_context_longer_than_any_in_training_is_read_in_short_windows(tmp_path, family):
+    source = save_tiny_reader(tmp_path / "source", family, fine_tuned=True)
+    windows = ["model.window=48", "model.short_window=24", "model.window_overlap=4", "model.max_training_words=16"]
+    session = open_session(tmp_path / "run", "task=transformer_qa", *TINY, f"model.encoder={source}", *windows)
+    words = ["quick", "brown", "foxes", "jump", "over", "the", "lazy", "dog"] * 3
+    sizes = {" ".join(words[:count]): size for count, size in [(17, 24), (16, 48), (1, 48), (24, 24)]}
+    questions = [Question(context, context, "who", (), -1, -1) for context in sizes]
+    corpus, network, reference = session.task.encode(questions), session.network.eval(), Reference(source)
+    for count in (1, len(questions)):
+        for found, context in zip(network.point(first_rows(corpus, count))[0], sizes, strict=False):
+            assert_same_distribution(found, reference.joined("who", context, sizes[context], overlap=4)[0])
+
+
+def test_a_short_window_grows_for_a_long_question(tmp_path):
+    source = save_tiny_reader(tmp_path / "source", "bert", fine_tuned=True)
+    windows = ["model.window=64", "model.short_window=16", "model.window_overlap=4", "model.max_training_words=10"]
+    session = open_session(tmp_path / "run", "task=transformer_qa", *TINY, f"model.encoder={source}", *windows)
+    question, context, reference = "who flew the kite", "the red kite flew by the mill " * 3, Reference(source)
+    taken = len(reference.tokenizer(question, "a").input_ids) - 1
+    assert 16 < 2 * taken < 64
+    corpus = session.task.encode([Question("0", context, question, (), -1, -1)])
+    found = session.network.eval().point(first_rows(corpus, 1))[0][0]
+    assert_same_distribution(found, reference.joined(question, context, 2 * taken, overlap=4)[0])
+
+
+def test_training_never_meets_a_short_window_even_with_a_long_answer(tmp_path):
+    source = save_tiny_reader(tmp_path / "source", "bert")
+    answer = " ".join(["a very long answer"] * 4)
+    rows = [{"question": "who", "context": f"{name} gave {answer} again", "answers": [answer]} for name in "abc"]
+    (tmp_path / "train.json").write_text(json.dumps(rows[:2]))
+    (tmp_path / "dev.json").write_text(json.dumps(rows[2:]))
+    files = ["data=files", f"data.train={tmp_path}/train.json", f"data.validation={tmp_path}/dev.json"]
+    windows = ["model.window=48", "model.short_window=24", "model.max_training_words=10"]
+    session = open_session(tmp_path / "run", "task=transformer_qa", f"model.encoder={source}", *files, *windows)
+    network, batch = session.network, first_rows(session.corpus("train"), 2)
+    with no_host_sync():
+        network.point(batch)
+    assert session.corpus("validation").columns["window_size"].tolist() == [24]
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -29,6 +29,11 @@ def trainable(questions: list[Question], max_words: int) -> Reading[Question]:
     return Reading(cropped, [f"{count:,} {event}" for event, count in counts.items() if count])
 
 
+def is_longer_than_training(question: Question, max_words: int) -> bool:
+    """Never so for a question that `trainable` gave, although a long answer is kept whole."""
+    return not isinstance(question, CroppedQuestion) and len(_word_bounds(question.context, max_words)[0]) > max_words
+
+
 def _crop(question: Question, max_words: int) -> Question:
     starts, ends = _word_bounds(question.context, max_words)
     if len(starts) <= max_words:

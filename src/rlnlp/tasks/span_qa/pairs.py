@@ -1,6 +1,6 @@
 """A question and its context as a Hugging Face encoder reads them: together, in as many windows as it takes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -63,8 +63,8 @@ class PairEncoding:
         # It trims a character for each word-start mark, even for one that stands for no space. `fitted` trims instead.
         self.tokenizer.post_processor = None
 
-    def encode(self, passages: Passages) -> tuple[Corpus, Pieces, Pieces]:
-        """The inputs, and the pieces of the contexts and of the questions.
+    def encode(self, passages: Passages, windows: Sequence[int] | None = None) -> tuple[Corpus, Pieces, Pieces]:
+        """The inputs, and the pieces of the contexts and of the questions. `windows` asks for a size for each question.
 
         The axis holds a question's windows end to end, all full but the last. In each, `window_lead` pieces come
         before the context and `window_room` of it fit.
@@ -72,19 +72,24 @@ class PairEncoding:
         before, between, after = self._specials
         contexts, _ = self._pieces(passages.contexts, is_context=True)
         queries, is_cut = self._pieces(passages.queries, is_context=False)
-        inputs, layouts = [], []
-        for question, owner in zip(queries.rows, passages.owners, strict=True):
+        inputs, layouts, sizes = [], [], []
+        asked = windows or [self.window] * len(passages.owners)
+        for question, owner, size in zip(queries.rows, passages.owners, asked, strict=True):
             lead, context = np.concatenate([before, question, between]), contexts.rows[owner]
-            room = self.window - len(lead) - len(after)
+            taken = len(lead) + len(after)
+            sizes.append(min(max(size, 2 * taken), self.window))  # a long question must leave room for the context
+            room = sizes[-1] - taken
             step = window_step(room, self.overlap)
             count = count_windows(len(context), room, step)
-            windows = [(lead, context[number * step : number * step + room], after) for number in range(count)]
-            inputs.append(np.concatenate([part for window in windows for part in window]))
+            pairs = [(lead, context[number * step : number * step + room], after) for number in range(count)]
+            inputs.append(np.concatenate([part for pair in pairs for part in pair]))
             layouts.append((len(lead), room, step, count))
         piece, segment, in_context = np.concatenate(inputs).T
         axis = Axis.of([len(rows) for rows in inputs], piece=piece, segment=segment, in_context=in_context > 0)
         names = ("window_lead", "window_room", "window_step", "window_count")
         columns = dict(zip(names, torch.tensor(layouts).T.contiguous(), strict=True))
+        if min(sizes) < self.window:
+            columns["window_size"] = torch.tensor(sizes)
         notes = [f"{is_cut.sum():,} questions are cut to their first {self.window // 4} pieces"] if is_cut.any() else []
         unknown = [number for number in map(self.tokenizer.token_to_id, _UNKNOWN_PIECES) if number is not None]
         notes += unknown_notes(np.isin(np.concatenate(contexts.rows)[:, 0], unknown), "model.encoder")
@@ -109,10 +114,21 @@ def read_pairs(read: Callable[[Tensor, Tensor, Tensor], Tensor], batch: Batch, w
     """`read` takes pieces, segments and a mask [n, L] to [n, L, D]. -> [B, windows, L, D]"""
     inputs = [batch["piece"], batch["segment"], batch["pieces_mask"]]
     rows, width = inputs[0].shape
-    if width > window:
+    if "window_size" in batch:
+        positions = _own_windows(batch["window_size"], int(batch["window_count"].max()), width)
+        inputs = [F.pad(values, (0, 1)).take_along_dim(positions.flatten(1), 1) for values in inputs]
+        inputs = [values.view(-1, positions.shape[2]) for values in inputs]
+    elif width > window:
         inputs = [F.pad(values, (0, -width % window)).view(-1, window) for values in inputs]
     outputs = [read(*part) for part in zip(*(values.split(at_once(rows)) for values in inputs), strict=True)]
     return torch.cat(outputs).unflatten(0, (rows, -1))
+
+
+def _own_windows(sizes: Tensor, count: int, width: int) -> Tensor:
+    """Positions [B, count, L] of windows with each row's own size, and `width` for padding. It waits for the host."""
+    places = torch.arange(min(int(sizes.max()), width), device=sizes.device)
+    firsts = sizes[:, None] * torch.arange(count, device=sizes.device)
+    return (firsts[..., None] + places).where(places < sizes[:, None, None], width).clamp_max(width)
 
 
 def at_context(outputs: Tensor, batch: Batch) -> Tensor:

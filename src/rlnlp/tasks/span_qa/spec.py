@@ -8,7 +8,7 @@ from rlnlp.runs.plan import DataSettings, DemoData, FileData, ModelSettings, Sha
 from rlnlp.training.spec import TaskSpec
 
 _SHORTEST_WINDOW = 16
-_SWITCHES = ("distractor_share", "korean_syllables")
+_SWITCHES = ("distractor_share", "korean_syllables", "short_window")
 
 
 class ReaderSettings(ModelSettings):
@@ -70,7 +70,8 @@ class MnemonicSettings(WordReaderSettings):
 
 
 class TransformerSettings(ReaderSettings):
-    encoding_keys: ClassVar[set[str]] = ReaderSettings.encoding_keys | {"window", "window_overlap"}
+    encoding_keys: ClassVar[set[str]] = ReaderSettings.encoding_keys | {"window", "window_overlap", "short_window"}
+    decoding_keys: ClassVar[set[str]] = ReaderSettings.decoding_keys | {"short_window"}
     open_keys: ClassVar[set[str]] = {"encoder", "max_answer_tokens"}
     estimators: ClassVar[tuple[str, ...]] = ("exact", "sampled", "top_k")
     starts_pretrained: ClassVar[bool] = True
@@ -78,6 +79,7 @@ class TransformerSettings(ReaderSettings):
     encoder: str | None
     dropout: Share | None
     window: int = Field(ge=_SHORTEST_WINDOW)
+    short_window: int | None = Field(None, ge=_SHORTEST_WINDOW)
 
 
 _DATA: dict[str, type[DataSettings]] = {"demo": DemoData, "squad": FileData, "squad_v2": FileData, "files": FileData}

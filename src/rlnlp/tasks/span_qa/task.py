@@ -17,7 +17,7 @@ from rlnlp.errors import UserError
 from rlnlp.nn import pretrained
 from rlnlp.tasks.span_qa import rewards
 from rlnlp.tasks.span_qa.answers import best_answers, reluctant, span_texts
-from rlnlp.tasks.span_qa.cropping import trainable
+from rlnlp.tasks.span_qa.cropping import is_longer_than_training, trainable
 from rlnlp.tasks.span_qa.dcn import DCN
 from rlnlp.tasks.span_qa.demo import demo_questions
 from rlnlp.tasks.span_qa.distractors import with_distractors
@@ -204,7 +204,14 @@ class TransformerTask(SpanQA[TransformerSettings]):
 
     @override
     def encode(self, examples: Sequence[Question]) -> Corpus:
-        return encode_pieces(examples, self._pairs, self.spans)
+        return encode_pieces(examples, self._pairs, self.spans, [self._window(question) for question in examples])
+
+    def _window(self, question: Question) -> int:
+        """An encoder finds an answer best near a window's start, where those of the training paragraphs lay."""
+        short = self.settings.short_window
+        if short and is_longer_than_training(question, self.settings.max_training_words):
+            return short
+        return self.settings.window
 
     @override
     def network(self) -> TransformerReader:

@@ -21,10 +21,12 @@ from rlnlp.tasks.span_qa.windows import with_null
 _USUAL_CONTEXT_PIECES = 256
 
 
-def encode_pieces(questions: Sequence[Question], pairs: PairEncoding, spans: Spans) -> Corpus:
+def encode_pieces(
+    questions: Sequence[Question], pairs: PairEncoding, spans: Spans, windows: Sequence[int] | None = None
+) -> Corpus:
     """The corpus in which a context's tokens are the encoder's own pieces."""
     passages = Passages(questions)
-    paired, pieces, _ = pairs.encode(passages)
+    paired, pieces, _ = pairs.encode(passages, windows)
     tokens, kept = passages.contexts.fitted(pieces.bounds)
     answers = encode_answers(passages, tokens, spans, {"piece": (pieces.within_text(kept, tokens), NULL_PIECE)})
     # Beside the encoder's work, this axis costs next to nothing.
