@@ -7,7 +7,9 @@ defaults:
 model:
   encoder: cross-encoder/ms-marco-MiniLM-L6-v2
   dropout: 0.0
-  distractor_share: 0.0  # as its published score was measured; long contexts need the default
+  # These two are as its published score was measured. Long contexts need their defaults.
+  distractor_share: 0.0
+  short_window: null
 stages:
   warm_start: {epochs: 0.08, learning_rate: 0.0001}
   main: {epochs: 0.02, learning_rate: 0.00002}
