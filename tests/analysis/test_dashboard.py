@@ -53,8 +53,8 @@ def test_the_real_client_saves_a_grouped_workspace(tmp_path, server):
     sent = json.loads(saved["spec"])["section"]
     (condition,) = sent["runSets"][0]["filters"]["filters"]
     assert (condition["key"], condition["value"]) == ({"section": "run", "name": "group"}, ["it's lr=1 <2"])
-    # The client adds an empty section of its own.
-    sections = {each["name"]: each["panels"] for each in sent["panelBankConfig"]["sections"] if each["panels"]}
+    sections = {section["name"]: section["panels"] for section in sent["panelBankConfig"]["sections"]}
+    assert sections.pop("Hidden Panels") == []  # the client adds it
     assert list(sections) == ["Quality", "Reward", "Gradient health", "Speed", "Samples"]
     assert [panel["config"]["metrics"] for panel in sections["Quality"]] == [["test/accuracy"], ["val/accuracy"]]
     assert {panel["config"]["xAxis"] for panel in sections["Reward"]} == {"step"}
