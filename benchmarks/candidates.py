@@ -13,14 +13,14 @@ from loops import open_session
 from table import Measurement
 from timing import peak_bytes
 
-from rlnlp.cli.composing import plans_for
-from rlnlp.data.files import Record
+from rlnlp.config.composing import plans_for
+from rlnlp.config.registry import find_task
+from rlnlp.data.files.records import Record
 from rlnlp.metrics.rouge_scores import ROUGE_TYPES, rouge
-from rlnlp.tasks import find_task
-from rlnlp.tasks.summarization.overlap import overlap_corpus
-from rlnlp.tasks.summarization.reader import parse_articles
+from rlnlp.tasks.summarization.data.reader import parse_articles
+from rlnlp.tasks.summarization.encoding.overlap import overlap_corpus
+from rlnlp.training.preparing.targets import find_targets
 from rlnlp.training.rewards import StageReward
-from rlnlp.training.targets import find_targets
 
 P, M, K, MAX_SENTENCES = 10, 3, 5, 110
 CHECKED = 8

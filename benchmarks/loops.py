@@ -17,18 +17,18 @@ from table import Measurement
 from timing import Lap, peak_bytes, time_rounds
 from torch import nn
 
-from rlnlp.cli.composing import plans_for
+from rlnlp.config.composing import plans_for
+from rlnlp.config.registry import find_task
 from rlnlp.data.cache import link_tree
+from rlnlp.jobs.monitor import Monitor
+from rlnlp.jobs.session import Session
+from rlnlp.jobs.stage import build_module, train_stage
 from rlnlp.runs.folder import RunFolder
-from rlnlp.tasks import find_task
 from rlnlp.training.checkpoints import save_checkpoint
 from rlnlp.training.devices import autocast
-from rlnlp.training.monitor import Monitor
-from rlnlp.training.prepare import prepare
+from rlnlp.training.preparing.prepare import prepare
+from rlnlp.training.preparing.targets import training_corpus
 from rlnlp.training.schedule import Schedule
-from rlnlp.training.session import Session
-from rlnlp.training.stage import build_module, train_stage
-from rlnlp.training.targets import training_corpus
 
 # The rounds end the stage, long before it would validate or save.
 _ENDLESS = ["trainer.validate_every=1e6", "checkpoint_minutes=1e6"]

@@ -14,8 +14,8 @@ from timing import Lap, peak_bytes, time_rounds
 from variety import varied_words
 
 from rlnlp.data.cache import Cache
-from rlnlp.data.files import read_records
-from rlnlp.training.session import Session
+from rlnlp.data.files.records import read_records
+from rlnlp.jobs.session import Session
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 

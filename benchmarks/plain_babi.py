@@ -5,7 +5,7 @@ from plain import padded, run_packed, sequences
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from rlnlp.training.session import Session
+from rlnlp.jobs.session import Session
 
 type Item = tuple[Tensor, int]  # the words, and the answer
 

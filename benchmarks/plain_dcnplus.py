@@ -7,9 +7,9 @@ from torch import Tensor, nn
 from torch.distributions import Categorical
 from torch.nn import functional as F
 
+from rlnlp.jobs.session import Session
 from rlnlp.nn.dropout import SequenceDropout
 from rlnlp.tasks.span_qa.spec import DCNSettings
-from rlnlp.training.session import Session
 
 
 def coattend(context: Tensor, question: Tensor, sentinels: Tensor, masks: list[Tensor]) -> tuple[Tensor, ...]:

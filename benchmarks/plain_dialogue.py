@@ -7,8 +7,8 @@ from plain import padded, run_packed, sequences
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from rlnlp.jobs.session import Session
 from rlnlp.tasks.dialogue.spec import Seq2SeqSettings
-from rlnlp.training.session import Session
 
 END = 0
 type Turns = list[Tensor]  # on the host, each with its END

@@ -6,10 +6,10 @@ from plain_spans import Item, items_of, span_f1
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from rlnlp.jobs.session import Session
 from rlnlp.nn.dropout import SequenceDropout
+from rlnlp.tasks.span_qa.encoding.words import CHARACTER_IDS
 from rlnlp.tasks.span_qa.spec import MnemonicSettings
-from rlnlp.tasks.span_qa.word_encoding import CHARACTER_IDS
-from rlnlp.training.session import Session
 
 TOP_K = 10
 

@@ -8,12 +8,12 @@ from plain import padded, run_packed, sequences
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from rlnlp.jobs.session import Session
 from rlnlp.metrics import rouge
-from rlnlp.tasks.summarization.reader import Article
-from rlnlp.tasks.summarization.refresh import CueWeights
+from rlnlp.tasks.summarization.data.reader import Article
+from rlnlp.tasks.summarization.models.refresh import CueWeights
 from rlnlp.tasks.summarization.spec import RefreshSettings
-from rlnlp.training.session import Session
-from rlnlp.training.targets import training_corpus
+from rlnlp.training.preparing.targets import training_corpus
 
 
 class Item:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from rlnlp.data.corpus import Corpus
 from rlnlp.metrics import squad_f1
-from rlnlp.tasks.span_qa.reader import Question
+from rlnlp.tasks.span_qa.data.reader import Question
 
 
 class Item(NamedTuple):

@@ -27,7 +27,7 @@ RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 def isolated(function: str, *arguments: Any) -> Any:
     """Call `module:function` in a new process."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["rlnlp.training.job"])
+    context.set_forkserver_preload(["rlnlp.jobs.job"])
     with ProcessPoolExecutor(1, context) as pool:
         return pool.submit(_quietly, function, arguments).result()
 

@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
-from rlnlp.cli.composing import plans_for
-from rlnlp.tasks import find_task
-from rlnlp.tasks.dialogue.demo import demo_exchanges
+from rlnlp.config.composing import plans_for
+from rlnlp.config.registry import find_task
+from rlnlp.tasks.dialogue.data.demo import demo_exchanges
 
 # A file's names for the fields of an example that `predict` needs.
 _FIELDS = {"context": "context", "question": "question", "story": "story", "turns": "turns", "sentences": "article"}

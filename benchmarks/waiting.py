@@ -8,7 +8,7 @@ from options import TASKS, Options, empty_cache
 from processes import attempt, isolated, time_command
 from table import Comparison, Entry, Measurement
 
-from rlnlp.data.files import read_lines
+from rlnlp.data.files.records import read_lines
 from rlnlp.runs.folder import RunFolder
 from rlnlp.runs.sweep import Job, SweepFolder
 

@@ -63,4 +63,4 @@ hydra:
     dir: multirun/${now:%Y-%m-%d_%H-%M-%S_%f}
   callbacks:
     sweep_recorder:
-      _target_: rlnlp.cli.launch.SweepRecorder
+      _target_: rlnlp.cli.launching.launch.SweepRecorder

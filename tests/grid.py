@@ -12,11 +12,11 @@ from pathlib import Path
 from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
-from rlnlp.cli.composing import CONFIG_DIR
-from rlnlp.cli.resolve import resolve
+from rlnlp.config.choices import BASELINES, ESTIMATORS, OBJECTIVES, describe_method
+from rlnlp.config.composing import CONFIG_DIR
+from rlnlp.config.registry import TASKS, find_task
+from rlnlp.config.resolve import resolve
 from rlnlp.errors import UserError
-from rlnlp.tasks import TASKS, find_task
-from rlnlp.training.choices import BASELINES, ESTIMATORS, OBJECTIVES, describe_method
 
 PAGE = Path(__file__).parents[1] / "docs" / "choices.md"
 MODELS = [(task, model) for task in TASKS for model in find_task(task).models]

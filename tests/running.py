@@ -8,15 +8,15 @@ import numpy as np
 import torch
 
 from rlnlp.cli import main
-from rlnlp.cli.composing import plans_for
+from rlnlp.config.composing import plans_for
+from rlnlp.config.registry import find_task
 from rlnlp.data.buckets import Buckets
 from rlnlp.data.cache import link_tree
+from rlnlp.jobs.session import Session
+from rlnlp.jobs.stage import build_module
 from rlnlp.runs.folder import RunFolder
-from rlnlp.tasks import find_task
 from rlnlp.training.checkpoints import load_checkpoint
-from rlnlp.training.prepare import prepare
-from rlnlp.training.session import Session
-from rlnlp.training.stage import build_module
+from rlnlp.training.preparing.prepare import prepare
 
 RUN_PY = Path(__file__).parents[1] / "run.py"
 TINY = ["data.train_examples=96", "data.validation_examples=24", "trainer.batch_size=16", "trainer.threads=1"]

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from rlnlp.core import Baseline
-from rlnlp.tasks.babi.classifier import Classifier
+from rlnlp.tasks.babi.models.classifier import Classifier
 
 
 class InBuffers(Baseline):

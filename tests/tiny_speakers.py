@@ -7,12 +7,12 @@ from pathlib import Path
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
-from rlnlp.cli.composing import plans_for
-from rlnlp.tasks.dialogue.agents import Agents
-from rlnlp.tasks.dialogue.pretrained import Causal, EncoderDecoder
-from rlnlp.tasks.dialogue.seq2seq import Seq2Seq
+from rlnlp.config.composing import plans_for
+from rlnlp.tasks.dialogue.models.agents import Agents
+from rlnlp.tasks.dialogue.models.pretrained import Causal, EncoderDecoder
+from rlnlp.tasks.dialogue.models.seq2seq import Seq2Seq
+from rlnlp.tasks.dialogue.models.text import Text
 from rlnlp.tasks.dialogue.spec import DIALOGUE
-from rlnlp.tasks.dialogue.text import Text
 
 END = 0
 KINDS = ["seq2seq", "gpt2", "llama", "t5", "bart"]

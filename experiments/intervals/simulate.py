@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rlnlp.analysis.intervals import Estimate, Evidence, estimate, paired_difference
+from rlnlp.analysis.statistics.intervals import Estimate, Evidence, estimate, paired_difference
 
 COMPARISONS = 3
 

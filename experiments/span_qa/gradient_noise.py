@@ -12,7 +12,7 @@ from rlnlp import core
 from rlnlp.core.diagnostics import gradient, gradient_moments
 from rlnlp.data.buckets import Buckets
 from rlnlp.tasks.span_qa import rewards
-from rlnlp.tasks.span_qa.reader import Question, read_questions
+from rlnlp.tasks.span_qa.data.reader import Question, read_questions
 
 BASELINES = (core.NoBaseline, core.SelfCritical, core.DynamicCritical, core.LeaveOneOut)
 

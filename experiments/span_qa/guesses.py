@@ -5,8 +5,8 @@ import random
 import re
 from pathlib import Path
 
+from rlnlp.tasks.span_qa.data.reader import Question, read_questions
 from rlnlp.tasks.span_qa.official import official_scores
-from rlnlp.tasks.span_qa.reader import Question, read_questions
 
 
 def sentences(question: Question) -> list[str]:

@@ -5,7 +5,7 @@ import hashlib
 import json
 from pathlib import Path
 
-from rlnlp.data.files import read_records
+from rlnlp.data.files.records import read_records
 
 
 def main() -> None:

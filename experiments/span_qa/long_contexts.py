@@ -9,7 +9,7 @@ from statistics import fmean, stdev
 
 import rlnlp
 from rlnlp.metrics import squad_f1
-from rlnlp.tasks.span_qa.reader import Question, read_questions
+from rlnlp.tasks.span_qa.data.reader import Question, read_questions
 
 
 def lengthened(question: Question, others: list[str], words: int) -> dict:

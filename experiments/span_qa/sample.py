@@ -5,7 +5,7 @@ import json
 import random
 from pathlib import Path
 
-from rlnlp.tasks.span_qa.reader import read_questions
+from rlnlp.tasks.span_qa.data.reader import read_questions
 
 
 def main() -> None:

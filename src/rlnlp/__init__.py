@@ -1,13 +1,13 @@
 """Policy-gradient training for NLP. Importing the package loads no torch."""
 
-__lazy_modules__ = ["rlnlp.model", "rlnlp.tasks"]
+__lazy_modules__ = ["rlnlp.model", "rlnlp.config.registry"]
 
 from pathlib import Path
 
 from rlnlp import metrics
+from rlnlp.config.registry import TASKS, load_task
 from rlnlp.errors import UserError
 from rlnlp.model import Model
-from rlnlp.tasks import TASKS, load_task
 from rlnlp.version import __version__
 
 __all__ = ["__version__", "load", "metrics"]

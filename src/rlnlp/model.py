@@ -9,19 +9,19 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from rlnlp.config.registry import find_task
 from rlnlp.data.cache import publish
 from rlnlp.data.examples import paused_collector, save_examples
-from rlnlp.data.files import as_record
-from rlnlp.data.pipes import as_file
-from rlnlp.data.streams import Input, in_parts
+from rlnlp.data.files.pipes import as_file
+from rlnlp.data.files.records import as_record
+from rlnlp.data.files.streams import Input, in_parts
 from rlnlp.errors import UserError
 from rlnlp.runs.caveats import picked_on_caveat
 from rlnlp.runs.folder import RunFolder
-from rlnlp.tasks import find_task
 from rlnlp.training.checkpoints import load_checkpoint, load_weights
 from rlnlp.training.devices import choose_device, explaining_lack_of_memory
 from rlnlp.training.evaluation import predict
-from rlnlp.training.overlap import count_shared, input_hashes, load_hashes
+from rlnlp.training.preparing.overlap import count_shared, input_hashes, load_hashes
 from rlnlp.training.task import Prediction
 from rlnlp.training.unfinished import unfinished_notes
 

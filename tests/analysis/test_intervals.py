@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from rlnlp.analysis.intervals import Evidence, estimate, paired_difference, two_groups, unseen_share
+from rlnlp.analysis.statistics.intervals import Evidence, estimate, paired_difference, two_groups, unseen_share
 
 
 def test_interval_worked_by_hand():

@@ -10,8 +10,8 @@ from xml.etree import ElementTree
 import pytest
 from fake_runs import CRASHED, DIVERGED, FAILED_EARLY, PENDING, write_sweep
 
-from rlnlp.analysis import figures, formats
-from rlnlp.analysis.report import write_report
+from rlnlp.analysis.report import figures, formats
+from rlnlp.analysis.report.writing import write_report
 from rlnlp.runs.folder import RunFolder
 from rlnlp.runs.settings import flatten
 from rlnlp.runs.text import printable

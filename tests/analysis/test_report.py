@@ -6,7 +6,7 @@ import pytest
 from fake_runs import CRASHED, DIVERGED, FAILED_EARLY, KILLED, PENDING, write_run, write_sweep
 from scipy import stats
 
-from rlnlp.analysis.report import write_report
+from rlnlp.analysis.report.writing import write_report
 from rlnlp.errors import UserError
 from rlnlp.runs.folder import RunFolder
 
@@ -18,7 +18,7 @@ NEAR_LOW = [71.0, 73.0, 78.5, 81.0, 86.2]
 @pytest.fixture
 def report(tmp_path, monkeypatch):
     """The terminal's text and the rows of results.csv. Figures have their own tests, and are slow."""
-    monkeypatch.setattr("rlnlp.analysis.report.draw_block", lambda *_: [])
+    monkeypatch.setattr("rlnlp.analysis.report.writing.draw_block", lambda *_: [])
 
     def run(*paths, **options):
         table = write_report(paths, tmp_path / "report", **options).table
@@ -228,5 +228,5 @@ def test_mistakes_are_explained(tmp_path, report):
 @pytest.mark.lazy_imports
 def test_reports_load_no_training_library():
     heavy = "{'torch', 'hydra', 'pytorch_lightning', 'wandb', 'matplotlib.pyplot'}"
-    code = f"import sys, rlnlp.analysis.report, rlnlp.analysis.curves; print({heavy} & set(sys.modules))"
+    code = f"import sys, rlnlp.analysis.report.writing, rlnlp.analysis.curves; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

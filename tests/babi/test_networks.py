@@ -6,13 +6,13 @@ import torch
 from host_sync import no_host_sync
 from tiny_encoder import save_tiny_encoder
 
-from rlnlp.cli.composing import plans_for
+from rlnlp.config.composing import plans_for
 from rlnlp.data.buckets import Buckets
 from rlnlp.data.cache import Cache
 from rlnlp.errors import UserError
 from rlnlp.nn.pretrained import load_tokenizer, max_pieces
-from rlnlp.tasks.babi.memory import Tables, fixed_positions
-from rlnlp.tasks.babi.reader import Question
+from rlnlp.tasks.babi.data.reader import Question
+from rlnlp.tasks.babi.models.memory import Tables, fixed_positions
 from rlnlp.tasks.babi.spec import BABI
 from rlnlp.tasks.babi.task import Babi
 

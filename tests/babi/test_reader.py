@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rlnlp.errors import UserError
-from rlnlp.tasks.babi.reader import parse_stories, stream_questions
-from rlnlp.tasks.babi.vocabulary import split_words
+from rlnlp.tasks.babi.data.reader import parse_stories, stream_questions
+from rlnlp.tasks.babi.data.vocabulary import split_words
 
 
 def read_questions(path, labelled):

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 from running import train
 
-from rlnlp.cli.composing import plans_for
+from rlnlp.config.composing import plans_for
 from rlnlp.errors import UserError
 from rlnlp.tasks.babi.spec import BABI
-from rlnlp.training.prepare import prepare
+from rlnlp.training.preparing.prepare import prepare
 
 
 def stories(count, answer):

@@ -8,9 +8,9 @@ from tiny_encoder import save_tiny_encoder
 
 import rlnlp
 from rlnlp.cli import main
-from rlnlp.cli.composing import plans_for
-from rlnlp.tasks.babi.demo import demo_questions
-from rlnlp.training.choices import BASELINES
+from rlnlp.config.choices import BASELINES
+from rlnlp.config.composing import plans_for
+from rlnlp.tasks.babi.data.demo import demo_questions
 
 MEMORY = ["task=babi", "model=memory_network", "model.hops=1", "trainer.threads=1"]
 QUICK = ["stages.main.steps=60", "stages.main.learning_rate=0.003", "trainer.validate_every=100", "trainer.threads=1"]

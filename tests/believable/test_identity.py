@@ -14,9 +14,9 @@ from reporting import report_on, seeds_by_setting
 from running import RUN_PY, TINY, TINY_DCN, open_session, train
 
 from rlnlp.cli import main
+from rlnlp.plugins import own_code
 from rlnlp.runs.folder import RunFolder
-from rlnlp.training import own_code
-from rlnlp.training.targets import training_corpus
+from rlnlp.training.preparing.targets import training_corpus
 
 BABI = ["task=babi", *TINY, "model.hidden=8", "stages.main.steps=4"]
 BASELINE = """

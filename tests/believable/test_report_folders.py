@@ -4,8 +4,8 @@ import pytest
 from fake_runs import write_run, write_sweep
 from reporting import report_on, seeds_by_setting
 
-from rlnlp.analysis.output import write_files
-from rlnlp.analysis.report import write_report
+from rlnlp.analysis.report.output import write_files
+from rlnlp.analysis.report.writing import write_report
 from rlnlp.errors import UserError
 from rlnlp.runs.folder import RunFolder
 

@@ -15,7 +15,7 @@ from tiny_encoder import save_tiny_encoder
 
 import rlnlp
 from rlnlp.cli import main
-from rlnlp.tasks.span_qa.demo import demo_questions
+from rlnlp.tasks.span_qa.data.demo import demo_questions
 
 FILES_DCN = ["task=dcnplus", "data=files", "size=small", "model.hidden=8", "stages.main.steps=4", "trainer.threads=1"]
 
@@ -85,7 +85,7 @@ def test_the_api_answers_new_text_of_any_length(moved_run):
 def test_a_word_unseen_in_training_gets_its_vector(moved_run):
     task = rlnlp.load(moved_run / "run").task
     (question,) = task.read(
-        [rlnlp.data.files.as_record("", {"context": "zyzzyva qqq", "question": "?"})], False
+        [rlnlp.data.files.records.as_record("", {"context": "zyzzyva qqq", "question": "?"})], False
     ).examples
     known, unknown = task.encode([question]).tables["vectors"][1:3, :2]
     assert known[0] == -known[1] > 0

@@ -9,10 +9,10 @@ from grid import GROUPS, MODELS, PAGE, REWARDS, current_page, every_choice, outc
 from running import open_session
 
 from rlnlp.cli import main
-from rlnlp.cli.composing import CONFIG_DIR, plans_for
-from rlnlp.tasks import TASKS, find_task
-from rlnlp.training.methods import build_method
-from rlnlp.training.stage import build_module
+from rlnlp.config.composing import CONFIG_DIR, plans_for
+from rlnlp.config.registry import TASKS, find_task
+from rlnlp.jobs.methods import build_method
+from rlnlp.jobs.stage import build_module
 
 
 def suggested(refusal):

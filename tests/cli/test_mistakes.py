@@ -18,10 +18,10 @@ from running import RUN_PY, TINY, train
 
 from rlnlp import __version__
 from rlnlp.cli import main
-from rlnlp.cli.composing import CONFIG_DIR, plans_for
+from rlnlp.config.composing import CONFIG_DIR, plans_for
+from rlnlp.config.registry import TASKS, find_task
 from rlnlp.errors import UserError
-from rlnlp.tasks import TASKS, find_task
-from rlnlp.training import provenance
+from rlnlp.jobs import provenance
 
 RUN = Path(__file__).parents[1] / "stored_runs" / "format-1" / "babi"
 TASK_OF = {data: task for task in TASKS for data in find_task(task).data}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rlnlp.cli.composing import plans_for
+from rlnlp.config.composing import plans_for
 from rlnlp.errors import UserError
 
 

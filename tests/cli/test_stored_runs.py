@@ -9,10 +9,10 @@ import torch
 
 import rlnlp
 from rlnlp.cli import main
-from rlnlp.cli.composing import plans_for
+from rlnlp.config.composing import plans_for
+from rlnlp.config.registry import TASKS, find_task
 from rlnlp.runs.folder import FORMAT, RunFolder
 from rlnlp.runs.settings import flatten
-from rlnlp.tasks import TASKS, find_task
 
 STORED = sorted(path.parent for path in (Path(__file__).parents[1] / "stored_runs").glob("format-*/*/result.json"))
 each_stored_run = pytest.mark.parametrize("stored", STORED, ids=lambda path: f"{path.parent.name}-{path.name}")
@@ -36,7 +36,15 @@ EARLIER_VALUES = {
     "stages.main.estimator.clip": None,
     "stages.main.estimator.updates": None,
     "stages.main.objective.handover": None,
+    "callbacks": {},
+    "optimizer.options": {},
+    "optimizer.target": "torch.optim.AdamW",
+    "runtime.lightning": {},
+    "runtime.loggers": {},
+    "scheduler": None,
     "task_source": None,
+    "trainer.lightning": {},
+    "trainer.validate_every_steps": None,
     "trainer.cpu_bfloat16": False,
     "trainer.selection_share": None,
 }

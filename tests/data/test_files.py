@@ -12,9 +12,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rlnlp.data import files
-from rlnlp.data.archives import tar_members
-from rlnlp.data.files import fingerprint, format_suffix, read_lines, read_records, stream_lines
+from rlnlp.data.files import records as files
+from rlnlp.data.files.archives import tar_members
+from rlnlp.data.files.records import fingerprint, format_suffix, read_lines, read_records, stream_lines
 from rlnlp.errors import UserError
 
 quick = settings(derandomize=True, max_examples=60, deadline=None, database=None)

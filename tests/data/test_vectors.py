@@ -14,10 +14,11 @@ from safetensors.torch import load_file
 from tiny_encoder import PIECES, save_tiny_encoder
 from torch.testing import assert_close
 
-from rlnlp.data import vector_text, vectors
 from rlnlp.data.cache import Cache
 from rlnlp.data.downloads import Source
-from rlnlp.data.vectors import WordVectors, identify_vectors, save_vectors
+from rlnlp.data.vectors import text as vector_text
+from rlnlp.data.vectors import word_vectors as vectors
+from rlnlp.data.vectors.word_vectors import WordVectors, identify_vectors, save_vectors
 from rlnlp.errors import UserError
 
 # Every row has a root mean square of 5, so the tables hold a tenth of these numbers.
@@ -161,7 +162,7 @@ def test_a_saved_folder_stands_alone_and_needs_no_transformers(tmp_path, encoder
     moved = (tmp_path / "run").rename(tmp_path / "moved")
     assert {path.suffix for path in moved.rglob("*.*")} == {".json", ".safetensors"}
     script = (
-        "import sys, pathlib; from rlnlp.data.vectors import WordVectors; "
+        "import sys, pathlib; from rlnlp.data.vectors.word_vectors import WordVectors; "
         "print(WordVectors(pathlib.Path(sys.argv[1])).lookup(['dog']).tolist(), 'transformers' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script, moved], text=True) == f"{expected} False\n"

@@ -13,11 +13,11 @@ from pathlib import Path
 import pytest
 from omegaconf import OmegaConf
 
-from rlnlp.cli.composing import CONFIG_DIR
+from rlnlp.config.composing import CONFIG_DIR
 from rlnlp.data.cache import Cache
 from rlnlp.errors import UserError
-from rlnlp.tasks.dialogue.corpora import locate, read_splits
-from rlnlp.tasks.dialogue.data_settings import DATA
+from rlnlp.tasks.dialogue.data.corpora import locate, read_splits
+from rlnlp.tasks.dialogue.data.settings import DATA
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -1,7 +1,7 @@
 from collections import Counter, defaultdict
 
 from rlnlp.metrics.dialogue import words
-from rlnlp.tasks.dialogue.demo import DULL_REPLIES, TOPICS, demo_exchanges
+from rlnlp.tasks.dialogue.data.demo import DULL_REPLIES, TOPICS, demo_exchanges
 
 
 def test_the_count_is_exact_and_the_seed_decides():

@@ -10,9 +10,9 @@ from enumeration import flat_gradient
 from tiny_speakers import END, closed, every_turn, filled, plain_log_prob, settings, text, tiny_agents, tiny_speaker
 
 from rlnlp.core import Learned, LeaveOneOut, Method, NoBaseline, Sampled, SelfCritical
+from rlnlp.tasks.dialogue.models.text import Situation
 from rlnlp.tasks.dialogue.policy import Conversation
 from rlnlp.tasks.dialogue.rewards import turn_rewards
-from rlnlp.tasks.dialogue.text import Situation
 
 EARLIER, LAST, STEPS, TEMPERATURE = (2, END), (1, 2, END), 2, 0.7
 DIALOGUES = list(itertools.product(every_turn(3, STEPS), repeat=2))

@@ -11,11 +11,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rlnlp.data.files import as_record
+from rlnlp.data.files.records import as_record
 from rlnlp.errors import UserError
-from rlnlp.tasks.dialogue.cleaning import rejoin, spoken
-from rlnlp.tasks.dialogue.conversations import MAX_TURN_CHARACTERS
-from rlnlp.tasks.dialogue.reader import Exchange, read_exchanges
+from rlnlp.tasks.dialogue.data.cleaning import rejoin, spoken
+from rlnlp.tasks.dialogue.data.conversations import MAX_TURN_CHARACTERS
+from rlnlp.tasks.dialogue.data.reader import Exchange, read_exchanges
 
 TALKS = [["Hi, Zoë.", "I'm late!", "你好 🙂", "Bye."], ["Tea?", "Yes."]]
 PAIRS = [

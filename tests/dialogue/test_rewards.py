@@ -6,8 +6,8 @@ import pytest
 import torch
 from tiny_speakers import END, filled, plain_log_prob, settings, text, tiny_agents, tiny_speaker
 
+from rlnlp.tasks.dialogue.models.text import Situation
 from rlnlp.tasks.dialogue.rewards import turn_rewards
-from rlnlp.tasks.dialogue.text import Situation
 
 DULL = [(1, END), (2, 2, 3, END)]
 

@@ -13,12 +13,12 @@ from tiny_speakers import save_tiny_generator
 
 import rlnlp
 from rlnlp.cli import main
-from rlnlp.cli.composing import plans_for
+from rlnlp.config.choices import BASELINES
+from rlnlp.config.composing import plans_for
 from rlnlp.errors import UserError
+from rlnlp.jobs.stage import build_module
 from rlnlp.tasks.dialogue import evaluation
-from rlnlp.tasks.dialogue.reader import Exchange
-from rlnlp.training.choices import BASELINES
-from rlnlp.training.stage import build_module
+from rlnlp.tasks.dialogue.data.reader import Exchange
 
 TINY = [
     "task=dialogue",

@@ -18,10 +18,10 @@ from tiny_speakers import (
 
 from rlnlp.errors import UserError
 from rlnlp.nn.shapes import fixed_shapes
-from rlnlp.tasks.dialogue import pretrained
-from rlnlp.tasks.dialogue.decoding import beam_search, reply
-from rlnlp.tasks.dialogue.speaker import drawn, likeliest
-from rlnlp.tasks.dialogue.text import Situation, Text
+from rlnlp.tasks.dialogue.models import pretrained
+from rlnlp.tasks.dialogue.models.decoding import beam_search, reply
+from rlnlp.tasks.dialogue.models.speaker import drawn, likeliest
+from rlnlp.tasks.dialogue.models.text import Situation, Text
 
 EARLIER, LAST = [(3, 4, 5, END), (), (1, END)], [(6, END), (2, 2, 1, 4, END), (END,)]
 SOURCES = [earlier + last for earlier, last in zip(EARLIER, LAST, strict=True)]

@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rlnlp.data.files import Reading, as_record
-from rlnlp.tasks.dialogue.continuations import join_rows
-from rlnlp.tasks.dialogue.conversations import Conversation
-from rlnlp.tasks.dialogue.corpora import read_splits
-from rlnlp.tasks.dialogue.data_settings import DATA
-from rlnlp.tasks.dialogue.reader import read_exchanges
+from rlnlp.data.files.records import Reading, as_record
+from rlnlp.tasks.dialogue.data.continuations import join_rows
+from rlnlp.tasks.dialogue.data.conversations import Conversation
+from rlnlp.tasks.dialogue.data.corpora import read_splits
+from rlnlp.tasks.dialogue.data.reader import read_exchanges
+from rlnlp.tasks.dialogue.data.settings import DATA
 
 TALKS = [[f"Talk {talk} has come to turn {turn}." for turn in range(3 + talk % 5)] for talk in range(60)]
 ROWS = {

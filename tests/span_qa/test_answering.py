@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import rlnlp
 from rlnlp.errors import UserError
 from rlnlp.tasks.span_qa.answers import span_texts
-from rlnlp.tasks.span_qa.reader import Question
+from rlnlp.tasks.span_qa.data.reader import Question
 
 READERS = {
     "dcnplus": "model.hidden=8 model.pool=2 model.decoder_steps=1 model.word_dropout=0 model.window=32",

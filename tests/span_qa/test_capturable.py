@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from rlnlp.tasks.span_qa.demo import demo_questions
+from rlnlp.tasks.span_qa.data.demo import demo_questions
 from rlnlp.tasks.span_qa.task import SpanQA
 
 CHECKS = runpy.run_path(str(Path(__file__).parents[1] / "training" / "test_fast_path.py"))

@@ -7,7 +7,7 @@ import torch
 from enumeration import expected_gradient, flat_gradient
 
 from rlnlp import core
-from rlnlp.tasks.span_qa.decoder import DynamicDecoder
+from rlnlp.tasks.span_qa.models.decoder import DynamicDecoder
 from rlnlp.tasks.span_qa.spans import Spans
 from rlnlp.tasks.span_qa.spec import DCNSettings
 

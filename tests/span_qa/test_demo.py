@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from rlnlp.tasks.span_qa.demo import demo_questions
+from rlnlp.tasks.span_qa.data.demo import demo_questions
 
 # How each link is stated, from the person asked about to the one who has the role.
 LINKS = {

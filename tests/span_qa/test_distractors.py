@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from running import open_session
 
-from rlnlp.cli.composing import plans_for
-from rlnlp.tasks.span_qa.distractors import with_distractors
-from rlnlp.tasks.span_qa.reader import Question
+from rlnlp.config.composing import plans_for
+from rlnlp.tasks.span_qa.data.distractors import with_distractors
+from rlnlp.tasks.span_qa.data.reader import Question
 
 
 def about(name, answer="kite", question=None, words=10):

@@ -6,17 +6,17 @@ from tiny_encoder import save_tiny_reader
 from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers
 
 from rlnlp.data.cache import Cache
-from rlnlp.data.vectors import WordVectors, save_vectors
+from rlnlp.data.vectors.word_vectors import WordVectors, save_vectors
 from rlnlp.tasks.span_qa import rewards
 from rlnlp.tasks.span_qa.answers import span_texts
-from rlnlp.tasks.span_qa.cropping import trainable
-from rlnlp.tasks.span_qa.pairs import PairEncoding
-from rlnlp.tasks.span_qa.reader import Question
-from rlnlp.tasks.span_qa.scripts import SPACED
+from rlnlp.tasks.span_qa.data.cropping import trainable
+from rlnlp.tasks.span_qa.data.reader import Question
+from rlnlp.tasks.span_qa.data.scripts import SPACED
+from rlnlp.tasks.span_qa.encoding.pairs import PairEncoding
+from rlnlp.tasks.span_qa.encoding.tokens import Texts
+from rlnlp.tasks.span_qa.encoding.words import encode_words
+from rlnlp.tasks.span_qa.models.transformer import encode_pieces
 from rlnlp.tasks.span_qa.spans import Spans
-from rlnlp.tasks.span_qa.tokens import Texts
-from rlnlp.tasks.span_qa.transformer import encode_pieces
-from rlnlp.tasks.span_qa.word_encoding import encode_words
 
 ENGLISH, HALF_GREEK = (Question("1", context, "q", (), -1, -1) for context in ("b c b c", "b λ c λ"))
 

@@ -8,10 +8,10 @@ from running import open_session, train
 from tiny_encoder import PIECES, save_tiny_encoder
 
 import rlnlp
-from rlnlp.cli.composing import plans_for
+from rlnlp.config.composing import plans_for
 from rlnlp.errors import UserError
-from rlnlp.tasks.span_qa import language
-from rlnlp.tasks.span_qa.reader import Question
+from rlnlp.tasks.span_qa.data import language
+from rlnlp.tasks.span_qa.data.reader import Question
 
 ENGLISH, CHINESE, RUSSIAN = "the red kite flew by the mill", "甲乙丙丁" * 12, "Москва стоит на реке"
 QUICK = ["stages.warm_start.steps=0", "stages.main.steps=1", "trainer.threads=1", "trainer.precision=float32"]

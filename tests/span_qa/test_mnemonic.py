@@ -6,9 +6,9 @@ import pytest
 import torch
 from running import TINY, first_rows, open_session
 
-from rlnlp.cli.composing import plans_for
-from rlnlp.tasks.span_qa.alignment import AligningBlock, Memory
-from rlnlp.tasks.span_qa.embedding import Speller
+from rlnlp.config.composing import plans_for
+from rlnlp.tasks.span_qa.models.alignment import AligningBlock, Memory
+from rlnlp.tasks.span_qa.models.embedding import Speller
 
 
 def compare(comparison, x, y):

@@ -5,7 +5,7 @@ from running import TINY_DCN, first_rows, open_session
 from tiny_encoder import save_tiny_encoder
 
 from rlnlp.nn import pretrained
-from rlnlp.tasks.span_qa.reader import Question
+from rlnlp.tasks.span_qa.data.reader import Question
 
 
 def copy_weights(network, plain):

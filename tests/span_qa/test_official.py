@@ -1,8 +1,8 @@
 import pytest
 
+from rlnlp.tasks.span_qa.data.reader import Question, read_questions
+from rlnlp.tasks.span_qa.data.scripts import KOREAN, SPACED, UNSPACED, script_of
 from rlnlp.tasks.span_qa.official import describe_rules, official_scores
-from rlnlp.tasks.span_qa.reader import Question, read_questions
-from rlnlp.tasks.span_qa.scripts import KOREAN, SPACED, UNSPACED, script_of
 
 
 def scores(*rows, context="Some English words."):

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rlnlp.data.files import as_record
+from rlnlp.data.files.records import as_record
 from rlnlp.errors import UserError
-from rlnlp.tasks.span_qa.reader import Question, read_questions
+from rlnlp.tasks.span_qa.data.reader import Question, read_questions
 
 quick = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 

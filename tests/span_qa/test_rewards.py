@@ -14,12 +14,12 @@ from rlnlp import core
 from rlnlp.metrics import squad
 from rlnlp.tasks.span_qa import rewards
 from rlnlp.tasks.span_qa.answers import span_texts
-from rlnlp.tasks.span_qa.cropping import trainable
-from rlnlp.tasks.span_qa.pairs import PairEncoding
-from rlnlp.tasks.span_qa.reader import Question, read_questions
+from rlnlp.tasks.span_qa.data.cropping import trainable
+from rlnlp.tasks.span_qa.data.reader import Question, read_questions
+from rlnlp.tasks.span_qa.encoding.pairs import PairEncoding
+from rlnlp.tasks.span_qa.encoding.words import encode_words
+from rlnlp.tasks.span_qa.models.transformer import encode_pieces
 from rlnlp.tasks.span_qa.spans import Spans
-from rlnlp.tasks.span_qa.transformer import encode_pieces
-from rlnlp.tasks.span_qa.word_encoding import encode_words
 
 
 class NoVectors:

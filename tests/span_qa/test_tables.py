@@ -6,9 +6,9 @@ import json
 import numpy as np
 import pytest
 
-from rlnlp.data.files import as_record
+from rlnlp.data.files.records import as_record
 from rlnlp.errors import UserError
-from rlnlp.tasks.span_qa.reader import Question, read_questions
+from rlnlp.tasks.span_qa.data.reader import Question, read_questions
 
 CONTEXT = 'A kite; then Pim\'s "red" kite,\nfrom 1907 [2].'
 TEXTS, STARTS = ["kite", 'Pim\'s "red" kite'], [25, 13]

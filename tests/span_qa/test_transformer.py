@@ -12,10 +12,10 @@ from tiny_encoder import FAMILIES, save_tiny_reader
 import rlnlp
 from rlnlp.cli import main
 from rlnlp.errors import UserError
-from rlnlp.tasks.span_qa.pairs import PairEncoding
-from rlnlp.tasks.span_qa.reader import Question
+from rlnlp.tasks.span_qa.data.reader import Question
+from rlnlp.tasks.span_qa.encoding.pairs import PairEncoding
+from rlnlp.tasks.span_qa.models.transformer import TransformerReader, encode_pieces
 from rlnlp.tasks.span_qa.spans import Spans
-from rlnlp.tasks.span_qa.transformer import TransformerReader, encode_pieces
 
 ROWS = [
     {"question": "who flew", "context": "the red kite flew by the mill"},

@@ -4,7 +4,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rlnlp.tasks.span_qa.windows import Embedded, Pointers, read_in_windows
+from rlnlp.tasks.span_qa.models.windows import Embedded, Pointers, read_in_windows
 
 NULL = 1000
 

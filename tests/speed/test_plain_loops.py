@@ -8,9 +8,9 @@ import pytest
 import torch
 from running import TINY, first_rows, open_session
 
-from rlnlp.tasks.dialogue.text import Text
-from rlnlp.tasks.dialogue.tokens import situation
-from rlnlp.training.stage import build_module
+from rlnlp.jobs.stage import build_module
+from rlnlp.tasks.dialogue.data.tokens import situation
+from rlnlp.tasks.dialogue.models.text import Text
 
 ROWS = 6
 

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from rlnlp.cli.composing import plans_for
+from rlnlp.config.composing import plans_for
 from rlnlp.runs.plan import TrainerSettings
 from rlnlp.training.devices import training_precision
 

@@ -7,8 +7,8 @@ import pytest
 
 import rlnlp
 from rlnlp.cli import main
-from rlnlp.cli.composing import plans_for
-from rlnlp.tasks import find_task
+from rlnlp.config.composing import plans_for
+from rlnlp.config.registry import find_task
 
 STORED = Path(__file__).parents[1] / "stored_runs" / "format-1"
 ROW = {"story": "Mary went to the garden.", "question": "Where is Mary?"}

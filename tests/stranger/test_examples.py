@@ -14,11 +14,11 @@ from running import RUN_PY, TINY, TINY_DCN, final_weights, open_session, train
 
 import rlnlp
 from rlnlp.cli import main
-from rlnlp.cli.composing import plans_for
+from rlnlp.config.composing import plans_for
 from rlnlp.core import Trial
 from rlnlp.errors import UserError
-from rlnlp.training import own_code
-from rlnlp.training.stage import build_module
+from rlnlp.jobs.stage import build_module
+from rlnlp.plugins import own_code
 
 EXAMPLES = RUN_PY.parent / "examples"
 REWARD = f"{EXAMPLES}/concise_reward.py:concise_f1"

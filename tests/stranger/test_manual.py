@@ -15,9 +15,9 @@ from tiny_encoder import save_tiny_reader
 
 from rlnlp.cli import main
 from rlnlp.cli.commands import COMMANDS
-from rlnlp.cli.composing import CONFIG_DIR, expand, plans_for
+from rlnlp.config.composing import CONFIG_DIR, expand, plans_for
+from rlnlp.config.registry import TASKS, find_task
 from rlnlp.runs.folder import RunFolder
-from rlnlp.tasks import TASKS, find_task
 
 ROOT = RUN_PY.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("experiments/*/*.md"))]

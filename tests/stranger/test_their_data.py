@@ -9,10 +9,10 @@ from example_rows import ROWS
 from running import train
 
 from rlnlp.cli import main
-from rlnlp.cli.composing import plans_for
-from rlnlp.data.files import as_record
+from rlnlp.config.composing import plans_for
+from rlnlp.config.registry import find_task
+from rlnlp.data.files.records import as_record
 from rlnlp.model import Model
-from rlnlp.tasks import find_task
 
 each_task = pytest.mark.parametrize("task", ["dcnplus", "refresh", "babi", "dialogue"])
 

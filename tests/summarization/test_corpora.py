@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from rlnlp.cli.composing import CONFIG_DIR
-from rlnlp.data.files import fingerprint
+from rlnlp.config.composing import CONFIG_DIR
+from rlnlp.data.files.records import fingerprint
 from rlnlp.errors import UserError
-from rlnlp.tasks.summarization.corpora import ArticleFiles, CnnDailyMail, locate, read_splits
+from rlnlp.tasks.summarization.data.corpora import ArticleFiles, CnnDailyMail, locate, read_splits
 
 LISTS = {
     "train": ["cnn/2", "dailymail/1", "cnn/1"],

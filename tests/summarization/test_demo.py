@@ -1,8 +1,8 @@
 from statistics import fmean
 
 from rlnlp.metrics import rouge, rouge_words
-from rlnlp.tasks.summarization.demo import demo_articles
-from rlnlp.tasks.summarization.sentences import split_sentences
+from rlnlp.tasks.summarization.data.demo import demo_articles
+from rlnlp.tasks.summarization.data.sentences import split_sentences
 
 ARTICLES = demo_articles(100, seed=0)
 

@@ -7,10 +7,10 @@ from running import train
 
 import rlnlp
 from rlnlp.cli import main
-from rlnlp.data.files import as_record
+from rlnlp.data.files.records import as_record
 from rlnlp.errors import UserError
-from rlnlp.tasks.summarization.demo import demo_articles
-from rlnlp.training.collapse import constant_action
+from rlnlp.jobs.collapse import constant_action
+from rlnlp.tasks.summarization.data.demo import demo_articles
 
 QUICK = ["task=refresh", "size=small", "stages.main.steps=1", "trainer.threads=1"]
 MEASURES = ("rouge1", "rouge2", "rougeL", "rougeLsum", "rouge")

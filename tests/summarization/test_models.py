@@ -13,14 +13,14 @@ from torch.nn import functional as F
 import rlnlp
 from rlnlp import core
 from rlnlp.cli import main
-from rlnlp.cli.composing import plans_for
+from rlnlp.config.composing import plans_for
 from rlnlp.errors import UserError
-from rlnlp.tasks.summarization.cues import sentence_cues
-from rlnlp.tasks.summarization.demo import demo_articles
-from rlnlp.tasks.summarization.reader import Article
+from rlnlp.jobs.stage import build_module
+from rlnlp.tasks.summarization.data.demo import demo_articles
+from rlnlp.tasks.summarization.data.reader import Article
+from rlnlp.tasks.summarization.encoding.cues import sentence_cues
 from rlnlp.tasks.summarization.scoring import Scorer
 from rlnlp.tasks.summarization.selection import without_repeated_trigrams
-from rlnlp.training.stage import build_module
 
 REFRESH = ["task=refresh", *TINY]
 MODELS = ["model=refresh", "model=extract_scorer", "model=pretrained model.encoder={}"]

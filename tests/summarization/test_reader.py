@@ -13,11 +13,11 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from rlnlp.data.delimited import read_table
-from rlnlp.data.files import as_record, read_records
+from rlnlp.data.files.delimited import read_table
+from rlnlp.data.files.records import as_record, read_records
 from rlnlp.errors import UserError
 from rlnlp.metrics import rouge, rouge_words
-from rlnlp.tasks.summarization.reader import (
+from rlnlp.tasks.summarization.data.reader import (
     MAX_ARTICLE_CHARACTERS,
     MAX_SENTENCES,
     Article,
@@ -25,8 +25,8 @@ from rlnlp.tasks.summarization.reader import (
     parse_articles,
     read_articles,
 )
-from rlnlp.tasks.summarization.sentences import split_sentences, unwrap
-from rlnlp.tasks.summarization.stories import story_record
+from rlnlp.tasks.summarization.data.sentences import split_sentences, unwrap
+from rlnlp.tasks.summarization.data.stories import story_record
 
 ROWS = [
     {"id": "1", "article": 'Dr. Ilvo said "no", twice. It rained; we left.\nA heading', "highlights": "No\nRain"},

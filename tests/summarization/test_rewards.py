@@ -14,9 +14,9 @@ from rouge_score.rouge_scorer import RougeScorer
 from running import first_rows
 
 from rlnlp.metrics import rouge
-from rlnlp.tasks.summarization.demo import demo_articles
-from rlnlp.tasks.summarization.overlap import overlap_corpus
-from rlnlp.tasks.summarization.reader import Article, read_articles
+from rlnlp.tasks.summarization.data.demo import demo_articles
+from rlnlp.tasks.summarization.data.reader import Article, read_articles
+from rlnlp.tasks.summarization.encoding.overlap import overlap_corpus
 from rlnlp.tasks.summarization.rewards import REWARDS, find_candidates
 from rlnlp.tasks.summarization.scoring import Scorer
 

@@ -2,8 +2,8 @@ import pytest
 from interrupting import BABI, TWO_STAGES, assert_same_result
 from running import TINY_DCN, train
 
+from rlnlp.config.choices import BASELINES
 from rlnlp.tasks.babi.task import Babi
-from rlnlp.training.choices import BASELINES
 
 DIAGNOSTICS = ["diagnostics=gradient", "diagnostics.draws=5"]
 DCN = [*TINY_DCN, "model.dropout=0.2", "stages.main.steps=4", "trainer.validate_every=0.4", "trainer.accelerator=cpu"]

@@ -12,11 +12,12 @@ import torch
 from interrupting import BABI
 from running import RUN_PY
 
-from rlnlp.cli import gpus, main
-from rlnlp.cli.slurm import check_tasks
+from rlnlp.cli import main
+from rlnlp.cli.launching import gpus
+from rlnlp.cli.launching.slurm import check_tasks
 from rlnlp.errors import UserError
+from rlnlp.jobs.workers import _meeting_place
 from rlnlp.runs.sweep import SweepFolder
-from rlnlp.training.workers import _meeting_place
 
 
 def stand_in_slurm(folder):
@@ -109,7 +110,7 @@ def test_submitits_local_jobs_see_the_gpus_that_the_sweep_saw(start_process, mon
 
 def test_a_job_of_a_sweep_takes_its_gpus_before_it_trains(tmp_path, monkeypatch):
     taken = []
-    monkeypatch.setattr("rlnlp.cli.jobs.take_gpus", lambda *arguments: taken.append(arguments))
-    monkeypatch.setattr("rlnlp.cli.jobs.train", lambda *_, **__: taken.append("trained"))
+    monkeypatch.setattr("rlnlp.cli.launching.jobs.take_gpus", lambda *arguments: taken.append(arguments))
+    monkeypatch.setattr("rlnlp.cli.launching.jobs.train", lambda *_, **__: taken.append("trained"))
     main(["-m", *BABI, "trainer.accelerator=auto,cpu", "trainer.devices=2", f"hydra.sweep.dir={tmp_path}"])
     assert taken == [(tmp_path, 2), "trained", "trained"]

@@ -10,8 +10,9 @@ from interrupting import BABI, TWO_STAGES, assert_same_result, contents, signall
 from running import TINY_DCN
 
 from rlnlp.cli import main
+from rlnlp.jobs import stage
 from rlnlp.runs.sweep import SweepFolder
-from rlnlp.training import prepare, stage
+from rlnlp.training.preparing import prepare
 
 
 def sweep(folder, *overrides, code=0):

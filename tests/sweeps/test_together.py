@@ -8,14 +8,14 @@ import pytest
 from interrupting import BABI, signalled
 from running import RUN_PY
 
-from rlnlp.analysis.intervals import SEEDS_FOR_A_CLAIM
+from rlnlp.analysis.statistics.intervals import SEEDS_FOR_A_CLAIM
 from rlnlp.cli import main
-from rlnlp.cli.composing import plans_for
 from rlnlp.cli.summary import _next_commands
+from rlnlp.config.composing import plans_for
+from rlnlp.config.registry import TASKS
 from rlnlp.errors import UserError
 from rlnlp.runs.folder import RunFolder
 from rlnlp.runs.sweep import SweepFolder
-from rlnlp.tasks import TASKS
 
 QUANTILE = f"{RUN_PY.parent}/examples/quantile_baseline.py:Quantile"
 

@@ -6,10 +6,10 @@ from host_sync import no_host_sync
 from running import TINY, module_for, open_session, rows_over
 from tiny_encoder import save_tiny_encoder
 
+from rlnlp.config.choices import BASELINES
+from rlnlp.jobs.stage import build_module
 from rlnlp.nn import pretrained
-from rlnlp.training.choices import BASELINES
-from rlnlp.training.replay import is_capturable
-from rlnlp.training.stage import build_module
+from rlnlp.training.optimization.replay import is_capturable
 
 DCN_METHODS = [
     *(f"baseline={name}" for name in BASELINES),

@@ -3,10 +3,10 @@ import json
 import pytest
 
 from rlnlp.cli import main
-from rlnlp.cli.composing import plans_for
+from rlnlp.config.composing import plans_for
+from rlnlp.config.registry import find_task
 from rlnlp.data.splitting import held_out_by_draw
-from rlnlp.tasks import find_task
-from rlnlp.training.prepare import prepare
+from rlnlp.training.preparing.prepare import prepare
 
 
 def write_rows(path, paragraphs, word="red"):

@@ -12,12 +12,12 @@ from stateful_parts import add_batch_norm, baseline
 
 from rlnlp.cli import main
 from rlnlp.errors import UserError
+from rlnlp.jobs import workers
+from rlnlp.jobs.stage import build_module
 from rlnlp.runs.folder import RunFolder
 from rlnlp.tasks.babi.task import Babi
-from rlnlp.training import workers
 from rlnlp.training.checkpoints import load_checkpoint
 from rlnlp.training.module import PolicyGradientModule
-from rlnlp.training.stage import build_module
 
 # On the CPU the optimizer reads its rate as a number, which a recording would freeze.
 CONSTANT_RATE = ["stages.main.schedule=constant", "stages.main.warmup=0"]

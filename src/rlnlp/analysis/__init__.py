@@ -1,0 +1,1 @@
+"""Statistics, reports and dashboards, made from run folders. Nothing here imports torch."""

@@ -10,8 +10,8 @@ import wandb_workspaces.workspaces as views
 
 from rlnlp.analysis import series
 from rlnlp.analysis.account import has_credentials
-from rlnlp.analysis.grouping import names_choice, varying
 from rlnlp.analysis.records import Run, canonical, load_runs
+from rlnlp.analysis.statistics.grouping import names_choice, varying
 from rlnlp.errors import UserError
 from rlnlp.runs.scores import with_reading
 from rlnlp.runs.sweep import SweepFolder

@@ -2,10 +2,10 @@
 
 __lazy_modules__ = [
     "rlnlp.cli.commands",
-    "rlnlp.cli.hints",
+    "rlnlp.config.hints",
     "rlnlp.cli.summary",
     "rlnlp.cli.usage",
-    "rlnlp.training.provenance",
+    "rlnlp.jobs.provenance",
 ]
 
 import errno
@@ -14,14 +14,14 @@ import sys
 from collections.abc import Sequence
 
 from rlnlp.cli.commands import COMMANDS
-from rlnlp.cli.hints import did_you_mean
 from rlnlp.cli.process import tune_process
 from rlnlp.cli.summary import resume_command
 from rlnlp.cli.terminal import flush_output, say, show
 from rlnlp.cli.usage import usage
+from rlnlp.config.hints import did_you_mean
 from rlnlp.errors import Interrupted, UserError
+from rlnlp.jobs.provenance import commit
 from rlnlp.runs.signals import interrupt, restoring_handlers
-from rlnlp.training.provenance import commit
 from rlnlp.version import __version__
 
 # Trouble with a place or a disk, for which a traceback would add nothing.
@@ -78,7 +78,7 @@ def _run(arguments: list[str]) -> int:
             f"There is no command {arguments[0]!r}.{did_you_mean(arguments[0], COMMANDS)} "
             f"Give task=NAME, or one of: {', '.join(COMMANDS)}."
         )
-    from rlnlp.cli.launch import launch
+    from rlnlp.cli.launching.launch import launch
 
     return launch(arguments)
 

@@ -1,6 +1,11 @@
 """The commands other than training. Each takes its arguments and returns the exit code."""
 
-__lazy_modules__ = ["rlnlp.cli.summary", "rlnlp.tasks", "rlnlp.training.prepare", "rlnlp.training.targets"]
+__lazy_modules__ = [
+    "rlnlp.cli.summary",
+    "rlnlp.config.registry",
+    "rlnlp.training.preparing.prepare",
+    "rlnlp.training.preparing.targets",
+]
 
 import argparse
 import re
@@ -11,12 +16,12 @@ import rlnlp
 from rlnlp.cli.chat import converse
 from rlnlp.cli.summary import show_report
 from rlnlp.cli.terminal import program, say, show, show_json, typed
+from rlnlp.config.registry import find_task
 from rlnlp.runs.caveats import caveats
 from rlnlp.runs.folder import RunFolder
-from rlnlp.tasks import find_task
-from rlnlp.training.prepare import Prepared
-from rlnlp.training.prepare import prepare as prepare_data
-from rlnlp.training.targets import training_corpus
+from rlnlp.training.preparing.prepare import Prepared
+from rlnlp.training.preparing.prepare import prepare as prepare_data
+from rlnlp.training.preparing.targets import training_corpus
 
 
 def predict(arguments: list[str]) -> int:
@@ -50,7 +55,7 @@ def export(arguments: list[str]) -> int:
 
 
 def prepare(arguments: list[str]) -> int:
-    from rlnlp.cli.composing import plans_for
+    from rlnlp.config.composing import plans_for
 
     plans = plans_for([argument for argument in arguments if argument not in ("-m", "--multirun")], with_recorded=True)
     notes: dict[Prepared, list[str]] = {}
@@ -77,7 +82,7 @@ def resume(arguments: list[str]) -> int:
         "--trust", action="append", default=[], metavar="FILE.py:NAME", help="code of the run's that may be run"
     )
     options = parser.parse_args(arguments)
-    from rlnlp.cli.resuming import resume as resume_folder
+    from rlnlp.cli.launching.resuming import resume as resume_folder
 
     return resume_folder(options.folder.absolute(), options.trust)
 

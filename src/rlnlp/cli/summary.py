@@ -1,6 +1,6 @@
 """What the terminal shows before and after a run or a sweep."""
 
-__lazy_modules__ = ["rlnlp.analysis.intervals", "rlnlp.analysis.report"]
+__lazy_modules__ = ["rlnlp.analysis.statistics.intervals", "rlnlp.analysis.report.writing"]
 
 import textwrap
 from collections.abc import Sequence
@@ -9,9 +9,11 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from rlnlp.analysis.intervals import SEEDS_FOR_A_CLAIM
-from rlnlp.analysis.report import write_report
+from rlnlp.analysis.report.writing import write_report
+from rlnlp.analysis.statistics.intervals import SEEDS_FOR_A_CLAIM
 from rlnlp.cli.terminal import program, quoted, say, show, typed
+from rlnlp.config.choices import describe_method
+from rlnlp.config.registry import TASKS, find_task
 from rlnlp.errors import UserError
 from rlnlp.runs.caveats import caveats
 from rlnlp.runs.folder import RunFolder
@@ -19,8 +21,6 @@ from rlnlp.runs.plan import Plan
 from rlnlp.runs.scores import decimals, score_text, with_reading
 from rlnlp.runs.sweep import SweepFolder
 from rlnlp.runs.text import aligned
-from rlnlp.tasks import TASKS, find_task
-from rlnlp.training.choices import describe_method
 from rlnlp.training.spec import TaskSpec
 
 _SAMPLES_SHOWN = 3

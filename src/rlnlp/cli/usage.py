@@ -4,9 +4,9 @@ import textwrap
 from collections.abc import Iterable
 
 from rlnlp.cli.terminal import program
-from rlnlp.tasks import TASKS, find_task
-from rlnlp.training.choices import BASELINES, ESTIMATORS, OBJECTIVES
-from rlnlp.training.own_code import installed
+from rlnlp.config.choices import BASELINES, ESTIMATORS, OBJECTIVES
+from rlnlp.config.registry import TASKS, find_task
+from rlnlp.plugins.own_code import installed
 
 _COMMANDS = """Policy-gradient training for NLP.
 

@@ -1,0 +1,1 @@
+"""Reading, caching and batching data, for every task."""

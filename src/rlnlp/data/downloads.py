@@ -8,7 +8,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from rlnlp.data.cache import Cache, publish
-from rlnlp.data.files import fingerprint
+from rlnlp.data.files.records import fingerprint
 from rlnlp.errors import UserError
 from rlnlp.runs.plan import Download
 

@@ -1,0 +1,1 @@
+"""Layers and Hugging Face helpers that several tasks share."""

@@ -172,6 +172,13 @@ class Stage(Settings):
         return (self.epochs if self.steps is None else self.steps) == 0
 
 
+class Component(Settings):
+    """An optimizer, scheduler, callback or logger: what to call, and with which keyword arguments."""
+
+    target: str  # a dotted name, MODULE:NAME or FILE.py:NAME
+    options: dict[str, Any] = {}
+
+
 class TrainerSettings(Settings):
     batch_size: PositiveInt
     accumulate: PositiveInt
@@ -179,6 +186,7 @@ class TrainerSettings(Settings):
     weight_decay: NonNegativeFloat
     average_decay: Share
     validate_every: PositiveFloat
+    validate_every_steps: PositiveInt | None = None  # if set, it replaces `validate_every`
     patience: PositiveInt | None
     keep: Literal["auto", "best", "last"]
     # Of the training data, to pick the weights on where there is no test split. If None, the validation split does.
@@ -191,6 +199,7 @@ class TrainerSettings(Settings):
     cpu_bfloat16: bool = False  # whether `auto` trains in it on a CPU that has the instructions
     graphs: bool
     compile: bool
+    lightning: dict[str, Any] = {}  # further arguments of Lightning's Trainer that can change a result
 
     @property
     def processes(self) -> int:
@@ -224,6 +233,8 @@ class Runtime(Settings):
     share_stages: bool
     wandb: WandbSettings | None
     diagnostics: DiagnosticsSettings | None
+    loggers: dict[str, Component] = {}  # other than W&B
+    lightning: dict[str, Any] = {}  # further arguments of Lightning's Trainer, such as `profiler`
 
 
 class Plan(Settings):
@@ -235,6 +246,9 @@ class Plan(Settings):
     model: dict[str, Any]
     stages: dict[str, Stage]
     trainer: TrainerSettings
+    optimizer: Component = Component(target="torch.optim.AdamW")
+    scheduler: Component | None = None  # if None, each stage's `warmup` and `schedule`
+    callbacks: dict[str, Component] = {}
     limit: Limits
     runtime: Runtime
     overrides: list[str]

@@ -15,22 +15,22 @@ from rlnlp.core import Clipped, Experience, Learned, Loss, NoBaseline, Policy
 from rlnlp.data.buckets import Widths
 from rlnlp.data.corpus import Batch, Corpus
 from rlnlp.errors import UserError
+from rlnlp.jobs.methods import build_method
+from rlnlp.jobs.session import Session
 from rlnlp.nn.dropout import dropout_off
 from rlnlp.nn.fusion import fusing
 from rlnlp.nn.shapes import fixed_shapes
 from rlnlp.runs.identity import first_format
-from rlnlp.training.buffers import Buffers, average_across_processes
 from rlnlp.training.checkpoints import load_weights, trained_weights
 from rlnlp.training.devices import autocast, training_precision
-from rlnlp.training.methods import build_method
-from rlnlp.training.python_state import PythonState
-from rlnlp.training.replay import Replayer, is_capturable
+from rlnlp.training.optimization.buffers import Buffers, average_across_processes
+from rlnlp.training.optimization.python_state import PythonState
+from rlnlp.training.optimization.replay import Replayer, is_capturable
+from rlnlp.training.optimization.weights import FlatWeights
+from rlnlp.training.preparing.targets import training_corpus
 from rlnlp.training.rewards import StageReward
 from rlnlp.training.schedule import Schedule, Work, random_state, reseed
-from rlnlp.training.session import Session
-from rlnlp.training.targets import training_corpus
 from rlnlp.training.task import Act
-from rlnlp.training.weights import FlatWeights
 
 
 class PolicyGradientModule(LightningModule):

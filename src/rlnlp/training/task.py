@@ -12,8 +12,8 @@ from rlnlp.core import Policy, Reward
 from rlnlp.data.cache import Cache, link_tree
 from rlnlp.data.corpus import Batch, Corpus
 from rlnlp.data.downloads import fetch
-from rlnlp.data.files import Reading, Record, read_records
-from rlnlp.data.streams import Identifiers, Input, Stream, gather
+from rlnlp.data.files.records import Reading, Record, read_records
+from rlnlp.data.files.streams import Identifiers, Input, Stream, gather
 from rlnlp.errors import UserError
 from rlnlp.runs.plan import SPLITS, DataSettings, FileData, ModelSettings, Stage, TrainerSettings
 from rlnlp.training.evaluation import predict

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rlnlp.errors import UserError
-from rlnlp.training import own_code, own_files
+from rlnlp.plugins import own_code, own_files
 
 
 class UserReward:

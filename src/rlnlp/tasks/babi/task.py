@@ -14,20 +14,20 @@ from rlnlp.core import TablePolicy
 from rlnlp.data.cache import Cache
 from rlnlp.data.corpus import Batch, Corpus
 from rlnlp.data.downloads import fetch
-from rlnlp.data.files import Reading
-from rlnlp.data.streams import Input, Stream
+from rlnlp.data.files.records import Reading
+from rlnlp.data.files.streams import Input, Stream
 from rlnlp.nn.pretrained import identify_encoder, save_encoder
 from rlnlp.runs.plan import SPLITS, FileData
-from rlnlp.tasks.babi import encoding, release
-from rlnlp.tasks.babi.bert import BertReader
-from rlnlp.tasks.babi.classifier import Classifier
-from rlnlp.tasks.babi.demo import demo_questions
-from rlnlp.tasks.babi.memory import MemoryNetwork
-from rlnlp.tasks.babi.reader import Question, stream_questions
-from rlnlp.tasks.babi.recurrent import RecurrentReader
+from rlnlp.tasks.babi.data import encoding, release
+from rlnlp.tasks.babi.data.demo import demo_questions
+from rlnlp.tasks.babi.data.reader import Question, stream_questions
+from rlnlp.tasks.babi.data.vocabulary import UNSEEN_ANSWER, Vocabulary
+from rlnlp.tasks.babi.models.bert import BertReader
+from rlnlp.tasks.babi.models.classifier import Classifier
+from rlnlp.tasks.babi.models.memory import MemoryNetwork
+from rlnlp.tasks.babi.models.recurrent import RecurrentReader
 from rlnlp.tasks.babi.spec import BabiData, BabiSettings, BertSettings, MemorySettings
-from rlnlp.tasks.babi.vocabulary import UNSEEN_ANSWER, Vocabulary
-from rlnlp.training.prepare import split_by_document
+from rlnlp.training.preparing.prepare import split_by_document
 from rlnlp.training.task import Act, Chosen, Prediction, Task
 
 

@@ -13,13 +13,13 @@ from torch import Tensor
 from rlnlp.data.buckets import Buckets
 from rlnlp.data.corpus import Corpus
 from rlnlp.metrics.dialogue import distinct, echo, new_turns, parroting, repetition, stop_reason, words
-from rlnlp.tasks.dialogue.agents import Agents
-from rlnlp.tasks.dialogue.decoding import reply
-from rlnlp.tasks.dialogue.reader import Exchange
-from rlnlp.tasks.dialogue.speaker import Speaker
+from rlnlp.tasks.dialogue.data.reader import Exchange
+from rlnlp.tasks.dialogue.data.tokens import Tokens, situation, turn
+from rlnlp.tasks.dialogue.models.agents import Agents
+from rlnlp.tasks.dialogue.models.decoding import reply
+from rlnlp.tasks.dialogue.models.speaker import Speaker
+from rlnlp.tasks.dialogue.models.text import Situation, Text
 from rlnlp.tasks.dialogue.spec import DialogueSettings
-from rlnlp.tasks.dialogue.text import Situation, Text
-from rlnlp.tasks.dialogue.tokens import Tokens, situation, turn
 
 MOST_UTTERANCES = 8  # the opening included
 STOP_REASONS = ("dull", "repeated", "empty", "cap")

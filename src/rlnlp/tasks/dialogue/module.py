@@ -11,15 +11,15 @@ from torch import Tensor
 from rlnlp.core import Mixer, Policy
 from rlnlp.data.corpus import Batch, Corpus
 from rlnlp.errors import UserError
-from rlnlp.tasks.dialogue.agents import Agents
+from rlnlp.tasks.dialogue.data.reader import Exchange
+from rlnlp.tasks.dialogue.data.tokens import situation, turn
 from rlnlp.tasks.dialogue.evaluation import Simulation, choose_openings, perplexity, spread, supervised_pair
+from rlnlp.tasks.dialogue.models.agents import Agents
+from rlnlp.tasks.dialogue.models.speaker import Speaker
+from rlnlp.tasks.dialogue.models.text import Text
 from rlnlp.tasks.dialogue.policy import Conversation
-from rlnlp.tasks.dialogue.reader import Exchange
-from rlnlp.tasks.dialogue.speaker import Speaker
 from rlnlp.tasks.dialogue.spec import READ_BACKWARD
 from rlnlp.tasks.dialogue.task import Dialogue
-from rlnlp.tasks.dialogue.text import Text
-from rlnlp.tasks.dialogue.tokens import situation, turn
 from rlnlp.training.devices import autocast
 from rlnlp.training.module import Act, PolicyGradientModule
 

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from rlnlp.tasks.dialogue.agents import Agents
+from rlnlp.tasks.dialogue.models.agents import Agents
+from rlnlp.tasks.dialogue.models.text import Situation, Text
 from rlnlp.tasks.dialogue.spec import DialogueSettings
-from rlnlp.tasks.dialogue.text import Situation, Text
 
 _NO_WORD = 0
 # Half of a reply may take up what was said. Without that allowance the best reply would ignore the conversation.

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from rlnlp.core import Policy, Rollout
-from rlnlp.tasks.dialogue.speaker import Pick, Speaker, drawn, likeliest
-from rlnlp.tasks.dialogue.text import Situation, Text
+from rlnlp.tasks.dialogue.models.speaker import Pick, Speaker, drawn, likeliest
+from rlnlp.tasks.dialogue.models.text import Situation, Text
 
 
 class Conversation(Policy):

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from rlnlp.tasks.dialogue.agents import Agents
+from rlnlp.tasks.dialogue.models.agents import Agents
+from rlnlp.tasks.dialogue.models.text import Situation, Text
 from rlnlp.tasks.dialogue.novelty import no_stutter, novelty
 from rlnlp.tasks.dialogue.spec import DialogueSettings
-from rlnlp.tasks.dialogue.text import Situation, Text
 
 
 def ease_of_answering(agents: Agents, before: Situation, replies: Text, settings: DialogueSettings) -> Tensor:

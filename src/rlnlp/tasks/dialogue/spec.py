@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, Valida
 from rlnlp.errors import UserError
 from rlnlp.runs.folder import RunFolder
 from rlnlp.runs.plan import ModelSettings, Plan, Share
-from rlnlp.tasks.dialogue.data_settings import DATA
+from rlnlp.tasks.dialogue.data.settings import DATA
 from rlnlp.training.spec import Defaults, TaskSpec
 
 

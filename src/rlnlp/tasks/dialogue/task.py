@@ -11,23 +11,24 @@ from torch import Tensor
 
 from rlnlp.data.cache import Cache, digest
 from rlnlp.data.corpus import Batch, Corpus
-from rlnlp.data.files import Reading
-from rlnlp.data.streams import Input, Stream, streamed
+from rlnlp.data.files.records import Reading
+from rlnlp.data.files.streams import Input, Stream, streamed
 from rlnlp.errors import UserError
 from rlnlp.metrics.dialogue import words
 from rlnlp.nn.pretrained import identify_encoder
 from rlnlp.runs.plan import FileData, TrainerSettings
-from rlnlp.tasks.dialogue import corpora, pretrained
-from rlnlp.tasks.dialogue.agents import Agents
-from rlnlp.tasks.dialogue.data_settings import ConversationFiles
-from rlnlp.tasks.dialogue.decoding import reply
-from rlnlp.tasks.dialogue.demo import demo_exchanges
+from rlnlp.tasks.dialogue.data import corpora
+from rlnlp.tasks.dialogue.data.demo import demo_exchanges
+from rlnlp.tasks.dialogue.data.reader import Exchange, read_exchanges, stream_messages
+from rlnlp.tasks.dialogue.data.settings import ConversationFiles
+from rlnlp.tasks.dialogue.data.tokens import Tokens, save_vocabulary, situation
 from rlnlp.tasks.dialogue.evaluation import MOST_UTTERANCES, Simulation, choose_openings, perplexity, reply_scores
-from rlnlp.tasks.dialogue.reader import Exchange, read_exchanges, stream_messages
+from rlnlp.tasks.dialogue.models import pretrained
+from rlnlp.tasks.dialogue.models.agents import Agents
+from rlnlp.tasks.dialogue.models.decoding import reply
+from rlnlp.tasks.dialogue.models.seq2seq import Seq2Seq
 from rlnlp.tasks.dialogue.rewards import REWARDS, turn_rewards
-from rlnlp.tasks.dialogue.seq2seq import Seq2Seq
 from rlnlp.tasks.dialogue.spec import PretrainedSettings, Seq2SeqSettings
-from rlnlp.tasks.dialogue.tokens import Tokens, save_vocabulary, situation
 from rlnlp.training.devices import autocast
 from rlnlp.training.schedule import reseed
 from rlnlp.training.task import Evaluation, Prediction, Task

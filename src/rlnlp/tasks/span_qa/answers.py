@@ -8,7 +8,7 @@ from torch import Tensor
 
 from rlnlp.core import TablePolicy
 from rlnlp.data.corpus import Batch
-from rlnlp.tasks.span_qa.reader import Question
+from rlnlp.tasks.span_qa.data.reader import Question
 from rlnlp.training.task import Prediction
 
 _SPANS_AT_ONCE = 64

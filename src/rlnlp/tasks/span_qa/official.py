@@ -7,8 +7,8 @@ from statistics import fmean
 from typing import NamedTuple
 
 from rlnlp.metrics import squad
-from rlnlp.tasks.span_qa.reader import Question
-from rlnlp.tasks.span_qa.scripts import KOREAN, SPACED, UNSPACED, Script, script_of
+from rlnlp.tasks.span_qa.data.reader import Question
+from rlnlp.tasks.span_qa.data.scripts import KOREAN, SPACED, UNSPACED, Script, script_of
 
 # Adversarial SQuAD (Jia and Liang 2017) names a variant by its original's id, this mark and a writer.
 _VARIANT_MARK = "-high-conf"

@@ -10,23 +10,25 @@ from torch import Tensor
 from rlnlp.core import TablePolicy
 from rlnlp.data.cache import Cache
 from rlnlp.data.corpus import Batch, Corpus
-from rlnlp.data.files import Reading
-from rlnlp.data.streams import Input, Stream
-from rlnlp.data.vectors import WordVectors, identify_vectors, save_vectors
+from rlnlp.data.files.records import Reading
+from rlnlp.data.files.streams import Input, Stream
+from rlnlp.data.vectors.word_vectors import WordVectors, identify_vectors, save_vectors
 from rlnlp.errors import UserError
 from rlnlp.nn import pretrained
 from rlnlp.tasks.span_qa import rewards
 from rlnlp.tasks.span_qa.answers import best_answers, reluctant, span_texts
-from rlnlp.tasks.span_qa.cropping import is_longer_than_training, trainable
-from rlnlp.tasks.span_qa.dcn import DCN
-from rlnlp.tasks.span_qa.demo import demo_questions
-from rlnlp.tasks.span_qa.distractors import with_distractors
-from rlnlp.tasks.span_qa.language import choose_for_script
-from rlnlp.tasks.span_qa.mnemonic import MnemonicReader
-from rlnlp.tasks.span_qa.network import SpanNetwork
+from rlnlp.tasks.span_qa.data.cropping import is_longer_than_training, trainable
+from rlnlp.tasks.span_qa.data.demo import demo_questions
+from rlnlp.tasks.span_qa.data.distractors import with_distractors
+from rlnlp.tasks.span_qa.data.language import choose_for_script
+from rlnlp.tasks.span_qa.data.reader import Question, stream_questions
+from rlnlp.tasks.span_qa.encoding.pairs import PairEncoding
+from rlnlp.tasks.span_qa.encoding.words import encode_words
+from rlnlp.tasks.span_qa.models.dcn import DCN
+from rlnlp.tasks.span_qa.models.mnemonic import MnemonicReader
+from rlnlp.tasks.span_qa.models.network import SpanNetwork
+from rlnlp.tasks.span_qa.models.transformer import TransformerReader, encode_pieces
 from rlnlp.tasks.span_qa.official import describe_rules, official_scores
-from rlnlp.tasks.span_qa.pairs import PairEncoding
-from rlnlp.tasks.span_qa.reader import Question, stream_questions
 from rlnlp.tasks.span_qa.spans import Spans
 from rlnlp.tasks.span_qa.spec import (
     DCNSettings,
@@ -35,8 +37,6 @@ from rlnlp.tasks.span_qa.spec import (
     TransformerSettings,
     WordReaderSettings,
 )
-from rlnlp.tasks.span_qa.transformer import TransformerReader, encode_pieces
-from rlnlp.tasks.span_qa.word_encoding import encode_words
 from rlnlp.training.task import Act, Chosen, Prediction, Task
 
 _ABSTAINS = "abstains.txt"  # among the assets of a model that was trained on unanswerable questions

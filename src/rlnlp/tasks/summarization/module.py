@@ -8,8 +8,8 @@ from torch.nn import functional as F
 
 from rlnlp.core import Policy, SubsetPolicy
 from rlnlp.data.corpus import Batch
-from rlnlp.tasks.summarization.extract_scorer import ExtractScorer
-from rlnlp.tasks.summarization.refresh import Refresh
+from rlnlp.tasks.summarization.models.extract_scorer import ExtractScorer
+from rlnlp.tasks.summarization.models.refresh import Refresh
 from rlnlp.tasks.summarization.rewards import rouge
 from rlnlp.training.module import Act, PolicyGradientModule
 

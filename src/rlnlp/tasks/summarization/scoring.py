@@ -12,8 +12,8 @@ from scipy.special import stdtrit
 from rlnlp.data.buckets import Buckets
 from rlnlp.metrics.rouge_scores import ROUGE_TYPES, TokenizerChoice, rouge, rouge_l
 from rlnlp.tasks.summarization import rewards
-from rlnlp.tasks.summarization.overlap import overlap_corpus
-from rlnlp.tasks.summarization.reader import Article
+from rlnlp.tasks.summarization.data.reader import Article
+from rlnlp.tasks.summarization.encoding.overlap import overlap_corpus
 
 _NAMES = (*ROUGE_TYPES, "rougeL", "rouge")
 _POSITION_BINS = {1: "1", 2: "2", 3: "3", 4: "4-5", 6: "6-10", 11: "11-20", 21: "21+"}  # by first position

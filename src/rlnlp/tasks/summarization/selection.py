@@ -8,7 +8,7 @@ from torch import Tensor
 
 from rlnlp.core import Policy, SubsetPolicy
 from rlnlp.metrics.rouge_scores import Tokenizer, TokenizerChoice, rouge_words
-from rlnlp.tasks.summarization.reader import Article
+from rlnlp.tasks.summarization.data.reader import Article
 
 
 def without_repeated_trigrams(

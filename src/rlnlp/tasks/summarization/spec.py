@@ -6,7 +6,7 @@ from pydantic import Field, PositiveInt
 
 from rlnlp.metrics.rouge_scores import TokenizerChoice
 from rlnlp.runs.plan import DemoData, ModelSettings, Share, Vectors
-from rlnlp.tasks.summarization.corpora import ArticleFiles, CnnDailyMail
+from rlnlp.tasks.summarization.data.corpora import ArticleFiles, CnnDailyMail
 from rlnlp.training.spec import TaskSpec
 
 

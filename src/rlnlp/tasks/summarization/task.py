@@ -13,25 +13,25 @@ from rlnlp.core import Reward
 from rlnlp.data.cache import Cache
 from rlnlp.data.corpus import Axis, Batch, Corpus
 from rlnlp.data.downloads import fetch
-from rlnlp.data.files import Reading
-from rlnlp.data.streams import Input, Stream, counted, event_notes
-from rlnlp.data.vectors import WordVectors, identify_vectors, save_vectors
+from rlnlp.data.files.records import Reading
+from rlnlp.data.files.streams import Input, Stream, counted, event_notes
+from rlnlp.data.vectors.word_vectors import WordVectors, identify_vectors, save_vectors
 from rlnlp.errors import UserError
 from rlnlp.nn.pretrained import identify_encoder, save_encoder
 from rlnlp.runs.plan import FileData, Stage
-from rlnlp.tasks.summarization import corpora
-from rlnlp.tasks.summarization.cues import sentence_cues
-from rlnlp.tasks.summarization.demo import demo_articles
-from rlnlp.tasks.summarization.embeddings import SentenceEmbedder
-from rlnlp.tasks.summarization.extract_scorer import ExtractScorer
-from rlnlp.tasks.summarization.overlap import overlap_corpus
-from rlnlp.tasks.summarization.reader import Article, Columns, stream_articles
-from rlnlp.tasks.summarization.refresh import FrozenEncoder, Refresh, WordEncoder
+from rlnlp.tasks.summarization.data import corpora
+from rlnlp.tasks.summarization.data.demo import demo_articles
+from rlnlp.tasks.summarization.data.reader import Article, Columns, stream_articles
+from rlnlp.tasks.summarization.encoding.cues import sentence_cues
+from rlnlp.tasks.summarization.encoding.overlap import overlap_corpus
+from rlnlp.tasks.summarization.encoding.words import word_corpus
+from rlnlp.tasks.summarization.models.embeddings import SentenceEmbedder
+from rlnlp.tasks.summarization.models.extract_scorer import ExtractScorer
+from rlnlp.tasks.summarization.models.refresh import FrozenEncoder, Refresh, WordEncoder
 from rlnlp.tasks.summarization.rewards import REWARDS, SHORTLIST, find_candidates
 from rlnlp.tasks.summarization.scoring import Scorer, in_order
 from rlnlp.tasks.summarization.selection import without_repeated_trigrams
 from rlnlp.tasks.summarization.spec import ExtractScorerSettings, PretrainedSettings, RankerSettings, RefreshSettings
-from rlnlp.tasks.summarization.words import word_corpus
 from rlnlp.training.task import Prediction, Task
 
 

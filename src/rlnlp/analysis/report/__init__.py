@@ -1,0 +1,1 @@
+"""Writes a sweep's report as HTML, Markdown and CSV."""

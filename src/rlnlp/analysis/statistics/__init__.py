@@ -1,0 +1,1 @@
+"""Groups runs by setting, and compares the settings over their seeds."""

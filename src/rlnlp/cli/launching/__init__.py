@@ -1,0 +1,1 @@
+"""Starts runs and sweeps through Hydra's launchers, and resumes them."""

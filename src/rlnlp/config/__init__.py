@@ -1,0 +1,1 @@
+"""Turns Hydra's config into a checked plan, or refuses it. Nothing here imports torch."""

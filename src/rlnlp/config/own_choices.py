@@ -1,0 +1,77 @@
+"""Hydra choices that need no YAML file: the user's own tasks, baselines and rewards, and each of a task's rewards."""
+
+from typing import Any, override
+
+from hydra.core.config_search_path import ConfigSearchPath
+from hydra.core.object_type import ObjectType
+from hydra.core.plugins import Plugins
+from hydra.plugins.config_source import ConfigResult, ConfigSource
+from hydra.plugins.search_path_plugin import SearchPathPlugin
+from omegaconf import OmegaConf
+
+from rlnlp.config.choices import baseline_facts
+from rlnlp.config.models import model_config, own_models
+from rlnlp.config.registry import known_tasks, load_task
+from rlnlp.plugins import own_code
+
+OWN_KINDS = ("task", "baseline", "reward")
+
+
+def offer_own_choices() -> None:
+    Plugins.instance().register(OwnChoices)
+    Plugins.instance().register(_SearchOwnChoices)
+
+
+def _listed(group: str) -> list[str]:
+    if group == "model":
+        return list(own_models())
+    of_tasks = [name for spec in known_tasks() for name in spec.rewards] if group == "reward" else []
+    return [*own_code.installed(group), *of_tasks] if group in OWN_KINDS else []
+
+
+def _config(group: str, name: str) -> dict[str, Any]:
+    if group == "task":
+        spec = load_task(name)
+        source = None if name == spec.name else name
+        return {"defaults": [{"override /model": next(iter(spec.models))}], "task": spec.name, "task_source": source}
+    if group == "model":
+        return model_config(name)
+    if group == "baseline":
+        return {"name": name} | baseline_facts(name).options
+    return {"function": name} if own_code.is_own("reward", name) else {"weights": {name: 1.0}}
+
+
+class OwnChoices(ConfigSource):
+    @staticmethod
+    @override
+    def scheme() -> str:
+        return "rlnlp"
+
+    @override
+    def available(self) -> bool:
+        return True
+
+    @override
+    def is_group(self, config_path: str) -> bool:
+        return config_path in (*OWN_KINDS, "model")
+
+    @override
+    def is_config(self, config_path: str) -> bool:
+        group, _, name = config_path.partition("/")
+        return (group in OWN_KINDS and ":" in name) or name in _listed(group)
+
+    @override
+    def load_config(self, config_path: str) -> ConfigResult:
+        group, _, name = config_path.partition("/")
+        header = {"package": "_global_" if group == "task" else None}
+        return ConfigResult(self.provider, self.full_path(), OmegaConf.create(_config(group, name)), header)
+
+    @override
+    def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
+        return [] if results_filter == ObjectType.GROUP else sorted(set(_listed(config_path)))
+
+
+class _SearchOwnChoices(SearchPathPlugin):
+    @override
+    def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
+        search_path.append("rlnlp", f"{OwnChoices.scheme()}://")

@@ -1,0 +1,252 @@
+"""Each stage's method. What was typed beats an experiment file, which beats the task's defaults.
+
+A default that conflicts with a choice gives way. A choice that no stage can use is refused, never ignored.
+"""
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+from rlnlp.config.choices import (
+    BASELINES,
+    ESTIMATORS,
+    OBJECTIVES,
+    baseline_facts,
+    baselines_of,
+    estimators_of,
+    objectives_of,
+    takes_baseline,
+)
+from rlnlp.errors import UserError
+from rlnlp.runs.plan import ModelSettings, Stage
+from rlnlp.training.spec import Defaults, TaskSpec, UnusedSettingError
+
+type Config = dict[str, Any]
+METHOD_GROUPS = ("baseline", "estimator", "reward", "objective")
+
+_NEUTRAL = {"reward.function_weight": 1, "reward.function_best": 1, "reward.weights": {}}
+_TRUE_OF_ANY_SUPERVISED_STAGE = (("objective.name", "supervised"), ("objective.kl", 0), ("objective.entropy", 0))
+_OPTION_TABLES: dict[str, Config] = {"objective": OBJECTIVES, "estimator": ESTIMATORS, "baseline": BASELINES}
+
+
+class ConflictError(UserError):
+    """Settings that are each valid, but not together."""
+
+
+def resolve_stages(config: Config, typed: set[str], spec: TaskSpec, model: ModelSettings) -> dict[str, Stage]:
+    """A stage that names its own objective keeps it. The others follow the user's choices."""
+    stages = _supervised_stages(config, typed, spec, model)
+    following = [name for name in stages if not config["stages"][name].get("objective")]
+    training = [name for name in following if not stages[name].is_empty]
+    chosen = _chosen(config, typed)
+
+    def without(dropped: Collection[str]) -> dict[str, Stage]:
+        recipe = Recipe({key: value for key, value in chosen.items() if key not in dropped}, spec, model)
+        # A stage that only scores can use no choice, though its sample outputs show its default reward.
+        methods = recipe.methods(training) or Recipe({}, spec, model).methods(following)
+        return {
+            name: Stage.checked(stage.model_dump() | methods.get(name, {}), f"stages.{name}")
+            for name, stage in stages.items()
+        }
+
+    # As few of an experiment's settings as possible give way, and only to something that was typed.
+    may_conflict = any(key.partition(".")[0] in (*METHOD_GROUPS, "model", "stages") for key in typed)
+    inherited = [key for key in chosen if may_conflict and not _was_typed(key, chosen, typed)]
+    for count in range(len(inherited)):
+        for dropped in combinations(inherited, count):
+            with suppress(ConflictError, UnusedSettingError):
+                return without(dropped)
+    return without(inherited)
+
+
+def _supervised_stages(config: Config, typed: set[str], spec: TaskSpec, model: ModelSettings) -> dict[str, Stage]:
+    """The stages that have steps, with everything but their methods."""
+    listed = {name: _supervised_stage(name, values, typed, spec) for name, values in config["stages"].items()}
+    for name, stage in listed.items():
+        own = sorted(key for key in typed if key.startswith(f"stages.{name}."))
+        if own and stage.is_empty and not any(key.endswith((".epochs", ".steps")) for key in own):
+            raise UnusedSettingError(
+                f"{own[0]} would be ignored: that stage has no steps. Set stages.{name}.epochs too.", own[0]
+            )
+    if stages := {name: stage for name, stage in listed.items() if not stage.is_empty}:
+        return stages
+    last = next(reversed(listed), "main")
+    if not (listed and (config["init_from"] or model.starts_pretrained)):
+        raise UserError(f"Every stage has zero length. Set stages.{last}.epochs or stages.{last}.steps.")
+    return {last: listed[last]}  # the run only scores its starting weights
+
+
+def _supervised_stage(name: str, values: Any, typed: set[str], spec: TaskSpec) -> Stage:
+    if not isinstance(values, dict) or values.get("objective") not in (None, "supervised"):
+        raise UserError(f"stages.{name}.objective is supervised, or null to follow objective=.")
+    if spec.stages and name not in spec.stages:
+        raise UserError(f"task={spec.name} has no stage {name}. Choose from: {', '.join(spec.stages)}.")
+    if spec.stages and not spec.stages[name] and not values.get("objective"):
+        raise UserError(f"stages.{name} of task={spec.name} is always supervised.")
+    if f"stages.{name}.epochs" in typed and f"stages.{name}.steps" not in typed:
+        values = values | {"steps": None}
+    return Stage.checked(values | {"objective": {"name": "supervised"}}, f"stages.{name}")
+
+
+def _chosen(config: Config, typed: set[str]) -> Config:
+    """The method's settings that say something, under their dotted names."""
+    for group in ("objective", "estimator"):
+        if (name := config[group].get("name")) and name not in _OPTION_TABLES[group]:
+            raise UserError(f"There is no {group}={name}. Choose from: {', '.join(_OPTION_TABLES[group])}.")
+    settings = {f"{group}.{key}": value for group in METHOD_GROUPS for key, value in config[group].items()}
+    chosen = {key: value for key, value in settings.items() if value not in (None, _NEUTRAL.get(key))}
+    # `exact` has no baseline anyway. Typed over an experiment's `exact`, though, `none` asks for REINFORCE.
+    if (chosen.get("estimator.name"), chosen.get("baseline.name")) == ("exact", "none") and (
+        _was_typed("estimator.name", chosen, typed) or not _was_typed("baseline.name", chosen, typed)
+    ):
+        del chosen["baseline.name"]
+    return chosen
+
+
+def _was_typed(key: str, chosen: Config, typed: set[str]) -> bool:
+    group, _, setting = key.partition(".")
+    set_by_group = "name" if group != "reward" else "weights" if "reward.weights" in chosen else "function"
+    return (group in typed and setting == set_by_group) or any(f"{each}.".startswith(f"{key}.") for each in typed)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Each stage takes those of the chosen settings that apply to it. One that no stage takes is a conflict."""
+
+    chosen: Config
+    spec: TaskSpec
+    model: ModelSettings
+
+    def methods(self, stages: list[str]) -> dict[str, Config]:
+        methods = {stage: self._method(stage, is_last=stage == stages[-1]) for stage in stages}
+        taken = {f"{group}.{key}" for method in methods.values() for group in method for key in method[group]}
+        for key, value in self.chosen.items():
+            if key not in taken and (key, value) not in _TRUE_OF_ANY_SUPERVISED_STAGE:
+                raise UnusedSettingError(self._explain_unused(key, list(methods.values())), key)
+        return methods
+
+    def _method(self, stage: str, is_last: bool) -> Config:
+        defaults = self.spec.defaults(stage)
+        objective = self._objective(defaults)
+        if objective["name"] == "supervised":
+            return {"objective": objective}
+        # A stage that a task defines by its reward keeps that, as long as a later one can take the user's.
+        reward = self._reward(defaults) if is_last or stage not in self.spec.stages else {"weights": defaults.reward}
+        estimator = self._estimator()
+        on_policy = objective["name"] == "rl" and estimator["name"] != "candidates"
+        regularisers = {"kl": defaults.kl, "entropy": self.model.on_policy_entropy if on_policy else 0.0}
+        method = {"objective": regularisers | objective, "reward": reward, "estimator": estimator}
+        if not baselines_of(estimator["name"], self.model):
+            return method
+        baseline = self._baseline(estimator, defaults)
+        if estimator["samples"] is None:
+            facts = baseline_facts(baseline["name"])
+            estimator["samples"] = max(defaults.samples or facts.default_samples, facts.min_samples)
+        return method | {"baseline": baseline}
+
+    def _objective(self, defaults: Defaults) -> Config:
+        given, offered = self._given("objective"), objectives_of(self.spec)
+        # An option that the task's own recipe uses in one stage does not change its other stages.
+        in_recipe = {own.objective for own in self.spec.stages.values() if own}
+        implied = [name for name in offered if name not in in_recipe and given.keys() & OBJECTIVES[name].options]
+        asks_for_rl = any(not key.startswith("objective.") for key in self.chosen)
+        default = "rl" if asks_for_rl and defaults.objective == "supervised" else defaults.objective
+        name = given.get("name") or next(iter(implied), default)
+        _require("objective", name, offered, f"task={self.spec.name}")
+        return self._with_options("objective", name, OBJECTIVES[name].options)
+
+    def _estimator(self) -> Config:
+        given, offered, baseline = self._given("estimator"), estimators_of(self.model), self.chosen.get("baseline.name")
+        hosts = [name for name in offered if not baseline or takes_baseline(name, baseline, self.model)]
+        fitting = [name for name in hosts if given.keys() <= ESTIMATORS[name].options.keys()]
+        name = given.get("name") or [*fitting, *hosts, "sampled" if "sampled" in offered else offered[0]][0]
+        _require("estimator", name, offered, f"model={self.model.name}")
+        if name not in hosts:
+            possible = baselines_of(name, self.model)
+            raise UnusedSettingError(
+                f"baseline={baseline} does not apply to estimator={name} with model={self.model.name}."
+                + _works_with("estimator", hosts)
+                + (f" Choose from: {', '.join(possible)}." if possible else ""),
+                "baseline.name",
+            )
+        estimator = self._with_options("estimator", name, ESTIMATORS[name].options)
+        if name == "top_k" and estimator["k"] == 1:
+            raise UserError("estimator=top_k draws from the k best actions but the first. Set estimator.k=2 or more.")
+        return estimator
+
+    def _baseline(self, estimator: Config, defaults: Defaults) -> Config:
+        possible, samples = baselines_of(estimator["name"], self.model), estimator["samples"]
+        limit = samples if isinstance(samples, int) and samples > 0 else float("inf")
+        affordable = [name for name in possible if BASELINES[name].min_samples <= limit]
+        preferred = [name for name in (defaults.baseline, "leave_one_out", "self_critical") if name in affordable]
+        name = self.chosen.get("baseline.name") or [*preferred, *affordable][0]
+        facts = baseline_facts(name)
+        if facts.min_samples > limit:
+            raise ConflictError(
+                f"baseline={name} needs estimator.samples={facts.min_samples} or more. "
+                f"With {samples}, choose from: {', '.join(affordable)}."
+            )
+        return self._with_options("baseline", name, facts.options)
+
+    def _reward(self, defaults: Defaults) -> Config:
+        reward = self._given("reward")
+        for name in reward.get("weights", ()):
+            if name not in self.spec.rewards:
+                raise UnusedSettingError(
+                    f"reward={name} does not apply to task={self.spec.name}. "
+                    f"Choose from: {', '.join(self.spec.rewards)}, or your own as reward=FILE.py:NAME.",
+                    f"reward.weights.{name}",
+                )
+        if "function" in reward:
+            return {"weights": {}} | reward
+        if options := reward.keys() & {"function_weight", "function_best"}:
+            raise UnusedSettingError(
+                "reward.function_weight and reward.function_best need reward.function=FILE.py:NAME.",
+                f"reward.{min(options)}",
+            )
+        reward = {"weights": defaults.reward} | reward
+        if not any(reward["weights"].values()):
+            raise UserError("Every weight in reward.weights is zero, so there is nothing to learn from.")
+        return reward
+
+    def _given(self, group: str) -> Config:
+        return {key.partition(".")[2]: value for key, value in self.chosen.items() if key.startswith(f"{group}.")}
+
+    def _with_options(self, group: str, name: str, options: Config) -> Config:
+        """An option of another choice is left for a stage that has that choice."""
+        others = {key for facts in _OPTION_TABLES[group].values() for key in facts.options} - options.keys()
+        given = {key: value for key, value in self._given(group).items() if key not in others}
+        if group == "baseline" and (unknown := given.keys() - {"name", *options}):
+            key = f"baseline.{min(unknown)}"
+            raise UnusedSettingError(f"{key} is not a setting of baseline={name}.", key)
+        return {"name": name} | options | given
+
+    def _explain_unused(self, key: str, methods: list[Config]) -> str:
+        group, _, option = key.partition(".")
+        value = "+".join(self.chosen[key]) if key == "reward.weights" else self.chosen[key]
+        choice = f"{group if option in ('name', 'weights') else key}={value}"
+        if not methods:
+            return f"{choice} would be ignored: no stage that uses RL has any steps."
+        last, objectives = methods[-1], objectives_of(self.spec)
+        if group not in last and "estimator" not in last:
+            others = [name for name in objectives if name != "supervised"]
+            return f"{choice} does not apply to objective=supervised.{_works_with('objective', others)}"
+        offered = {"objective": objectives, "estimator": estimators_of(self.model), "baseline": list(BASELINES)}[group]
+        owners = [name for name in offered if option in _OPTION_TABLES[group][name].options]
+        if not owners:
+            return f"{key} is not a setting of task={self.spec.name} with model={self.model.name}."
+        host = group if group in last else "estimator"
+        return f"{key} does not apply to {host}={last[host]['name']}.{_works_with(group, owners)}"
+
+
+def _require(group: str, name: str, offered: list[str], owner: str) -> None:
+    if name not in offered:
+        raise UnusedSettingError(
+            f"{group}={name} does not apply to {owner}. Choose from: {', '.join(offered)}.", f"{group}.name"
+        )
+
+
+def _works_with(group: str, names: list[str]) -> str:
+    return f" It works with {' or '.join(f'{group}={name}' for name in names)}." if names else ""

@@ -1,0 +1,1 @@
+"""Carries out one plan: trains its stages with Lightning and fills the run folder."""

@@ -1,0 +1,104 @@
+"""A task, baseline or reward from outside the package: an entry point's name, `FILE.py:NAME` or `MODULE:NAME`."""
+
+import runpy
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from importlib import import_module
+from importlib.metadata import entry_points
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from rlnlp.errors import UserError
+from rlnlp.plugins import own_files
+from rlnlp.runs import trust
+
+# A reward's file runs afresh for each job, so that one job of a sweep leaves no state for the next.
+_rewards_of_job: ContextVar[dict[Path, dict[str, Any]]] = ContextVar("rewards_of_job")
+
+
+@cache
+def installed(kind: str) -> dict[str, str]:
+    """The entry points of `rlnlp.tasks`, `rlnlp.baselines` or `rlnlp.rewards`. None of them is imported."""
+    return {point.name: f"{point.module}:{point.attr}" for point in entry_points(group=f"rlnlp.{kind}s")}
+
+
+def is_own(kind: str, name: str) -> bool:
+    return ":" in name or name in installed(kind)
+
+
+def admit(kind: str, name: str) -> None:
+    if name not in installed(kind):
+        trust.admit(name)
+
+
+@contextmanager
+def one_job() -> Iterator[None]:
+    """In here a reward's file is run once, so that editing it does not reach a job that has started."""
+    token = _rewards_of_job.set({})
+    try:
+        yield
+    finally:
+        _rewards_of_job.reset(token)
+
+
+def load(kind: str, name: str) -> Any:
+    admit(kind, name)
+    try:
+        with own_files.watching():
+            return _load(kind, installed(kind).get(name, name))
+    except Exception as error:  # importing runs the user's code
+        raise UserError(
+            f"Could not load the {kind} {name}: {describe_error(error)}. Name it as FILE.py:NAME or MODULE:NAME."
+        ) from error
+
+
+def files_of(kind: str, name: str) -> dict[Path, own_files.OwnFile]:
+    load(kind, name)
+    return own_files.files_behind(source_file(kind, name))
+
+
+def source_file(kind: str, name: str) -> Path:
+    """The file of something that has been loaded."""
+    name = installed(kind).get(name, name)
+    source = name.rpartition(":" if ":" in name else ".")[0]
+    return Path(source if source.endswith(".py") else resolve_name(source).__file__).expanduser()
+
+
+def describe_error(error: Exception) -> str:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    is_users = not frame.filename.startswith(("<", __file__))
+    return f"{type(error).__name__}: {error}" + (f" ({frame.filename}, line {frame.lineno})" if is_users else "")
+
+
+def _load(kind: str, name: str) -> Any:
+    source, _, attribute = name.rpartition(":")
+    if not source.endswith(".py"):
+        _search_also(Path.cwd())
+        own_files.count_as_own(source or name)
+        return resolve_name(name)
+    path = Path(source).expanduser().resolve(strict=True)
+    _search_also(path.parent)
+    if kind != "reward":
+        return getattr(_import_file(path), attribute)
+    if path not in (rewards := _rewards_of_job.get({})):
+        own_files.renew_reads(path)
+        rewards[path] = runpy.run_path(str(path))
+    return rewards[path][attribute]
+
+
+def _import_file(path: Path) -> Any:
+    """As an ordinary module, so that the processes of a distributed run find its classes too."""
+    module = import_module(path.stem)
+    if Path(getattr(module, "__file__", None) or "").resolve() != path:
+        raise ImportError(f"another module is already called {path.stem}, so rename the file")
+    return module
+
+
+def _search_also(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))

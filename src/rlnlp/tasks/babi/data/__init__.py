@@ -1,0 +1,1 @@
+"""Reads, generates and encodes stories and their questions."""

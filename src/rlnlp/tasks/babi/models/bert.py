@@ -1,0 +1,25 @@
+"""A pretrained encoder, fine-tuned to answer from its first position."""
+
+from pathlib import Path
+from typing import Any, override
+
+from torch import Tensor
+
+from rlnlp.data.corpus import Batch
+from rlnlp.nn import pretrained
+from rlnlp.tasks.babi.models.classifier import Classifier
+from rlnlp.tasks.babi.spec import BertSettings
+
+
+class BertReader(Classifier):
+    def __init__(self, settings: BertSettings, folder: Path, answers: int) -> None:
+        encoder: Any = pretrained.load_encoder(folder)
+        super().__init__(encoder.config.hidden_size, answers, settings.dropout)
+        self.encoder = encoder
+        self.max_pieces = pretrained.max_pieces(folder)
+
+    @override
+    def features(self, batch: Batch) -> Tensor:
+        # A batch's width is rounded up, perhaps past the encoder's last position.
+        pieces, segments, mask = (batch[key][:, : self.max_pieces] for key in ("piece", "segment", "pieces_mask"))
+        return pretrained.encode(self.encoder, pieces, segments, mask)[0][:, 0]

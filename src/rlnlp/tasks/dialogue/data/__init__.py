@@ -1,0 +1,1 @@
+"""Turns conversations into training, validation and test examples."""

@@ -1,0 +1,43 @@
+"""The three models that a dialogue run holds."""
+
+import copy
+from typing import Self, override
+
+import torch
+from torch import Tensor, nn
+
+from rlnlp.tasks.dialogue.models.speaker import Speaker
+from rlnlp.tasks.dialogue.models.text import Text
+
+
+class Agents(nn.Module):
+    """Both sides of a conversation are `policy`. `supervised` and `backward` score it, and RL never changes them."""
+
+    backward_trained: Tensor
+    word_numbers: Tensor  # as `Tokens.word_numbers` gives them
+    _dull_tokens: Tensor
+    _dull_mask: Tensor
+
+    def __init__(self, speaker: Speaker, dull: Text, word_numbers: Tensor) -> None:
+        super().__init__()
+        self.supervised, self.backward, self.policy = speaker, copy.deepcopy(speaker), copy.deepcopy(speaker)
+        self.feature_size = speaker.size
+        self.register_buffer("backward_trained", torch.tensor(False))
+        self.register_buffer("word_numbers", word_numbers, persistent=False)
+        self.register_buffer("_dull_tokens", dull.tokens, persistent=False)
+        self.register_buffer("_dull_mask", dull.mask, persistent=False)
+        self.eval()
+
+    @property
+    def dull(self) -> Text:
+        return Text(self._dull_tokens, self._dull_mask)
+
+    @override
+    def train(self, mode: bool = True) -> Self:
+        """Dropout stays off: a turn must be scored as it was drawn. A supervised loss turns it on for its own pass."""
+        return super().train(False)
+
+    def tie_policy(self) -> None:
+        """Let the policy share the supervised model's memory, until a stage that trains it moves it to its own."""
+        for own, shared in zip(self.policy.parameters(), self.supervised.parameters(), strict=True):
+            own.data = shared.data

@@ -1,0 +1,1 @@
+"""Reads, generates and crops questions."""

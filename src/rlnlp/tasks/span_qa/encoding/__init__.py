@@ -1,0 +1,1 @@
+"""Turns questions into tensors."""

@@ -1,0 +1,139 @@
+"""A question and its context as a Hugging Face encoder reads them: together, in as many windows as it takes."""
+
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from rlnlp.data.corpus import Axis, Batch, Corpus
+from rlnlp.errors import UserError
+from rlnlp.nn import pretrained
+from rlnlp.tasks.span_qa.encoding.answers import Passages, unknown_notes
+from rlnlp.tasks.span_qa.encoding.tokens import Texts, as_bounds
+from rlnlp.tasks.span_qa.models.windows import at_once, count_windows, locate, window_step
+
+NULL_PIECE = -1  # the null token's `context_piece`
+_UNKNOWN_PIECES = ("[UNK]", "<unk>")
+
+
+class Pieces(NamedTuple):
+    texts: Texts
+    rows: list[np.ndarray]  # per text [pieces, 3]: the piece's id, its segment, and whether it is of the context
+    bounds: np.ndarray
+
+    def within_text(self, pieces: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+        """Each token's piece, counted from its own text's first piece and not from the very first."""
+        lengths, owners = np.array([len(rows) for rows in self.rows]), self.texts.owners(tokens)
+        return (pieces - (np.cumsum(lengths) - lengths)[owners]).clip(0, np.maximum(lengths - 1, 0)[owners])
+
+    def covering(self, tokens: np.ndarray) -> np.ndarray:
+        """For every token, the piece of its text that covers its first character."""
+        covering = np.searchsorted(self.bounds[:, 1], tokens[:, 0], "right")
+        # From the right, past any piece that is only the word-start mark.
+        latest = np.searchsorted(self.bounds[:, 0], tokens[:, 0], "right") - 1
+        return self.within_text(np.maximum(covering, latest), tokens)
+
+
+class PairEncoding:
+    """Every window holds the question, cut to a quarter of it. By default windows are as long as the encoder allows."""
+
+    def __init__(self, folder: Path, window: int | None = None, overlap: int = 0) -> None:
+        self.tokenizer = pretrained.load_tokenizer(folder)
+        self.window = min(filter(None, [window, pretrained.max_pieces(folder)]))
+        self.overlap = overlap
+        # The special tokens and segments of a pair differ between models, so they are read off an example.
+        probe = self.tokenizer.encode("a", "a")
+        pieces = zip(probe.sequence_ids, probe.ids, probe.type_ids, strict=True)
+        self._specials: list[np.ndarray] = [np.zeros((0, 3), np.int32)] * 3  # before, between, after
+        self._segments: list[int] = []
+        for sequence, run in groupby(pieces, key=lambda piece: piece[0]):
+            rows = np.array([(*piece[1:], False) for piece in run], np.int32)
+            if sequence is None:
+                self._specials[len(self._segments)] = rows
+            else:
+                self._segments.append(rows[0, 1])
+        if len(self._segments) != 2:
+            raise UserError(f"The tokenizer in {folder} cannot join a question and a context into one input.")
+        self.before_question = len(self._specials[0])
+        # It trims a character for each word-start mark, even for one that stands for no space. `fitted` trims instead.
+        self.tokenizer.post_processor = None
+
+    def encode(self, passages: Passages, windows: Sequence[int] | None = None) -> tuple[Corpus, Pieces, Pieces]:
+        """The inputs, and the pieces of the contexts and of the questions. `windows` asks for a size for each question.
+
+        The axis holds a question's windows end to end, all full but the last. In each, `window_lead` pieces come
+        before the context and `window_room` of it fit.
+        """
+        before, between, after = self._specials
+        contexts, _ = self._pieces(passages.contexts, is_context=True)
+        queries, is_cut = self._pieces(passages.queries, is_context=False)
+        inputs, layouts, sizes = [], [], []
+        asked = windows or [self.window] * len(passages.owners)
+        for question, owner, size in zip(queries.rows, passages.owners, asked, strict=True):
+            lead, context = np.concatenate([before, question, between]), contexts.rows[owner]
+            taken = len(lead) + len(after)
+            sizes.append(min(max(size, 2 * taken), self.window))  # a long question must leave room for the context
+            room = sizes[-1] - taken
+            step = window_step(room, self.overlap)
+            count = count_windows(len(context), room, step)
+            pairs = [(lead, context[number * step : number * step + room], after) for number in range(count)]
+            inputs.append(np.concatenate([part for pair in pairs for part in pair]))
+            layouts.append((len(lead), room, step, count))
+        piece, segment, in_context = np.concatenate(inputs).T
+        axis = Axis.of([len(rows) for rows in inputs], piece=piece, segment=segment, in_context=in_context > 0)
+        names = ("window_lead", "window_room", "window_step", "window_count")
+        columns = dict(zip(names, torch.tensor(layouts).T.contiguous(), strict=True))
+        if min(sizes) < self.window:
+            columns["window_size"] = torch.tensor(sizes)
+        notes = [f"{is_cut.sum():,} questions are cut to their first {self.window // 4} pieces"] if is_cut.any() else []
+        unknown = [number for number in map(self.tokenizer.token_to_id, _UNKNOWN_PIECES) if number is not None]
+        notes += unknown_notes(np.isin(np.concatenate(contexts.rows)[:, 0], unknown), "model.encoder")
+        cut = int((is_cut | passages.is_cropped).sum())
+        return Corpus({"pieces": axis}, columns, notes=notes, cut=cut), contexts, queries
+
+    def _pieces(self, texts: Texts, is_context: bool) -> tuple[Pieces, np.ndarray]:
+        """Also gives which of the texts were cut short."""
+        limit, segment = None if is_context else self.window // 4, self._segments[is_context]
+        encodings = self.tokenizer.encode_batch(list(texts.texts), add_special_tokens=False)
+        ids = [encoding.ids[:limit] for encoding in encodings]
+        lengths = [len(own) for own in ids]
+        rows = np.full((sum(lengths), 3), (0, segment, is_context), np.int32)
+        rows[:, 0] = [piece for own in ids for piece in own]
+        bounds = as_bounds(pair for encoding in encodings for pair in encoding.offsets[:limit])
+        bounds += np.repeat(texts.offsets[:-1], lengths)[:, None]
+        is_cut = np.array([len(encoding) for encoding in encodings]) > lengths
+        return Pieces(texts, np.split(rows, np.cumsum(lengths)[:-1]), bounds), is_cut
+
+
+def read_pairs(read: Callable[[Tensor, Tensor, Tensor], Tensor], batch: Batch, window: int) -> Tensor:
+    """`read` takes pieces, segments and a mask [n, L] to [n, L, D]. -> [B, windows, L, D]"""
+    inputs = [batch["piece"], batch["segment"], batch["pieces_mask"]]
+    rows, width = inputs[0].shape
+    if "window_size" in batch:
+        positions = _own_windows(batch["window_size"], int(batch["window_count"].max()), width)
+        inputs = [F.pad(values, (0, 1)).take_along_dim(positions.flatten(1), 1) for values in inputs]
+        inputs = [values.view(-1, positions.shape[2]) for values in inputs]
+    elif width > window:
+        inputs = [F.pad(values, (0, -width % window)).view(-1, window) for values in inputs]
+    outputs = [read(*part) for part in zip(*(values.split(at_once(rows)) for values in inputs), strict=True)]
+    return torch.cat(outputs).unflatten(0, (rows, -1))
+
+
+def _own_windows(sizes: Tensor, count: int, width: int) -> Tensor:
+    """Positions [B, count, L] of windows with each row's own size, and `width` for padding. It waits for the host."""
+    places = torch.arange(min(int(sizes.max()), width), device=sizes.device)
+    firsts = sizes[:, None] * torch.arange(count, device=sizes.device)
+    return (firsts[..., None] + places).where(places < sizes[:, None, None], width).clamp_max(width)
+
+
+def at_context(outputs: Tensor, batch: Batch) -> Tensor:
+    """[B, windows, L, D] -> [B, context, D]. The null token gets another's, for the caller to replace."""
+    layout = (batch[f"window_{key}"][:, None] for key in ("room", "step", "count"))
+    window, place = locate(batch["context_piece"].clamp_min(0), *layout)
+    positions = window * outputs.shape[2] + batch["window_lead"][:, None] + place
+    return outputs.flatten(1, 2).take_along_dim(positions[..., None], 1)

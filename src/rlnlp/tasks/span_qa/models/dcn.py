@@ -1,0 +1,34 @@
+"""The Dynamic Coattention Network, and DCN+."""
+
+from pathlib import Path
+from typing import override
+
+from rlnlp.data.corpus import Batch
+from rlnlp.tasks.span_qa.models.coattention import CoattentionEncoder
+from rlnlp.tasks.span_qa.models.decoder import DynamicDecoder, Trajectory
+from rlnlp.tasks.span_qa.models.embedding import TokenInputs
+from rlnlp.tasks.span_qa.models.network import WordNetwork
+from rlnlp.tasks.span_qa.models.windows import Embedded, Pointers
+from rlnlp.tasks.span_qa.spans import Spans
+from rlnlp.tasks.span_qa.spec import DCNSettings
+
+
+class DCN(WordNetwork):
+    def __init__(self, settings: DCNSettings, spans: Spans, vector_size: int, encoder: Path | None) -> None:
+        super().__init__(settings, spans, TokenInputs(settings, vector_size, encoder))
+        self.encoder = CoattentionEncoder(
+            self.inputs.size, settings.hidden, settings.coattention_layers, settings.bidirectional, settings.dropout
+        )
+        self.decoder = DynamicDecoder(settings, spans)
+
+    def forward(self, batch: Batch) -> Trajectory:
+        """The policy that is trained. Its steps depend on each other, so it reads its context whole."""
+        return self._decode(self.inputs(batch))
+
+    @override
+    def read(self, inputs: Embedded) -> Pointers:
+        trajectory = self._decode(inputs)
+        return Pointers(trajectory.last_logits(), trajectory.features())
+
+    def _decode(self, inputs: Embedded) -> Trajectory:
+        return self.decoder(self.encoder(*inputs), inputs.context_mask)

@@ -1,0 +1,75 @@
+"""A Hugging Face encoder with a linear layer on top, which scores each piece as the answer's start and end."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, override
+
+import torch
+from torch import Tensor, nn
+
+from rlnlp.data.corpus import Batch, Corpus
+from rlnlp.nn import pretrained
+from rlnlp.tasks.span_qa.data.reader import Question
+from rlnlp.tasks.span_qa.encoding.answers import Passages, encode_answers
+from rlnlp.tasks.span_qa.encoding.pairs import NULL_PIECE, PairEncoding, at_context, read_pairs
+from rlnlp.tasks.span_qa.models.network import SpanNetwork
+from rlnlp.tasks.span_qa.models.windows import with_null
+from rlnlp.tasks.span_qa.spans import Spans
+
+_USUAL_CONTEXT_PIECES = 256
+
+
+def encode_pieces(
+    questions: Sequence[Question], pairs: PairEncoding, spans: Spans, windows: Sequence[int] | None = None
+) -> Corpus:
+    """The corpus in which a context's tokens are the encoder's own pieces."""
+    passages = Passages(questions)
+    paired, pieces, _ = pairs.encode(passages, windows)
+    tokens, kept = passages.contexts.fitted(pieces.bounds)
+    answers = encode_answers(passages, tokens, spans, {"piece": (pieces.within_text(kept, tokens), NULL_PIECE)})
+    # Beside the encoder's work, this axis costs next to nothing.
+    context = replace(answers.axes["context"], usual=_USUAL_CONTEXT_PIECES)
+    return Corpus(
+        paired.axes | answers.axes | {"context": context},
+        answers.columns | paired.columns,
+        answers.tables,
+        answers.notes + paired.notes,
+        paired.cut,
+    )
+
+
+class TransformerReader(SpanNetwork):
+    """The first piece of a window, [CLS], is the null token."""
+
+    def __init__(self, folder: Path, spans: Spans, window: int, dropout: float | None) -> None:
+        encoder: Any = pretrained.load_encoder(folder)
+        super().__init__(spans, encoder.config.hidden_size)
+        self.encoder = encoder
+        self.head = pretrained.load_span_head(folder, encoder.config.hidden_size)
+        self.window = window
+        for module in encoder.modules():
+            if isinstance(module, nn.Dropout) and dropout is not None:
+                module.p = dropout
+
+    @override
+    def point(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        summaries: list[Tensor] = []
+        windows = read_pairs(partial(self._read, summaries), batch, self.window)
+        logits, first = at_context(windows, batch), windows[:, 0]
+        outside = (batch["pieces_mask"] & ~batch["in_context"])[:, : first.shape[1]]
+        if self.spans.abstains:
+            logits = with_null(logits, windows[:, :, 0], batch["window_count"][:, None])
+            first, outside = first[:, 1:], outside[:, 1:]
+        logits = logits.where(batch["context_mask"][..., None], -torch.inf)
+        # The question's pieces share the softmax, as in BERT. Left untrained, they could win in an exported model.
+        total = torch.cat([logits, first.where(outside[..., None], -torch.inf)], 1).logsumexp(1, keepdim=True)
+        return logits - total, torch.cat(summaries).unflatten(0, windows.shape[:2])[:, 0]
+
+    def _read(self, summaries: list[Tensor], pieces: Tensor, segments: Tensor, mask: Tensor) -> Tensor:
+        (states,) = pretrained.encode(self.encoder, pieces, segments, mask)
+        summaries.append(states[:, 0].detach().clone())  # a view would keep every window's states alive
+        # In bfloat16, the logits of near answers would tie.
+        with torch.autocast(states.device.type, enabled=False):
+            return self.head(states.float())

@@ -1,0 +1,94 @@
+"""Articles as the counts that their rewards are computed from."""
+
+# Numba is slow to import, and predicting has no need of it.
+__lazy_modules__ = ["rlnlp.tasks.summarization.encoding.matching"]
+
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import batched, chain
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from rlnlp.data.corpus import Axis, Corpus
+from rlnlp.data.progress_bar import progress_bar
+from rlnlp.metrics.rouge_scores import Tokenizer, TokenizerChoice, rouge_words, stem
+from rlnlp.tasks.summarization.data.reader import Article
+from rlnlp.tasks.summarization.encoding.matching import describe_slots, match_sentences
+
+_ARTICLES_AT_ONCE = 256
+_USUAL_SLOTS = 80
+_USUAL_MATCHES = 1024
+
+
+class _Text(NamedTuple):
+    words: np.ndarray  # stem numbers, end to end
+    ends: np.ndarray  # of its sentences
+
+
+class _StemNumbers(dict[str, int]):
+    """From a word to its stem's number. Numbers start at 1, as 0 is padding."""
+
+    def __init__(self) -> None:
+        self._stems: dict[str, int] = {}
+
+    def __missing__(self, word: str) -> int:
+        self[word] = self._stems.setdefault(stem(word), len(self._stems) + 1)
+        return self[word]
+
+    def of(self, sentences: Sequence[str], tokenizer: Tokenizer) -> _Text:
+        words = [rouge_words(sentence, tokenizer) for sentence in sentences]
+        ends = np.cumsum([len(row) for row in words], dtype=np.int64)
+        return _Text(np.fromiter(map(self.__getitem__, chain.from_iterable(words)), np.int32), ends)
+
+
+def overlap_corpus(articles: Sequence[Article], max_sentences: int, choice: TokenizerChoice = "auto") -> Corpus:
+    """An article's slots are those of its references in turn, and `reference_ends` [B, R] says where each ends."""
+    numbers = _StemNumbers()
+
+    def numbered(article: Article) -> list[_Text]:
+        tokenizer = article.tokenizer(choice)
+        return [numbers.of(text, tokenizer) for text in (article.sentences[:max_sentences], *article.references)]
+
+    texts = map(numbered, articles)
+    # This thread numbers the words while the others match them, which Numba does without Python's lock.
+    shares: list[Future] = []
+    with (
+        ThreadPoolExecutor(torch.get_num_threads()) as pool,
+        progress_bar("matching", len(articles), "article", delay=1) as bar,
+    ):
+        for share in batched(texts, _ARTICLES_AT_ONCE):
+            shares.append(pool.submit(lambda share: [_overlap(*text) for text in share], share))
+            bar.update(len(share))
+    sentences, slots, matches, ends = zip(*chain.from_iterable(future.result() for future in shares), strict=True)
+    most = max(map(len, ends))
+
+    def axis(name: str, parts: Sequence[np.ndarray], usual: int | None) -> Axis:
+        return Axis.of([len(part) for part in parts], usual, **{name: np.concatenate(parts)})
+
+    return Corpus(
+        {
+            "sentence": axis("sentence_words", sentences, None),
+            "slot": axis("slots", slots, _USUAL_SLOTS),
+            "match": axis("matches", matches, _USUAL_MATCHES),
+        },
+        {"reference_ends": torch.tensor([own + own[-1:] * (most - len(own)) for own in ends], dtype=torch.int32)},
+    )
+
+
+def _overlap(article: _Text, *references: _Text) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[int]]:
+    """Per sentence its length, first word and last word; the slots; the matches; where each reference's slots end."""
+    words, ends = article
+    lengths, spare = np.diff(ends, prepend=0), np.append(words, 0)
+    edges = np.stack([lengths, spare[ends - lengths], spare[ends - 1]], 1).astype(np.int32)
+    slots, matches, slot_ends = [np.zeros((0, 4), np.int32)], [np.zeros((0, 5), np.int16)], [0]
+    for reference in references:
+        if len(reference.words):
+            # With the slots of each word side by side, a running sum counts within the word.
+            by_word = reference.words.argsort(kind="stable")
+            slots.append(describe_slots(reference.words)[by_word])
+            matches.append(match_sentences(*article, *reference))
+            matches[-1][:, 1] = slot_ends[-1] + by_word.argsort()[matches[-1][:, 1]]
+        slot_ends.append(slot_ends[-1] + len(reference.words))
+    return edges, np.concatenate(slots), np.concatenate(matches), slot_ends[1:]

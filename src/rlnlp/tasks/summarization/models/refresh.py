@@ -1,0 +1,117 @@
+"""REFRESH (Narayan, Cohen and Lapata 2018). N counts sentences, W the positions in an article's stream of words."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from rlnlp.core import Policy, SubsetPolicy
+from rlnlp.data.corpus import Batch
+from rlnlp.nn.recurrent import MaskedLSTM
+from rlnlp.tasks.summarization.encoding.cues import CUES
+from rlnlp.tasks.summarization.spec import ConvolutionSettings, RankerSettings
+
+# Adam moves a weight by about the learning rate per step. These few must reach a size near 1 in some dozens of steps.
+_CUE_GAIN = 30
+
+
+class Summarized(NamedTuple):
+    policy: Policy
+    document: Tensor  # [B, feature_size]
+
+
+def pool_sentences(values: Tensor, batch: Batch, reduce: str) -> Tensor:
+    """[B, W, C], zero at padding and never negative -> their `amax` or `sum` in each sentence [B, N, C]."""
+    rows, sentences = batch["sentence_mask"].shape
+    owners = batch["places"][..., 0] + torch.arange(rows, device=values.device)[:, None] * sentences
+    flat = values.flatten(0, 1)
+    pooled = flat.new_zeros(rows * sentences, flat.shape[1])
+    return pooled.scatter_reduce(0, owners.view(-1, 1).expand_as(flat), flat, reduce).view(rows, sentences, -1)
+
+
+class Convolutions(nn.Module):
+    """Windows of 1 to `widths` words, each max-pooled over its sentence. None reaches past its sentence."""
+
+    def __init__(self, inputs: int, settings: ConvolutionSettings) -> None:
+        super().__init__()
+        self.filters = nn.ModuleList(
+            nn.Linear(width * inputs, settings.channels) for width in range(1, settings.widths + 1)
+        )
+        self.size = settings.widths * settings.channels
+
+    def forward(self, words: Tensor, batch: Batch) -> Tensor:
+        """[B, W, inputs] -> [B, N, size]"""
+        widest, inputs = len(self.filters), words.shape[-1]
+        windows = F.pad(words.flatten(1), (0, (widest - 1) * inputs)).unfold(1, widest * inputs, inputs).contiguous()
+        responses = [
+            layer(windows[..., : layer.in_features]).relu() * (batch["places"][..., 1, None] >= width)
+            for width, layer in enumerate(self.filters, 1)
+        ]
+        pooled = pool_sentences(torch.cat(responses, -1), batch, "amax")
+        # The authors' code normalises each width's channels, though the paper does not say so.
+        by_width = pooled.view(-1, self.size // widest, 1).float()
+        return F.local_response_norm(by_width, size=9, alpha=0.001, beta=0.75).view_as(pooled)
+
+
+class WordEncoder(nn.Module):
+    def __init__(self, vector_size: int, settings: ConvolutionSettings) -> None:
+        super().__init__()
+        self.convolutions = Convolutions(vector_size, settings)
+        self.size = self.convolutions.size
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self.convolutions(F.embedding(batch["token"], batch["vectors"]).float(), batch)
+
+
+class FrozenEncoder(nn.Module):
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size = size
+
+    def forward(self, batch: Batch) -> Tensor:
+        return F.layer_norm(batch["embedding"].float(), [self.size])
+
+
+class CueWeights(nn.Module):
+    """A linear score of each sentence's cues, which starts at zero."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(CUES))
+
+    def forward(self, cues: Tensor) -> Tensor:
+        return _CUE_GAIN * (cues.float() @ self.weight)
+
+
+class Refresh(nn.Module):
+    def __init__(self, encoder: WordEncoder | FrozenEncoder, settings: RankerSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.sentence_encoder = encoder
+        self.dropout = nn.Dropout(settings.dropout)
+        self.document_encoder = MaskedLSTM(encoder.size, settings.hidden, bidirectional=False)
+        self.extractor = MaskedLSTM(encoder.size, settings.hidden, bidirectional=False)
+        # The paper's two-way softmax is the sigmoid of one logit.
+        self.output = nn.Linear(settings.hidden, 1)
+        self.cues = CueWeights() if settings.cues else None
+        self.feature_size = settings.hidden
+
+    def forward(self, batch: Batch) -> Summarized:
+        sentences, mask = self.dropout(self.sentence_encoder(batch)), batch["sentence_mask"]
+        # Read backwards, the padding comes first and the opening sentences are the freshest in the state.
+        _, document = self.document_encoder.run(sentences.flip(1), mask.flip(1))
+        states, _ = self.extractor.run(sentences, mask, document)
+        # Half precision is too coarse to rank sentences.
+        with torch.autocast(states.device.type, enabled=False):
+            logits = self.output(states.float())[..., 0]
+            if self.cues is not None:
+                logits = logits + self.cues(batch["cues"])
+        policy = SubsetPolicy(
+            logits,
+            self.settings.sentences,
+            mask,
+            table_items=self.settings.table_sentences,
+            candidates=batch.get("candidates"),
+        )
+        return Summarized(policy, document[0][0])

@@ -1,0 +1,1 @@
+"""Turns data files into encoded splits in the cache."""

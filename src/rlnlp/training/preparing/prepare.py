@@ -1,0 +1,186 @@
+"""From a plan's data settings to encoded splits in the cache."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlnlp.data.cache import Cache, code_digest, digest
+from rlnlp.data.corpus import Corpus
+from rlnlp.data.examples import load_examples, paused_collector, save_examples
+from rlnlp.data.files.pipes import is_pipe
+from rlnlp.data.files.records import Reading, fingerprint
+from rlnlp.data.splitting import held_out_by_count, held_out_by_draw
+from rlnlp.errors import UserError
+from rlnlp.jobs.inputs import code_of, hashes_of
+from rlnlp.runs.atomic import read_json, write_json
+from rlnlp.runs.folder import RunFolder
+from rlnlp.runs.identity import code_identity
+from rlnlp.runs.plan import SPLITS, DataSettings, DemoData, FileData, Plan
+from rlnlp.training.preparing import overlap
+from rlnlp.training.preparing.overlap import Overlap
+from rlnlp.training.spec import TaskSpec
+from rlnlp.training.task import Chosen, Task
+
+
+@dataclass(frozen=True)
+class Prepared:
+    path: Path
+    files: dict[str, str] = field(default_factory=dict, compare=False)  # the data files' fingerprints
+
+    @property
+    def assets(self) -> Path:
+        return self.path / "model"
+
+    def summary(self) -> dict[str, Any]:
+        """`examples`, `cut` and `data` (counts and fingerprints, by split), `assets`, `chosen` and `notes`."""
+        return read_json(self.path / "summary.json")
+
+    def model_settings(self, plan: Plan) -> dict[str, Any]:
+        return plan.model | self.summary()["chosen"]
+
+    def corpus(self, split: str) -> Corpus:
+        return Corpus.load(self.path / f"{split}.pt")
+
+    def examples(self, split: str, task: Task) -> list[Any]:
+        return load_examples(self.path / f"{split}.examples", task.example_class)
+
+    def inputs(self, split: str) -> np.ndarray:
+        return overlap.load_hashes(self.path / f"{split}.inputs.npy")
+
+    def trained_inputs(self, plan: Plan, source: RunFolder | None) -> np.ndarray:
+        """What the weights will have been trained on, here and in the run that they come from."""
+        parts = [overlap.NO_INPUTS if plan.only_scores else self.inputs("train")]
+        if source and source.trained_inputs.exists():
+            parts.append(overlap.load_hashes(source.trained_inputs))
+        elif source:  # format 1 tells only whether a whole split is the one that it trained on
+            trained = source.result().get("data", {}).get("train")
+            parts += [self.inputs(split) for split, sha in self.summary()["data"].items() if sha == trained]
+        return np.unique(np.concatenate(parts))
+
+    def overlap_with(self, trained: np.ndarray) -> Overlap:
+        held_out = [split for split in ("validation", "test") if split in self.summary()["examples"]]
+        return overlap.measure_overlap(trained, {split: self.inputs(split) for split in held_out})
+
+
+def prepare(plan: Plan, spec: TaskSpec, run: RunFolder | None = None) -> Prepared:
+    """A `run` that has trained holds all that it took from `init_from`, and so stands in for that folder."""
+    cache = Cache(Path(plan.runtime.cache_dir).expanduser())
+    data = spec.data_settings(plan.data)
+    task = spec.task(plan.model, Path())
+    paths = _locate(task, data, cache)
+    files = {name: fingerprint(path) for name, path in paths.items()}
+    is_resumed = run is not None and run.has_trained()
+    source = (run if is_resumed else RunFolder.open(plan.init_from)) if plan.init_from else None
+    earlier = spec.model_settings(source.model_settings()).encoding() if source else {}
+    selection_share = plan.trainer.selection_share if plan.picking_split(["validation"]) else None
+    key = {
+        "task": plan.task,
+        "files": files,
+        "data": data.model_dump(mode="json", exclude={"name", "downloads", "allow_overlap", *SPLITS, *paths}),
+        "selection_share": selection_share,
+        "limit": plan.limit.examples,
+        "encoding": task.settings.encoding(),
+        "earlier": earlier,
+        "assets": _tree_fingerprint(source.model) if source else task.identify_assets(),
+        "code": code_digest("rlnlp.data", "rlnlp.metrics", "rlnlp.nn", __name__, overlap.__name__, *_home_of(task)),
+        "own_code": code_identity(hashes_of(code_of(plan, spec))),
+    }
+
+    @paused_collector()
+    def build(folder: Path) -> None:
+        task = spec.task(plan.model, Prepared(folder).assets, accelerator=plan.trainer.accelerator)
+        splits = _read(task, data, paths, selection_share, plan.limit.examples)
+        for split, reading in splits.items():
+            overlap.save_hashes(folder / f"{split}.inputs.npy", overlap.input_hashes(task, reading.examples))
+        splits["train"] = _trainable(task, splits["train"])
+        train = splits["train"].examples
+        chosen = task.choose_settings(train, earlier)
+        task.settings = spec.model_settings(plan.model | chosen.settings)
+        task.folder.mkdir()
+        if source:
+            task.inherit_assets(source.model, train)
+        else:
+            task.save_assets(train, cache)
+        assets = task.identify_assets() if chosen.settings and not source else key["assets"]
+        _write(task, splits, folder, digest({"assets": assets}), chosen)
+
+    prepared = Prepared(cache.entry("prepared", key, build), {str(paths[name]): sha for name, sha in files.items()})
+    if not is_resumed:
+        shared = prepared.overlap_with(prepared.trained_inputs(plan, source))
+        overlap.refuse_overlap(shared, prepared.summary()["examples"], data, plan.init_from)
+    return prepared
+
+
+def split_by_document(
+    task: Task, examples: list[Any], share: float, stable: bool = False, salt: str = ""
+) -> tuple[list[Any], list[Any]]:
+    """The examples to train on, and those to hold out. A second split of the same examples needs a `salt`."""
+    documents = [salt + task.document(example) for example in examples]
+    held_out = (held_out_by_draw if stable else held_out_by_count)(documents, share)
+    sides: tuple[list[Any], list[Any]] = ([], [])
+    for example, document in zip(examples, documents, strict=True):
+        sides[document in held_out].append(example)
+    return sides
+
+
+def _locate(task: Task, data: DataSettings, cache: Cache) -> dict[str, Path]:
+    if not isinstance(data, FileData):
+        return {}
+    for split, path in data.local_paths().items():
+        if is_pipe(path):
+            raise UserError(f"data.{split}={path} is a pipe, and a run reads its data more than once. Save it first.")
+    return task.locate(data, cache)
+
+
+def _read(
+    task: Task, data: DataSettings, paths: dict[str, Path], selection_share: float | None, limit: int | None
+) -> dict[str, Reading]:
+    if isinstance(data, DemoData):
+        counts = {split: getattr(data, f"{split}_examples") for split in SPLITS}
+        splits = {split: Reading(task.demo(n, SPLITS.index(split)), []) for split, n in counts.items() if n}
+    else:
+        assert isinstance(data, FileData)
+        splits = task.read_splits(data, paths)
+
+    def hold_out(split: str, share: float, stable: bool, salt: str = "") -> None:
+        train, held_out = split_by_document(task, splits["train"].examples, share, stable, salt)
+        splits.update({"train": Reading(train, splits["train"].notes), split: Reading(held_out, [])})
+
+    if isinstance(data, FileData) and "validation" not in splits:
+        hold_out("validation", data.validation_share, data.stable_split)
+    if selection_share and "test" not in splits:
+        hold_out("selection", selection_share, stable=True, salt="selection")
+    order = [split for split in (*SPLITS, "selection") if split in splits]
+    return {split: Reading(splits[split].examples[:limit], splits[split].notes) for split in order}
+
+
+def _trainable(task: Task, reading: Reading) -> Reading:
+    examples, notes = task.trainable(reading.examples)
+    if not examples:
+        raise UserError(f"No example is left to train on: {'; '.join(reading.notes + notes)}.")
+    return Reading(examples, reading.notes + notes)
+
+
+def _write(task: Task, splits: dict[str, Reading], folder: Path, assets: str, chosen: Chosen) -> None:
+    summary: dict[str, Any] = {"examples": {}, "cut": {}, "data": {}, "assets": assets}
+    summary |= {"chosen": chosen.settings, "notes": list(chosen.notes)}
+    for split, (examples, notes) in splits.items():
+        corpus = task.encode(examples)
+        corpus.save(folder / f"{split}.pt")
+        summary["examples"][split] = len(examples)
+        summary["cut"] |= {split: corpus.cut} if corpus.cut else {}
+        summary["data"][split] = save_examples(folder / f"{split}.examples", task.example_class, examples)
+        summary["notes"] += [f"{split}: {note}" for note in notes + corpus.notes]
+    write_json(folder / "summary.json", summary)
+
+
+def _home_of(task: Task) -> list[str]:
+    """The packages of the built-in tasks that this one is or extends."""
+    modules = {parent.__module__ for parent in type(task).__mro__}
+    return sorted({module.rpartition(".")[0] for module in modules if module.startswith("rlnlp.tasks.")})
+
+
+def _tree_fingerprint(folder: Path) -> str:
+    return digest({str(path.relative_to(folder)): fingerprint(path) for path in folder.rglob("*") if path.is_file()})
