@@ -81,7 +81,11 @@ class Candidates(Estimator):
     """REFRESH (Narayan et al. 2018): one of the policy's candidates, drawn uniformly whatever the model thinks.
 
     Biased by design: this is cross-entropy weighted by reward, and not the gradient of the expected reward.
+    The task finds the candidates beforehand: they are the `k` best subsets of the `p` best items.
     """
+
+    p: int = 10
+    k: int = 5
 
     def __call__(self, policy: Policy) -> Draw:
         rollout = policy.candidates()

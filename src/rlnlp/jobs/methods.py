@@ -33,8 +33,7 @@ def build_baseline(settings: BaselineSettings, feature_size: int) -> core.Baseli
 
 def _build_estimator(settings: EstimatorSettings) -> core.Estimator:
     estimator = getattr(core, ESTIMATORS[settings.name].core_class)
-    # The task reads the candidates' options, when it finds them.
-    return estimator() if estimator is core.Candidates else estimator(**_options(settings))
+    return estimator(**_options(settings))
 
 
 def _options(settings: Settings, *others: str) -> dict:
