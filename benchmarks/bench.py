@@ -14,7 +14,9 @@ from table import HEADER, Comparison, Entry, lines
 
 from rlnlp.cli.process import tune_process
 
-PARTS = {task: partial(training.against_plain_loop, task) for task in training.WORKLOADS} | {
+# On real data, the transformer reader is timed beside Hugging Face's Trainer instead.
+_PLAIN_LOOPS = [task for task in training.WORKLOADS if task != "transformer_qa"]
+PARTS = {task: partial(training.against_plain_loop, task) for task in _PLAIN_LOOPS} | {
     "trl": training.against_trl,
     "trainer": training.against_trainer,
     "candidates": training.against_rouge_libraries,

@@ -3,6 +3,7 @@
 A child's peak memory starts from its parent's, so whatever calls these must not have imported torch.
 """
 
+import faulthandler
 import multiprocessing
 import os
 import signal
@@ -10,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import traceback
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -24,19 +26,25 @@ PROGRAM = [sys.executable, str(Path(__file__).parents[1] / "run.py")]
 RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
-def isolated(function: str, *arguments: Any) -> Any:
-    """Call `module:function` in a new process."""
+def isolated(function: str, *arguments: Any, log: Path = Path(os.devnull), seconds: float | None = None) -> Any:
+    """Call `module:function` in a new process, which adds its output to `log` and is ended after `seconds`."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["rlnlp.jobs.job"])
     with ProcessPoolExecutor(1, context) as pool:
-        return pool.submit(_quietly, function, arguments).result()
+        return pool.submit(_call, function, arguments, log, seconds).result()
 
 
-def _quietly(function: str, arguments: tuple) -> Any:
-    with Path(os.devnull).open("w") as nowhere:
+def _call(function: str, arguments: tuple, log: Path, seconds: float | None) -> Any:
+    with log.open("a") as file:
         for stream in (sys.stdout, sys.stderr):
-            os.dup2(nowhere.fileno(), stream.fileno())
-    return resolve_name(function)(*arguments)
+            os.dup2(file.fileno(), stream.fileno())
+    if seconds:
+        faulthandler.dump_traceback_later(seconds, exit=True)
+    try:
+        return resolve_name(function)(*arguments)
+    except Exception:
+        traceback.print_exc()
+        raise
 
 
 def time_command(*arguments: object, rounds: int = 1, status: int = 0, until: str | None = None) -> Measurement:

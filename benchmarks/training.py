@@ -30,12 +30,27 @@ class Workload(NamedTuple):
     on_gpu: Size
     stage: str = "main"
     targets: tuple[str, str] = ("2x", "6x")  # on a CPU and on a GPU
+    offline: tuple[str, ...] = ()  # the overrides that put a model from stand_ins.py in place of a download
+
+    def on_demo_data(self, task: str, batch: int, stand_ins: dict[str, Path], tiny: bool) -> list[str]:
+        """The overrides that train it without the network, at the paper's size unless `tiny`."""
+        size = ["size=small", "limit.examples=16"] if tiny else ["size=paper"]
+        offline = [override.format(**stand_ins) for override in self.offline]
+        return [f"task={task}", *size, *self.overrides, *offline, f"++stages.{self.stage}.batch_size={batch}"]
 
 
 WORKLOADS = {
     "dcnplus": Workload("DCN+", [_VECTORS.format(300)], Size(16, 2, 1), Size(64, 40, 10), targets=("3x", "10x")),
     "mnemonic_reader": Workload(
         "Mnemonic Reader", [_VECTORS.format(300), _NO_DISTRACTORS], Size(16, 3, 1), Size(48, 40, 20)
+    ),
+    "transformer_qa": Workload(
+        "Transformer reader, supervised",
+        [_NO_DISTRACTORS],
+        Size(12, 2, 2),
+        Size(32, 50, 20),
+        "warm_start",
+        offline=("model.encoder={minilm}",),
     ),
     "refresh": Workload("REFRESH", [_VECTORS.format(200)], Size(20, 4, 3), Size(20, 100, 50)),
     "dialogue": Workload(

@@ -1,0 +1,126 @@
+"""The tiny runs that cover every task, model and method. gpu_check.py and compare.py both train them.
+
+To cover a new task, add it to `FAMILIES`. A name in braces, such as {bert}, is a folder that stand_ins.py makes.
+"""
+
+from pathlib import Path
+from typing import NamedTuple
+
+_EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
+_TINY_DATA = "data.train_examples=128 data.validation_examples=12 trainer.batch_size=16 trainer.threads=1"
+# Validating in the middle of a stage swaps the EMA weights in and out, which a recorded graph has to survive.
+_EVERY_STEP = "log_every=1 trainer.validate_every=2"
+_CLIPPED = "estimator=clipped estimator.updates=2 trainer.accumulate=2"
+_REGULARIZED = "objective.entropy=0.01 objective.kl=0.1"
+_PYTHON_REWARD = "reward={examples}/concise_reward.py:concise_f1"
+_UNKNOWN_ENCODER = "model=bert model.encoder={deberta}"
+
+
+class Family(NamedTuple):
+    """One task's cases."""
+
+    stages: tuple[str, ...]
+    shared: str  # the overrides of every case
+    variants: list[str]  # the further overrides of each case
+
+
+FAMILIES = {
+    "dcnplus": Family(
+        ("main",),
+        "model.hidden=8 model.pool=2 model.dropout=0.1",
+        [
+            "",
+            "model=dcn baseline=learned",
+            "estimator=exact reward=exact_match objective=mixed",
+            f"objective=rl baseline=expected {_REGULARIZED} trainer.accumulate=2",
+            f"{_CLIPPED} baseline=learned",
+            "model.encoder={bert}",
+            _PYTHON_REWARD,
+        ],
+    ),
+    "mnemonic_reader": Family(
+        ("warm_start", "main"),
+        "model.hidden=8 model.dropout=0.1",
+        ["", "estimator=exact model.window=32", f"{_CLIPPED} baseline=leave_one_out", "model.encoder={bert}"],
+    ),
+    "transformer_qa": Family(
+        ("warm_start", "main"),
+        "model.dropout=0.1",
+        [
+            "model.encoder={bert}",
+            "model.encoder={roberta} estimator=top_k",
+            "model.encoder={albert} baseline=learned objective.kl=0.1",
+            f"model.encoder={{distilbert}} {_CLIPPED}",
+        ],
+    ),
+    "refresh": Family(
+        ("main",),
+        "",
+        [
+            "",
+            "baseline=self_critical objective=mixed model.dropout=0.1",
+            _CLIPPED,
+            "model=pretrained model.encoder={bert} estimator=exact",
+            "model=extract_scorer",
+        ],
+    ),
+    "dialogue": Family(
+        ("forward", "backward", "mutual_information", "simulation"),
+        "model.max_reply_tokens=5 model.beam=2 model.mmi_beam=3 model.openings=4 model.last_turns=3",
+        [
+            "model.hidden=8 model.dropout=0.2",
+            "model.hidden=8 experiment=dialogue_paper baseline=self_critical",
+            f"model.hidden=8 model.dropout=0.2 {_CLIPPED}",
+            "model=pretrained model.pretrained={gpt2}",
+            "model=pretrained model.pretrained={llama}",
+            "model=pretrained model.pretrained={t5}",
+            "model=pretrained model.pretrained={bart}",
+        ],
+    ),
+    "babi": Family(
+        ("main",),
+        "",
+        [
+            "",
+            "baseline=none diagnostics=gradient",
+            "baseline=moving_average model.layers=2 model.dropout=0.1",
+            "baseline=group_normalized objective=uncertainty",
+            "baseline={examples}/quantile_baseline.py:Quantile",
+            f"model=rnn model.layers=2 model.dropout=0.1 {_CLIPPED} {_REGULARIZED}",
+            "model=memory_network estimator=exact",
+            "model=bert model.encoder={bert} baseline=dynamic_critical",
+            _UNKNOWN_ENCODER,
+        ],
+    ),
+}
+
+
+class Case(NamedTuple):
+    task: str
+    variant: str
+
+    @property
+    def name(self) -> str:
+        words = self.variant.replace("{examples}/", "").replace("{", "").replace("}", "")
+        return f"{self.task} {words}".strip()
+
+    @property
+    def replays(self) -> bool:
+        """Whether the step should run as a CUDA graph. These two wait for the host, so they run eagerly."""
+        return self.variant not in (_PYTHON_REWARD, _UNKNOWN_ENCODER)
+
+    def overrides(self, steps: int, stand_ins: dict[str, Path]) -> list[str]:
+        """The command line that trains each stage for `steps` steps."""
+        family = FAMILIES[self.task]
+        words = f"task={self.task} {_TINY_DATA} {_EVERY_STEP} {family.shared} {self.variant}".split()
+        for stage in family.stages:
+            words += [f"stages.{stage}.steps={steps}", f"stages.{stage}.learning_rate=1e-3"]
+        return [word.format(examples=_EXAMPLES, **stand_ins) for word in words]
+
+
+CASES = [Case(task, variant) for task, family in FAMILIES.items() for variant in family.variants]
+
+
+def matching(words: list[str] | None) -> list[Case]:
+    """The cases whose name contains any of the words, or all cases if there are no words."""
+    return [case for case in CASES if not words or any(word in case.name for word in words)]
