@@ -8,10 +8,10 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from rlnlp.config.composing import plans_for
+from rlnlp.nn.generation.hugging_face import Causal, EncoderDecoder
+from rlnlp.nn.generation.text import Text
 from rlnlp.tasks.dialogue.models.agents import Agents
-from rlnlp.tasks.dialogue.models.pretrained import Causal, EncoderDecoder
 from rlnlp.tasks.dialogue.models.seq2seq import Seq2Seq
-from rlnlp.tasks.dialogue.models.text import Text
 from rlnlp.tasks.dialogue.spec import DIALOGUE
 
 END = 0
@@ -57,7 +57,7 @@ def tiny_speaker(kind="seq2seq", vocabulary=7, seed=0, **changes):
 
 def tiny_agents(speaker, *dull):
     """Each token but the end is a word of its own."""
-    return Agents(speaker, text(*dull), torch.arange(speaker.vocabulary))
+    return Agents(speaker, text(*dull), torch.arange(speaker.vocabulary_size))
 
 
 def save_tiny_generator(folder, kind) -> Path:
@@ -88,18 +88,20 @@ def plain_log_prob(speaker, source, target, temperature=1):
         inputs = torch.tensor([source]), torch.tensor([[speaker.start, *target[:-1]]])
         logits = speaker.model(input_ids=inputs[0], decoder_input_ids=inputs[1]).logits[0]
     else:
-        embedded, hidden = (speaker.words[list(row)] * speaker.size**0.5 / 2 for row in (source, [END, *target[:-1]]))
+        embedded, hidden = (
+            speaker.words[list(row)] * speaker.hidden_size**0.5 / 2 for row in (source, [END, *target[:-1]])
+        )
         memory = embedded
         for encoder, decoder in zip(speaker.encoder, speaker.decoder, strict=True):
             memory, state = encoder.lstm(memory)
             hidden, _ = decoder.lstm(hidden, state)
         memory = memory + embedded
-        context = (speaker.query(hidden) @ memory.T / speaker.size**0.5).softmax(1) @ memory
+        context = (speaker.query(hidden) @ memory.T / speaker.hidden_size**0.5).softmax(1) @ memory
         hidden = speaker.norm(speaker.combine(torch.cat([hidden, context], 1)).tanh())
         logits = hidden @ speaker.words.T + speaker.word_bias
         ends = [-1, *(place for place, token in enumerate(source) if token == END)]
         turns = [(), *(source[start + 1 : stop] for start, stop in pairwise(ends))]
-        heard = torch.tensor([[token in turn for token in range(speaker.vocabulary)] for turn in turns[-2:]])
+        heard = torch.tensor([[token in turn for token in range(speaker.vocabulary_size)] for turn in turns[-2:]])
         logits = logits + 3 * hidden @ speaker.copy_gate.T @ heard.to(logits.dtype)
     return (logits / temperature).log_softmax(1)[range(len(target)), list(target)].sum()
 

@@ -10,7 +10,7 @@ from enumeration import flat_gradient
 from tiny_speakers import END, closed, every_turn, filled, plain_log_prob, settings, text, tiny_agents, tiny_speaker
 
 from rlnlp.core import Learned, LeaveOneOut, Method, NoBaseline, Sampled, SelfCritical
-from rlnlp.tasks.dialogue.models.text import Situation
+from rlnlp.tasks.dialogue.models.situation import Situation
 from rlnlp.tasks.dialogue.policy import Conversation
 from rlnlp.tasks.dialogue.rewards import turn_rewards
 
@@ -99,4 +99,4 @@ def test_no_logits_are_kept_for_the_backward_pass():
     with torch.autograd.graph.saved_tensors_hooks(lambda tensor: kept.append(tensor.shape) or tensor, lambda t: t):
         assert Conversation(speaker, opening(4), 3, 4).sample(3).log_probs.requires_grad
     assert kept
-    assert not [shape for shape in kept if 501 in shape and speaker.size not in shape]
+    assert not [shape for shape in kept if 501 in shape and speaker.hidden_size not in shape]

@@ -6,7 +6,7 @@ import pytest
 import torch
 from tiny_speakers import END, filled, plain_log_prob, settings, text, tiny_agents, tiny_speaker
 
-from rlnlp.tasks.dialogue.models.text import Situation
+from rlnlp.tasks.dialogue.models.situation import Situation
 from rlnlp.tasks.dialogue.rewards import turn_rewards
 
 DULL = [(1, END), (2, 2, 3, END)]

@@ -17,11 +17,14 @@ from tiny_speakers import (
 )
 
 from rlnlp.errors import UserError
+from rlnlp.nn.generation.beam_search import beam_search
+from rlnlp.nn.generation.hugging_face import Causal
+from rlnlp.nn.generation.sampling import pick_greedy, pick_sampled
+from rlnlp.nn.generation.text import Text
 from rlnlp.nn.shapes import fixed_shapes
 from rlnlp.tasks.dialogue.models import pretrained
-from rlnlp.tasks.dialogue.models.decoding import beam_search, reply
-from rlnlp.tasks.dialogue.models.speaker import drawn, likeliest
-from rlnlp.tasks.dialogue.models.text import Situation, Text
+from rlnlp.tasks.dialogue.models.decoding import reply
+from rlnlp.tasks.dialogue.models.situation import Situation
 
 EARLIER, LAST = [(3, 4, 5, END), (), (1, END)], [(6, END), (2, 2, 1, 4, END), (END,)]
 SOURCES = [earlier + last for earlier, last in zip(EARLIER, LAST, strict=True)]
@@ -61,13 +64,13 @@ def test_greedy_decoding_with_the_cache_picks_what_rereading_picks(kind, fixed):
             turn += (max(range(7), key=lambda token: plain_log_prob(speaker, source, (*turn, token))),)
         wanted.append(filled(turn, 5))
     with fixed_shapes(fixed):
-        assert speaker.generate(situation(2).source(), 5, likeliest).tolist() == wanted
+        assert speaker.generate(situation(2).source(), 5, pick_greedy).tolist() == wanted
 
 
 @pytest.mark.parametrize("kind", ["seq2seq", "gpt2", "t5"])
 def test_turns_are_drawn_as_often_as_their_scores_say(kind):
     speaker, sources, draws = tiny_speaker(kind, vocabulary=3), [(1, 2, END), (2, END)], 4000
-    found = speaker.generate(text(*sources), 3, drawn, draws).view(2, draws, 3)
+    found = speaker.generate(text(*sources), 3, pick_sampled, draws).view(2, draws, 3)
     for source, rows in zip(sources, found.tolist(), strict=True):
         counts = Counter(map(tuple, rows))
         for turn in every_turn(3, 3):
@@ -80,7 +83,7 @@ def plain_beam(speaker, source, steps, width):
     beam = [()]
     for _ in range(steps):
         options = [turn for turn in beam if END in turn]
-        options += [(*turn, token) for turn in beam if END not in turn for token in range(speaker.vocabulary)]
+        options += [(*turn, token) for turn in beam if END not in turn for token in range(speaker.vocabulary_size)]
         beam = sorted(options, key=lambda turn: -plain_log_prob(speaker, source, turn))[:width]
     return beam
 
@@ -123,12 +126,12 @@ def test_the_reported_reply_is_the_best_ended_one_by_its_formula(decoding, seed)
 
 def test_the_first_end_counts_and_nothing_after_it():
     tokens = torch.tensor([[END, END, END], [4, END, END], [4, 5, END], [4, 5, 6]])
-    assert Text.spoken(tokens, END).mask.sum(1).tolist() == [1, 2, 3, 3]
+    assert Text.generated(tokens, END).mask.sum(1).tolist() == [1, 2, 3, 3]
     assert Text.closed(tokens, END).mask.sum(1).tolist() == [1, 2, 3, 4]
 
 
 def test_a_model_whose_probabilities_would_be_misread_is_refused(tmp_path, monkeypatch):
     source = save_tiny_generator(tmp_path / "model", "gpt2")
-    monkeypatch.setattr(pretrained.Causal, "logits", lambda self, hidden: 2 * self.model.lm_head(hidden))
+    monkeypatch.setattr(Causal, "logits", lambda self, hidden: 2 * self.model.lm_head(hidden))
     with pytest.raises(UserError, match="gpt2 model, whose probabilities"):
-        pretrained.save_speaker(str(source), tmp_path)
+        pretrained.save_language_model(str(source), tmp_path)

@@ -9,8 +9,8 @@ import torch
 from running import TINY, first_rows, open_session
 
 from rlnlp.jobs.stage import build_module
+from rlnlp.nn.generation.text import Text
 from rlnlp.tasks.dialogue.data.tokens import situation
-from rlnlp.tasks.dialogue.models.text import Text
 
 ROWS = 6
 
@@ -75,7 +75,7 @@ def test_dialogue(tmp_path):
     earlier, last = plain_dialogue.sequences(session.corpus("train"), "earlier", "earlier")[: len(items)], items
     replies, log_probs = plain.policy.sample(plain_dialogue.joined(earlier, last), 1, 5)
     tokens = torch.stack([torch.nn.functional.pad(reply, (0, 5))[:5] for reply in replies])
-    scored = session.network.policy.score(situation(batch).source(), Text.spoken(tokens, 0))
+    scored = session.network.policy.score(situation(batch).source(), Text.generated(tokens, 0))
     torch.testing.assert_close(log_probs, scored.sum(1))
     weights, outcomes = session.plan.stages["simulation"].reward.weights, tokens[:, None, None]
     ours = sum(share * session.task.reward(name, session.network, batch, outcomes) for name, share in weights.items())

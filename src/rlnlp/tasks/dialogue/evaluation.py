@@ -13,12 +13,13 @@ from torch import Tensor
 from rlnlp.data.buckets import Buckets
 from rlnlp.data.corpus import Corpus
 from rlnlp.metrics.dialogue import distinct, echo, new_turns, parroting, repetition, stop_reason, words
+from rlnlp.nn.generation.language_model import LanguageModel
+from rlnlp.nn.generation.text import Text
 from rlnlp.tasks.dialogue.data.reader import Exchange
 from rlnlp.tasks.dialogue.data.tokens import Tokens, situation, turn
 from rlnlp.tasks.dialogue.models.agents import Agents
 from rlnlp.tasks.dialogue.models.decoding import reply
-from rlnlp.tasks.dialogue.models.speaker import Speaker
-from rlnlp.tasks.dialogue.models.text import Situation, Text
+from rlnlp.tasks.dialogue.models.situation import Situation
 from rlnlp.tasks.dialogue.spec import DialogueSettings
 
 MOST_UTTERANCES = 8  # the opening included
@@ -61,7 +62,7 @@ def reply_scores(replies: Sequence[str], dull: Sequence[str]) -> dict[str, float
 
 
 @torch.no_grad()
-def perplexity(speaker: Speaker, corpus: Corpus, backward: bool = False) -> float:
+def perplexity(speaker: LanguageModel, corpus: Corpus, backward: bool = False) -> float:
     """Per token, `end` included: of the replies, or of the turns that they answer."""
     device = next(speaker.parameters()).device
     corpus, total, count = corpus.to(device), 0.0, 0
@@ -83,7 +84,7 @@ class Simulation:
     openings: list[str]
 
     @torch.no_grad()
-    def run(self, speaker: Speaker, settings: DialogueSettings) -> tuple[list[Simulated], dict[str, float]]:
+    def run(self, speaker: LanguageModel, settings: DialogueSettings) -> tuple[list[Simulated], dict[str, float]]:
         """The speaker answers itself until each conversation stops. Scores of single replies are of its first."""
         dull = {tuple(words(phrase)) for phrase in settings.dull}
         conversations, stops = [[opening] for opening in self.openings], ["cap"] * len(self.openings)

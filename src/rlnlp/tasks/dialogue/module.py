@@ -11,12 +11,12 @@ from torch import Tensor
 from rlnlp.core import Mixer, Policy
 from rlnlp.data.corpus import Batch, Corpus
 from rlnlp.errors import UserError
+from rlnlp.nn.generation.language_model import LanguageModel
+from rlnlp.nn.generation.text import Text
 from rlnlp.tasks.dialogue.data.reader import Exchange
 from rlnlp.tasks.dialogue.data.tokens import situation, turn
 from rlnlp.tasks.dialogue.evaluation import Simulation, choose_openings, perplexity, spread, supervised_pair
 from rlnlp.tasks.dialogue.models.agents import Agents
-from rlnlp.tasks.dialogue.models.speaker import Speaker
-from rlnlp.tasks.dialogue.models.text import Text
 from rlnlp.tasks.dialogue.policy import Conversation
 from rlnlp.tasks.dialogue.spec import READ_BACKWARD
 from rlnlp.tasks.dialogue.task import Dialogue
@@ -37,7 +37,7 @@ class DialogueModule(PolicyGradientModule):
         return self.session.task
 
     @override
-    def trained_part(self) -> Speaker:
+    def trained_part(self) -> LanguageModel:
         parts = {"forward": self.network.supervised, "backward": self.network.backward}
         return parts.get(self.stage_name, self.network.policy)
 
@@ -127,7 +127,7 @@ class DialogueModule(PolicyGradientModule):
 
         return pairs_of
 
-    def _conversation(self, speaker: Speaker, batch: Batch) -> Conversation:
+    def _conversation(self, speaker: LanguageModel, batch: Batch) -> Conversation:
         prefix = self._reference_reply(batch) if isinstance(self.method.objective, Mixer) else None
         settings = self.task.settings
         steps, temperature = settings.max_reply_tokens, settings.rollout_temperature

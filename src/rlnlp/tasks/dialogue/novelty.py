@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
+from rlnlp.nn.generation.text import Text
 from rlnlp.tasks.dialogue.models.agents import Agents
-from rlnlp.tasks.dialogue.models.text import Situation, Text
+from rlnlp.tasks.dialogue.models.situation import Situation
 from rlnlp.tasks.dialogue.spec import DialogueSettings
 
 _NO_WORD = 0

@@ -7,8 +7,10 @@ import torch
 from torch import Tensor
 
 from rlnlp.core import Policy, Rollout
-from rlnlp.tasks.dialogue.models.speaker import Pick, Speaker, drawn, likeliest
-from rlnlp.tasks.dialogue.models.text import Situation, Text
+from rlnlp.nn.generation.language_model import LanguageModel
+from rlnlp.nn.generation.sampling import Pick, pick_greedy, pick_sampled
+from rlnlp.nn.generation.text import Text
+from rlnlp.tasks.dialogue.models.situation import Situation
 
 
 class Conversation(Policy):
@@ -19,7 +21,7 @@ class Conversation(Policy):
 
     def __init__(
         self,
-        speaker: Speaker,
+        speaker: LanguageModel,
         opening: Situation,
         turns: int,
         steps: int,
@@ -32,21 +34,21 @@ class Conversation(Policy):
 
     @override
     def sample(self, count: int) -> Rollout:
-        return self.score(self._speak(drawn, count))
+        return self.score(self._speak(pick_sampled, count))
 
     @override
     def greedy(self) -> Rollout:
-        return self.score(self._speak(likeliest, 1))
+        return self.score(self._speak(pick_greedy, 1))
 
     @override
     def score(self, choices: Tensor) -> Rollout:
         turns, end = choices.unflatten(2, (self.turns, self._steps)), self._speaker.end
         if self.turns == 1:  # the samples share their source, which is then read once
-            sources, targets = self._opening.source(), Text.spoken(choices, end)
+            sources, targets = self._opening.source(), Text.generated(choices, end)
         else:
             sources, targets = (
                 self._opening.before_each(Text.closed(turns, end)).source(),
-                Text.spoken(turns, end).flat(),
+                Text.generated(turns, end).flat(),
             )
         log_probs = self._speaker.score(sources, targets, recompute=True, temperature=self._temperature).view_as(
             choices

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from rlnlp.nn.generation.text import Text
 from rlnlp.tasks.dialogue.models.agents import Agents
-from rlnlp.tasks.dialogue.models.text import Situation, Text
+from rlnlp.tasks.dialogue.models.situation import Situation
 from rlnlp.tasks.dialogue.novelty import no_stutter, novelty
 from rlnlp.tasks.dialogue.spec import DialogueSettings
 

@@ -90,7 +90,7 @@ class Dialogue(Task[Exchange, Seq2SeqSettings | PretrainedSettings]):
     @override
     def save_assets(self, train: Sequence[Exchange], cache: Cache) -> None:
         if isinstance(self.settings, PretrainedSettings):
-            pretrained.save_speaker(self.settings.pretrained, self.folder)
+            pretrained.save_language_model(self.settings.pretrained, self.folder)
         else:
             save_vocabulary(train, self.settings.vocabulary, self.folder)
 
@@ -106,7 +106,7 @@ class Dialogue(Task[Exchange, Seq2SeqSettings | PretrainedSettings]):
             if words(spelt) != words(phrase):
                 raise UserError(f"model.dull has {phrase!r}, but this model can only read it as {spelt!r}.")
         if isinstance(settings, PretrainedSettings):
-            speaker = pretrained.load_speaker(self.folder, settings, tokens.size)
+            speaker = pretrained.load_language_model(settings, self.folder, tokens.size)
         else:
             speaker = Seq2Seq(settings, tokens.size, tokens.end)
         return Agents(speaker, dull, tokens.word_numbers())

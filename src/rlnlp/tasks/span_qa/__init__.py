@@ -1,1 +1,15 @@
 """Answering a question with a span of its context."""
+
+from rlnlp.exports import lazy_exports
+
+_EXPORTS = {
+    "Embedded": ".models.windows",
+    "Pointers": ".models.windows",
+    "SpanNetwork": ".models.network",
+    "Spans": ".spans",
+    "TokenInputs": ".models.embedding",
+    "WordNetwork": ".models.network",
+}
+
+__all__ = list(_EXPORTS)
+__getattr__ = lazy_exports(__name__, _EXPORTS)

@@ -25,6 +25,7 @@ from rlnlp.tasks.summarization.data.reader import Article, Columns, stream_artic
 from rlnlp.tasks.summarization.encoding.cues import sentence_cues
 from rlnlp.tasks.summarization.encoding.overlap import overlap_corpus
 from rlnlp.tasks.summarization.encoding.words import word_corpus
+from rlnlp.tasks.summarization.losses import best_extract_loss, label_loss
 from rlnlp.tasks.summarization.models.embeddings import SentenceEmbedder
 from rlnlp.tasks.summarization.models.extract_scorer import ExtractScorer
 from rlnlp.tasks.summarization.models.refresh import FrozenEncoder, Refresh, WordEncoder
@@ -32,7 +33,7 @@ from rlnlp.tasks.summarization.rewards import REWARDS, SHORTLIST, find_candidate
 from rlnlp.tasks.summarization.scoring import Scorer, in_order
 from rlnlp.tasks.summarization.selection import without_repeated_trigrams
 from rlnlp.tasks.summarization.spec import ExtractScorerSettings, PretrainedSettings, RankerSettings, RefreshSettings
-from rlnlp.training.task import Prediction, Task
+from rlnlp.training.task import Act, Prediction, Task
 
 
 class Summarization(Task[Article, RefreshSettings | PretrainedSettings | ExtractScorerSettings]):
@@ -139,6 +140,18 @@ class Summarization(Task[Article, RefreshSettings | PretrainedSettings | Extract
         if isinstance(self.settings, PretrainedSettings):
             return Refresh(FrozenEncoder(self._embedder.size), self.settings)
         return Refresh(WordEncoder(self._vectors.size, self.settings), self.settings)
+
+    @override
+    def act(self, network: Refresh | ExtractScorer, batch: Batch, supervised: bool = True) -> Act:
+        """An extract is an action. `supervised=False` skips the extract scorer's supervised loss, which is costly."""
+        policy, document = network(batch)
+        loss = None
+        if supervised and isinstance(self.settings, ExtractScorerSettings):
+            loss = best_extract_loss(policy, batch)
+        elif "candidates" in batch and isinstance(self.settings, RankerSettings):
+            is_collective = self.settings.labels == "collective"
+            loss = label_loss(policy, batch["candidates"][:, 0] if is_collective else batch["best_sentences"])
+        return Act(policy, loss, document)
 
     @override
     def decode(self, network: Refresh | ExtractScorer, batch: Batch, examples: Sequence[Article]) -> Tensor:

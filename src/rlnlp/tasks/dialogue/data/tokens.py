@@ -12,9 +12,10 @@ from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_toke
 from rlnlp.data.corpus import Axis, Batch, Corpus, numbering
 from rlnlp.data.files.streams import counted
 from rlnlp.metrics.dialogue import words
+from rlnlp.nn.generation.text import Text
 from rlnlp.nn.pretrained import load_tokenizer
 from rlnlp.tasks.dialogue.data.reader import Exchange
-from rlnlp.tasks.dialogue.models.text import Situation, Text
+from rlnlp.tasks.dialogue.models.situation import Situation
 
 END = "<end of turn>"
 # So that the dull phrases can be spelt whatever the corpus. Other characters that training never saw are skipped.
@@ -56,7 +57,7 @@ class Tokens:
 
     def text(self, turns: Sequence[str], device: torch.device) -> Text:
         rows = [torch.tensor(row) for row in self.numbers(turns)]
-        return Text.spoken(torch.nn.utils.rnn.pad_sequence(rows, True, self.end).to(device), self.end)
+        return Text.generated(torch.nn.utils.rnn.pad_sequence(rows, True, self.end).to(device), self.end)
 
     def strings(self, tokens: torch.Tensor) -> list[str]:
         """Generated turns [N, T], each on one line."""

@@ -6,8 +6,8 @@ from typing import Self, override
 import torch
 from torch import Tensor, nn
 
-from rlnlp.tasks.dialogue.models.speaker import Speaker
-from rlnlp.tasks.dialogue.models.text import Text
+from rlnlp.nn.generation.language_model import LanguageModel
+from rlnlp.nn.generation.text import Text
 
 
 class Agents(nn.Module):
@@ -18,10 +18,10 @@ class Agents(nn.Module):
     _dull_tokens: Tensor
     _dull_mask: Tensor
 
-    def __init__(self, speaker: Speaker, dull: Text, word_numbers: Tensor) -> None:
+    def __init__(self, speaker: LanguageModel, dull: Text, word_numbers: Tensor) -> None:
         super().__init__()
         self.supervised, self.backward, self.policy = speaker, copy.deepcopy(speaker), copy.deepcopy(speaker)
-        self.feature_size = speaker.size
+        self.feature_size = speaker.hidden_size
         self.register_buffer("backward_trained", torch.tensor(False))
         self.register_buffer("word_numbers", word_numbers, persistent=False)
         self.register_buffer("_dull_tokens", dull.tokens, persistent=False)

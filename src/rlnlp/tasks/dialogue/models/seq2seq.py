@@ -8,9 +8,9 @@ from torch.nn import functional as F
 
 from rlnlp.core.loss import to_go
 from rlnlp.nn.dropout import SequenceDropout
+from rlnlp.nn.generation.language_model import LanguageModel
+from rlnlp.nn.generation.text import Text
 from rlnlp.nn.recurrent import MaskedLSTM
-from rlnlp.tasks.dialogue.models.speaker import Speaker
-from rlnlp.tasks.dialogue.models.text import Text
 from rlnlp.tasks.dialogue.spec import Seq2SeqSettings
 
 # Adam moves every weight at one pace, and the gate has few weights with far to go.
@@ -25,28 +25,28 @@ class _State(NamedTuple):
     layers: list[tuple[Tensor, Tensor]]  # [1, N, H] each
 
 
-class Seq2Seq(Speaker):
+class Seq2Seq(LanguageModel):
     """One table embeds the words and scores them. Attention sees the embeddings too, so a word is easy to take up.
 
     The copy gate raises or lowers all the tokens of the earlier turn, and apart from them those of the last. Attention
     alone can point at a word but not away from a turn, which is what a speaker needs so as not to repeat itself.
     """
 
-    def __init__(self, settings: Seq2SeqSettings, vocabulary: int, end: int) -> None:
-        super().__init__()
-        self.start = self.end = end
-        self.size, self.vocabulary = settings.hidden, vocabulary
-        self.words = nn.Parameter(torch.randn(vocabulary, self.size) * self.size**-0.5)
-        self.word_bias = nn.Parameter(torch.zeros(vocabulary))
+    def __init__(self, settings: Seq2SeqSettings, vocabulary_size: int, end: int) -> None:
+        super().__init__(vocabulary_size, settings.hidden, end)
+        self.words = nn.Parameter(torch.randn(vocabulary_size, self.hidden_size) * self.hidden_size**-0.5)
+        self.word_bias = nn.Parameter(torch.zeros(vocabulary_size))
         self.encoder, self.decoder = (
-            nn.ModuleList(MaskedLSTM(self.size, self.size, bidirectional=False) for _ in range(settings.layers))
+            nn.ModuleList(
+                MaskedLSTM(self.hidden_size, self.hidden_size, bidirectional=False) for _ in range(settings.layers)
+            )
             for _ in range(2)
         )
-        self.query = nn.Linear(self.size, self.size, bias=False)
-        self.combine = nn.Linear(2 * self.size, self.size)
-        self.norm = nn.LayerNorm(self.size)
+        self.query = nn.Linear(self.hidden_size, self.hidden_size, bias=False)
+        self.combine = nn.Linear(2 * self.hidden_size, self.hidden_size)
+        self.norm = nn.LayerNorm(self.hidden_size)
         self.dropout = SequenceDropout(settings.dropout)
-        self.copy_gate = nn.Parameter(torch.zeros(2, self.size)) if settings.copy_gate else None
+        self.copy_gate = nn.Parameter(torch.zeros(2, self.hidden_size)) if settings.copy_gate else None
 
     @override
     def read(self, source: Text) -> _State:
@@ -62,7 +62,7 @@ class Seq2Seq(Speaker):
         for lstm, last in zip(self.decoder, state.layers, strict=True):
             hidden, last = _run_on(cast(MaskedLSTM, lstm), self.dropout(hidden), last)
             layers.append(last)
-        affinity = self.query(hidden) @ state.memory.mT * self.size**-0.5
+        affinity = self.query(hidden) @ state.memory.mT * self.hidden_size**-0.5
         context = affinity.where(state.mask[:, None], -torch.inf).softmax(-1) @ state.memory
         combined = self.combine(self.dropout(torch.cat([hidden, context], -1)))
         return self.dropout(self.norm(combined.tanh())), state._replace(layers=layers)
@@ -97,7 +97,7 @@ class Seq2Seq(Speaker):
         return hidden, layers
 
     def _embed(self, tokens: Tensor) -> Tensor:
-        return F.embedding(tokens, self.words) * (self.size**0.5 / 2)
+        return F.embedding(tokens, self.words) * (self.hidden_size**0.5 / 2)
 
 
 def _heard(source: Text, end: int) -> Tensor:

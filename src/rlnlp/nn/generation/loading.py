@@ -1,4 +1,4 @@
-"""Hugging Face models that write text: encoder-decoders and causal language models."""
+"""Loads the Hugging Face models that write text: encoder-decoders and causal language models."""
 
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ def fetch_generator(name_or_folder: str) -> tuple[Any, Any]:
 
 
 def load_generator(folder: Path) -> Any:
-    """The saved model, in evaluation mode. Reads neither the network nor a pickle."""
+    """The saved model, in evaluation mode. This never downloads anything or reads a pickle."""
     check_saved(folder)
     return _load(str(folder), local_files_only=True, use_safetensors=True)
 

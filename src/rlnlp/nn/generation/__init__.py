@@ -1,0 +1,1 @@
+"""Language models that write one text given another: scoring, sampling and beam search."""
