@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from rlnlp.errors import UserError
+from rlnlp.nn.generation.language_model import LanguageModel
 from rlnlp.nn.generation.text import Text
-from rlnlp.tasks.dialogue.models.wrapper import LanguageModel
 
 # Finite in half precision too, so that a position with nothing to attend to gives no NaN.
 _MASKED_SCORE = -1e4
