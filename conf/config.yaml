@@ -61,6 +61,3 @@ hydra:
     dir: outputs/${now:%Y-%m-%d_%H-%M-%S_%f}
   sweep:
     dir: multirun/${now:%Y-%m-%d_%H-%M-%S_%f}
-  callbacks:
-    sweep_recorder:
-      _target_: rlnlp.cli.launching.launch.SweepRecorder

@@ -1,16 +1,17 @@
 """Policy-gradient training for NLP. Importing the package loads no torch."""
 
-__lazy_modules__ = ["rlnlp.model", "rlnlp.config.registry"]
+__lazy_modules__ = ["rlnlp.api", "rlnlp.model", "rlnlp.config.registry"]
 
 from pathlib import Path
 
 from rlnlp import metrics
+from rlnlp.api import train
 from rlnlp.config.registry import TASKS, load_task
 from rlnlp.errors import UserError
 from rlnlp.model import Model
 from rlnlp.version import __version__
 
-__all__ = ["__version__", "load", "metrics"]
+__all__ = ["__version__", "load", "metrics", "train"]
 
 
 def load(run: str | Path, accelerator: str = "auto", task: str | None = None, **decoding: object) -> "Model":

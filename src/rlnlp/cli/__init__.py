@@ -13,6 +13,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
+from rlnlp.cli.arguments import read_arguments, take_config_dirs
 from rlnlp.cli.commands import COMMANDS
 from rlnlp.cli.process import tune_process
 from rlnlp.cli.summary import resume_command
@@ -24,7 +25,7 @@ from rlnlp.jobs.provenance import commit
 from rlnlp.runs.signals import interrupt, restoring_handlers
 from rlnlp.version import __version__
 
-# Trouble with a place or a disk, for which a traceback would add nothing.
+# Errors about a path or a disk, to which a traceback would add nothing.
 _UNUSABLE_PATH = {
     errno.EACCES,
     errno.EPERM,
@@ -67,12 +68,13 @@ def _run(arguments: list[str]) -> int:
     if "--version" in arguments or arguments == ["version"]:
         show(f"rlnlp {__version__} ({commit()})")
         return 0
+    arguments, config_dirs = take_config_dirs(arguments)
     if _asks_for_usage(arguments):
-        show(usage())
+        show(usage(config_dirs))
         return 0 if arguments else 2
     tune_process()
     if arguments[0] in COMMANDS:
-        return COMMANDS[arguments[0]](arguments[1:])
+        return COMMANDS[arguments[0]](arguments[1:], config_dirs)
     if arguments[0].isalpha():
         raise UserError(
             f"There is no command {arguments[0]!r}.{did_you_mean(arguments[0], COMMANDS)} "
@@ -80,7 +82,7 @@ def _run(arguments: list[str]) -> int:
         )
     from rlnlp.cli.launching.launch import launch
 
-    return launch(arguments)
+    return launch(read_arguments(arguments, config_dirs))
 
 
 def _asks_for_usage(arguments: list[str]) -> bool:

@@ -1,4 +1,4 @@
-"""The commands other than training. Each takes its arguments and returns the exit code."""
+"""The commands other than training. Each takes its arguments and config directories, and returns the exit code."""
 
 __lazy_modules__ = [
     "rlnlp.cli.summary",
@@ -11,6 +11,7 @@ import argparse
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import rlnlp
 from rlnlp.cli.chat import converse
@@ -23,41 +24,46 @@ from rlnlp.training.preparing.prepare import Prepared
 from rlnlp.training.preparing.prepare import prepare as prepare_data
 from rlnlp.training.preparing.targets import training_corpus
 
+if TYPE_CHECKING:
+    from rlnlp.model import Model
 
-def predict(arguments: list[str]) -> int:
+
+def predict(arguments: list[str], config_dirs: list[Path]) -> int:
     options = _run_and_file("predict", arguments)
-    for row in rlnlp.load(options.run, options.accelerator, **dict(options.settings)).stream(options.file):
+    for row in _load(options, config_dirs).stream(options.file):
         show_json(row)
     return 0
 
 
-def evaluate(arguments: list[str]) -> int:
+def evaluate(arguments: list[str], config_dirs: list[Path]) -> int:
     options = _run_and_file("evaluate", arguments)
-    show_json(rlnlp.load(options.run, options.accelerator, **dict(options.settings)).evaluate(options.file))
+    show_json(_load(options, config_dirs).evaluate(options.file))
     return 0
 
 
-def chat(arguments: list[str]) -> int:
+def chat(arguments: list[str], config_dirs: list[Path]) -> int:
     options = _run_and_file("chat", arguments, file=False)
-    converse(rlnlp.load(options.run, options.accelerator, **dict(options.settings)))
+    converse(_load(options, config_dirs))
     return 0
 
 
-def export(arguments: list[str]) -> int:
+def export(arguments: list[str], config_dirs: list[Path]) -> int:
     parser = _parser("export")
     parser.add_argument("run", type=_not_empty, help="a run folder")
     parser.add_argument("folder", type=_path, help="a new or empty folder")
     parser.add_argument("settings", nargs="*", type=_setting, help="task=FILE.py:NAME, for a task of your own")
+    parser.set_defaults(accelerator="cpu")
     options = parser.parse_args(arguments)
-    rlnlp.load(options.run, "cpu", **dict(options.settings)).export(options.folder)
+    _load(options, config_dirs).export(options.folder)
     show(f"Exported to {typed(options.folder)}")
     return 0
 
 
-def prepare(arguments: list[str]) -> int:
+def prepare(arguments: list[str], config_dirs: list[Path]) -> int:
     from rlnlp.config.composing import plans_for
 
-    plans = plans_for([argument for argument in arguments if argument not in ("-m", "--multirun")], with_recorded=True)
+    overrides = [argument for argument in arguments if argument not in ("-m", "--multirun")]
+    plans = plans_for(overrides, with_recorded=True, config_dirs=config_dirs)
     notes: dict[Prepared, list[str]] = {}
     for plan in plans:
         spec = find_task(plan.task)
@@ -75,7 +81,7 @@ def prepare(arguments: list[str]) -> int:
     return 0
 
 
-def resume(arguments: list[str]) -> int:
+def resume(arguments: list[str], config_dirs: list[Path]) -> int:
     parser = _parser("resume")
     parser.add_argument("folder", type=_path, help="a run folder or a sweep folder")
     parser.add_argument(
@@ -84,10 +90,10 @@ def resume(arguments: list[str]) -> int:
     options = parser.parse_args(arguments)
     from rlnlp.cli.launching.resuming import resume as resume_folder
 
-    return resume_folder(options.folder.absolute(), options.trust)
+    return resume_folder(options.folder.absolute(), options.trust, config_dirs)
 
 
-def report(arguments: list[str]) -> int:
+def report(arguments: list[str], config_dirs: list[Path]) -> int:
     parser = _parser("report")
     parser.add_argument("folders", type=_path, nargs="+", help="sweep folders or run folders")
     parser.add_argument("--reference", metavar="KEY=VALUE", help="the setting that the others are compared with")
@@ -98,7 +104,7 @@ def report(arguments: list[str]) -> int:
     return 0
 
 
-def dashboard(arguments: list[str]) -> int:
+def dashboard(arguments: list[str], config_dirs: list[Path]) -> int:
     parser = _parser("dashboard")
     parser.add_argument("sweep", type=_path)
     sweep = parser.parse_args(arguments).sweep
@@ -108,8 +114,18 @@ def dashboard(arguments: list[str]) -> int:
     return 0
 
 
+def _load(options: argparse.Namespace, config_dirs: list[Path]) -> "Model":
+    settings = dict(options.settings)
+    if config_dirs:
+        from rlnlp.cli.config_dirs import with_code_from
+
+        settings = with_code_from(config_dirs, RunFolder.open(options.run), settings)
+    return rlnlp.load(options.run, options.accelerator, **settings)
+
+
 def _parser(command: str) -> argparse.ArgumentParser:
-    return argparse.ArgumentParser(prog=f"{program()} {command}")
+    about = "--config-dir DIR adds a directory of your own config files, as it does in training."
+    return argparse.ArgumentParser(prog=f"{program()} {command}", epilog=about)
 
 
 def _not_empty(text: str) -> str:
@@ -143,6 +159,6 @@ def _run_and_file(command: str, arguments: list[str], file: bool = True) -> argp
     return parser.parse_intermixed_args([re.sub(r"^(trainer\.)?(?=accelerator=)", "--", each) for each in arguments])
 
 
-COMMANDS: dict[str, Callable[[list[str]], int]] = {
+COMMANDS: dict[str, Callable[[list[str], list[Path]], int]] = {
     command.__name__: command for command in (predict, evaluate, chat, export, prepare, resume, report, dashboard)
 }

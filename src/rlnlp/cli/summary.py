@@ -159,6 +159,7 @@ def _show_best_trial(sweep: SweepFolder) -> None:
     best = max(trials, key=lambda job: job.score or 0.0)
     result = best.folder.result()
     others = [override for override in best.overrides if not override.startswith("seed=")]
+    others += [f"--config-dir={directory}" for directory in sweep.config_dirs()]
     show(
         f"\nBest of {len(trials)} trials: {typed(best.folder.path)}, with {result['selected_by']} "
         f"{score_text(best.score or 0)}{' on demo data' if result['demo'] else ''}.\n"

@@ -2,8 +2,9 @@
 
 import textwrap
 from collections.abc import Iterable
+from pathlib import Path
 
-from rlnlp.cli.terminal import program
+from rlnlp.cli.terminal import program, typed
 from rlnlp.config.choices import BASELINES, ESTIMATORS, OBJECTIVES
 from rlnlp.config.registry import TASKS, find_task
 from rlnlp.plugins.own_code import installed
@@ -13,7 +14,8 @@ _COMMANDS = """Policy-gradient training for NLP.
   {program} task=NAME [KEY=VALUE...]         train, on demo data unless data= says otherwise
   {program} experiment=NAME [KEY=VALUE...]   train a recorded recipe
   {program} -m task=NAME KEY=A,B seed=0,1,2  sweep, then report
-  {program} task=NAME --cfg job --resolve    list every setting
+  {program} task=NAME --cfg job              list every setting that can be typed
+  {program} task=NAME --cfg job --resolve    show the method that will run
 
   {program} predict RUN FILE                 JSON lines, one per example
   {program} evaluate RUN FILE                one JSON object of scores
@@ -26,6 +28,7 @@ _COMMANDS = """Policy-gradient training for NLP.
   {program} --version
 
 In predict and evaluate, FILE may be - for standard input, and data.* settings such as column names may follow.
+Every command takes --config-dir DIR, a directory of your own config files such as DIR/experiment/NAME.yaml.
 """
 _OTHERS = (
     "seed=N",
@@ -39,7 +42,7 @@ _OTHERS = (
 )
 
 
-def usage() -> str:
+def usage(config_dirs: list[Path]) -> str:
     lines = [_COMMANDS.format(program=program())]
     for spec in map(find_task, TASKS):
         lines.append(f"  task={spec.name}")
@@ -52,8 +55,17 @@ def usage() -> str:
         _row("your code", ["task=FILE.py:NAME", "baseline=FILE.py:NAME", "reward=FILE.py:NAME"]),
         _row("others", _OTHERS),
     ]
+    for directory in config_dirs:
+        lines += ["", f"  Your choices in {typed(directory)}:", *_choices_in(directory)]
     return "\n".join(lines)
 
 
+def _choices_in(directory: Path) -> list[str]:
+    groups: dict[str, list[str]] = {}
+    for file in sorted(directory.glob("*/*.yaml")):
+        groups.setdefault(file.parent.name, []).append(file.stem)
+    return [_row(group, names) for group, names in groups.items()] or ["  None. A choice is a file GROUP/NAME.yaml."]
+
+
 def _row(label: str, names: Iterable[str]) -> str:
-    return textwrap.fill(", ".join(names), 100, initial_indent=f"  {label}".ljust(13), subsequent_indent=" " * 13)
+    return textwrap.fill(", ".join(names), 100, initial_indent=f"  {label} ".ljust(13), subsequent_indent=" " * 13)

@@ -1,94 +1,131 @@
-"""Hydra's side of a plan: composing overrides, expanding sweeps, and its errors in plain words."""
+"""Composes overrides into a config with Hydra, expands sweeps, and hands each config over to be resolved."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-from hydra import compose, initialize_config_dir
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+import hydra
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.core.override_parser.types import Override
+from hydra.errors import HydraException
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
-from rlnlp.config.grid import overrides_of, resolve_together
+from rlnlp.config.grid import Overrides, Point, overrides_of, resolve_together
 from rlnlp.config.hints import did_you_mean
-from rlnlp.config.own_choices import OWN_KINDS, offer_own_choices
-from rlnlp.config.resolve import PATH_KEYS, resolve
+from rlnlp.config.hydra_errors import PLUGIN_EXTRAS, UnknownKeyError, plain_errors
+from rlnlp.config.resolve import PATH_KEYS, refuse_empty, resolve
+from rlnlp.config.search_path import CONFIG_DIR as CONFIG_DIR
+from rlnlp.config.search_path import config_loader
 from rlnlp.errors import UserError
 from rlnlp.runs.plan import Plan
-from rlnlp.runs.settings import flatten
+from rlnlp.runs.settings import flatten, parse_override
 from rlnlp.training.spec import UnusedSettingError
 
-_PACKAGE = Path(__file__).parents[1]
-# A wheel has the folder inside the package. A checkout, installed or not, has it beside `src`.
-CONFIG_DIR = str(_PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf")
-# Hydra's plugins that have ready settings in conf/hydra/ready, and the extra that installs each.
-_PLUGINS = {
-    "hydra/launcher=joblib": "joblib",
-    "hydra/launcher=submitit_slurm": "slurm",
-    "hydra/launcher=submitit_local": "slurm",
-    "hydra/sweeper=optuna": "optuna",
-}
 
-offer_own_choices()
-
-
-class UnknownKeyError(UnusedSettingError):
-    """A key that the composed config does not have."""
-
-
-def with_ready_settings(arguments: list[str]) -> list[str]:
-    """A defaults list cannot depend on the choice of plugin, so each choice is followed by its settings here."""
-    extended = []
-    for argument in arguments:
-        extended.append(argument)
-        if argument in _PLUGINS:
-            extended.append(f"+hydra/ready@{argument.replace('/', '.')}")
-    return extended
-
-
-def with_quoted_paths(arguments: list[str]) -> list[str]:
-    """Hydra's grammar has no bare Chinese or brackets. A value that it cannot read, and that is no list, is a name."""
-    quoted = []
-    for argument in arguments:
-        key, _, value = argument.partition("=")
-        if re.fullmatch(PATH_KEYS, key.lstrip("+")) and not re.search(r"""[,'"]""", value):
-            try:
-                OverridesParser.create().parse_override(argument)
-            except HydraException:
-                argument = f"{key}='{value}'"
-        quoted.append(argument)
-    return quoted
-
-
-def plan_from(config: DictConfig, overrides: list[str]) -> Plan:
-    with plain_errors():
-        values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-    return resolve(values, overrides)
-
-
-def plans_for(overrides: list[str], with_recorded: bool = False) -> list[Plan]:
+def plans_for(overrides: list[str], with_recorded: bool = False, config_dirs: Sequence[Path] = ()) -> list[Plan]:
     """One plan for each job that the overrides would sweep over. `with_recorded` adds an experiment's own sweep."""
     overrides = with_quoted_paths(overrides)
-    with suggesting_keys(overrides), initialize_config_dir(CONFIG_DIR, version_base="1.3"), plain_errors():
+    with composing(overrides, config_dirs):
         jobs = expand(overrides)
         if with_recorded and (experiment := overrides_of("experiment", jobs[0])):
-            jobs = expand(recorded_sweep(_compose(experiment, with_hydra=True)) + overrides)
+            jobs = expand(recorded_sweep(compose(experiment)) + overrides)
         return [
             point.outcome
             if isinstance(point.outcome, Plan) and point.outcome.overrides == list(job)
-            else plan_from(_compose(list(job)), list(job))
-            for job, point in resolve_together(jobs, _compose, plan_from).items()
+            else plan_from(compose(list(job)), list(job))
+            for job, point in resolve_together(jobs, compose, plan_from).items()
         ]
 
 
-def _compose(overrides: list[str], with_hydra: bool = False) -> DictConfig:
+@contextmanager
+def composing(overrides: list[str], config_dirs: Sequence[Path]) -> Iterator[None]:
+    """The functions below work inside this block. It suggests the nearest keys for one that does not exist."""
+    with config_loader(config_dirs):
+        try:
+            with plain_errors():
+                yield
+        except UnknownKeyError as error:
+            advice = "Add --cfg job to the other arguments to list the settings."
+            raise UserError(f"{error}{_nearest_keys(error.key, overrides)} {advice}") from error
+
+
+def compose(overrides: list[str]) -> DictConfig:
+    """The config of one run, with Hydra's own settings under `hydra`."""
     with plain_errors():
-        return compose("config", overrides, return_hydra_config=with_hydra)
+        return hydra.compose("config", overrides, return_hydra_config=True)
+
+
+def compose_run(overrides: list[str]) -> DictConfig:
+    """The config of a run that is not part of a sweep, and so chooses its own folder."""
+    config = compose(overrides)
+    refuse_empty("hydra.run.dir", config.hydra.run.dir)
+    return config
+
+
+def has_swept_values(overrides: list[str]) -> bool:
+    return any(override.is_sweep_override() for override in OverridesParser.create().parse_overrides(overrides))
+
+
+def is_sweep(overrides: list[str]) -> bool:
+    """Whether the config asks for a sweep without `-m`, as an experiment that records one does."""
+    keys = {parse_override(override)[0] for override in overrides}
+    if keys.isdisjoint({"experiment", "hydra.mode"}):  # this saves composing a second time
+        return False
+    return compose_sweep(overrides)[0].hydra.mode == RunMode.MULTIRUN
+
+
+def compose_sweep(overrides: list[str]) -> tuple[DictConfig, list[UnusedSettingError]]:
+    """The config that a sweep's jobs have in common, and the errors of the overrides that were left out of it.
+
+    Hydra leaves swept choices out of this config. It therefore has no `model.hops` if `model=` is swept.
+    """
+    loader, left_out = GlobalHydra.instance().config_loader(), []
+    while True:
+        try:
+            with plain_errors():
+                return loader.load_configuration("config", overrides, RunMode.MULTIRUN), left_out
+        except UnusedSettingError as error:
+            culprits = overrides_of(error.key, overrides)
+            if not culprits or error.key.startswith("hydra"):
+                raise
+            overrides = [override for override in overrides if override not in culprits]
+            left_out.append(error)
+
+
+def resolve_grid(common: DictConfig, overrides: list[str]) -> dict[Overrides, Point]:
+    """The jobs of a grid. `common` is what `compose_sweep` returned for these overrides."""
+    loader = GlobalHydra.instance().config_loader()
+
+    def compose_job(job: list[str]) -> DictConfig:
+        with plain_errors():
+            return loader.load_sweep_config(common, job)
+
+    typed = [override for override in overrides if override not in common.hydra.overrides.hydra]
+    return resolve_together(expand(recorded_sweep(common) + typed), compose_job, plan_from)
+
+
+def values_of(config: DictConfig) -> dict[str, Any]:
+    """The job's settings as plain values, with every interpolation resolved."""
+    current = HydraConfig.instance()
+    outer = current.cfg
+    if "hydra" in config:  # a launcher removes it, and has already done this
+        current.set_config(config)  # for interpolations such as ${hydra:runtime.cwd}
+    try:
+        with plain_errors():
+            job = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+            return OmegaConf.to_container(job, resolve=True, throw_on_missing=True)  # type: ignore[return-value]
+    finally:
+        current.cfg = outer
+
+
+def plan_from(config: DictConfig, overrides: list[str]) -> Plan:
+    return resolve(values_of(config), overrides)
 
 
 def recorded_sweep(config: DictConfig) -> list[str]:
@@ -97,59 +134,51 @@ def recorded_sweep(config: DictConfig) -> list[str]:
 
 
 def expand(overrides: list[str]) -> list[list[str]]:
-    """Each job's overrides, in the order in which Hydra's own sweeper numbers them."""
+    """Each job's overrides, in the order of Hydra's own sweeper. A key that is given twice takes its later values."""
     parsed = OverridesParser.create(GlobalHydra.instance().config_loader()).parse_overrides(overrides)
-    return BasicSweeper.split_arguments(parsed, None)[0]
+    choices = {override.get_key_element(): _choices(override) for override in parsed}
+    return [list(job) for job in product(*choices.values())]
 
 
-@contextmanager
-def suggesting_keys(arguments: list[str]) -> Iterator[None]:
-    """Add the nearest keys to the refusal of one that does not exist. Hydra must have finished by then."""
-    try:
-        yield
-    except UnknownKeyError as error:
-        choices = [each for each in arguments if re.match(r"(task|experiment|model|data|baseline|logger)=", each)]
-        hint = ""
-        with suppress(UserError), initialize_config_dir(CONFIG_DIR, version_base="1.3"), plain_errors():
-            values: Any = OmegaConf.to_container(_compose(expand(choices)[0]))
-            keys = [key for key in flatten(values) if ".sizes." not in key]
-            hint = did_you_mean(error.key, dict.fromkeys([*values, *keys, "experiment", "logger", "debug"]))
-        raise UserError(f"{error}{hint} Add --cfg job to the other arguments to list the settings.") from error
+def _choices(override: Override) -> list[str]:
+    key = override.get_key_element()
+    if not override.is_sweep_override():
+        return [f"{key}={override.get_value_element_as_str()}"]
+    if not override.is_discrete_sweep():
+        raise UserError(f"{override.input_line} needs a search. Add hydra/sweeper=optuna, or list the values.")
+    return [f"{key}={value}" for value in override.sweep_string_iterator()]
 
 
-@contextmanager
-def plain_errors() -> Iterator[None]:
-    try:
-        yield
-    except (HydraException, OmegaConfBaseException) as error:
-        if key := re.match(r"Could not override '([^']+)'", str(error)):
-            if key[1] in ("data.train", "data.validation", "data.test"):
-                advice = "Add data=files or, for a local copy of bAbI, give data.path."
-                raise UnusedSettingError(f"{key[1]} does not apply to this data. {advice}", key[1]) from error
-            raise UnknownKeyError(f"{key[1]} is not a setting here.", key[1]) from error
-        raise UserError(_reword(error)) from error
+def with_plugin_settings(overrides: list[str]) -> list[str]:
+    """A defaults list cannot depend on the choice of plugin, so this adds our settings after each such choice."""
+    extended = []
+    for override in overrides:
+        extended.append(override)
+        if override in PLUGIN_EXTRAS:
+            extended.append(f"+hydra/ready@{override.replace('/', '.')}")
+    return extended
 
 
-def _reword(error: Exception) -> str:
-    text = str(error).partition("Config search path")[0].partition("    full_key")[0].strip()
-    if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
-        group, _, choice = error.missing_cfg_file.rpartition("/")
-        if extra := _PLUGINS.get(f"{group}={choice}"):
-            return f"{group}={choice} is not installed. In rlnlp's checkout, run: pip install -e '.[{extra}]'"
-        own = f", or your own as {group}=FILE.py:NAME" if group in OWN_KINDS else ""
-        hint = did_you_mean(choice, error.options, f"{group}=")
-        return f"There is no {group}={choice}.{hint} Choose from: {', '.join(error.options)}{own}."
-    if isinstance(error, OverrideParseException):
-        return (
-            f"Could not read the argument {error.override!r}. Settings look like key=value; "
-            "quote a value with unusual characters twice, as in \"data.train='Ada, 2020.json'\"."
-        )
-    if missing := re.match(r"You must specify '([^']+)'", text):
-        return (
-            f"Give {missing[1]}=NAME. Choose from: {', '.join(text.partition('options:')[2].split())}. See also --help."
-        )
-    if size := re.search(r"sizes\.([^.]*)\.", text):
-        return f"There is no size={size[1]}. Choose from: small, paper."
-    if text.startswith("Ambiguous value"):
-        return f"{text.splitlines()[0]}. To sweep over the values, add -m. For a list, write key=[a,b]."
-    return text.expandtabs(2)
+def with_quoted_paths(overrides: list[str]) -> list[str]:
+    """Quote each path that Hydra's grammar cannot read, such as one with brackets or Chinese characters."""
+    quoted = []
+    for override in overrides:
+        key, _, value = override.partition("=")
+        if re.fullmatch(PATH_KEYS, key.lstrip("+")) and not re.search(r"""[,'"]""", value):
+            try:
+                OverridesParser.create().parse_override(override)
+            except HydraException:
+                override = f"{key}='{value}'"
+        quoted.append(override)
+    return quoted
+
+
+def _nearest_keys(key: str, overrides: list[str]) -> str:
+    groups = GlobalHydra.instance().config_loader().list_groups("")
+    choices = [override for override in overrides if parse_override(override)[0] in groups]
+    with suppress(UserError), plain_errors():
+        values: Any = OmegaConf.to_container(compose(expand(choices)[0]))
+        del values["hydra"]
+        keys = [known for known in flatten(values) if ".sizes." not in known]
+        return did_you_mean(key, dict.fromkeys([*values, *keys, "experiment", "logger", "debug"]))
+    return ""

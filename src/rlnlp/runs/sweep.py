@@ -1,5 +1,6 @@
 """The sweep folder: one run folder per job, and a list of the jobs, written before any of them starts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,10 +8,8 @@ from typing import Any
 from filelock import FileLock
 
 from rlnlp.errors import UserError
-from rlnlp.runs import trust
 from rlnlp.runs.atomic import read_json, write_json
 from rlnlp.runs.folder import FORMAT, RunFolder, check_format
-from rlnlp.runs.settings import parse_override
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class Job:
 
     @property
     def damage(self) -> str | None:
-        """Why its result or its settings cannot be read."""
+        """The reason why its result or its settings cannot be read, or None if they can."""
         try:
             if self.folder.holds_run() and "status" not in self.folder.result():
                 return f"{self.folder.path / 'result.json'} is damaged: it has no status."
@@ -67,8 +66,12 @@ class SweepFolder:
         return (self.path / "sweep.json").is_file()
 
     def directory(self) -> str:
-        """Where the command was typed, for its relative paths."""
+        """The directory in which the command was typed. Relative paths start there."""
         return self._record()["directory"]
+
+    def config_dirs(self) -> list[str]:
+        """The command's `--config-dir`s. Their files can name code, so check `trust` before reading them."""
+        return self._record().get("config_dirs", [])
 
     def is_search(self) -> bool:
         """Whether the jobs were picked one by one, by their scores."""
@@ -83,8 +86,11 @@ class SweepFolder:
             raise UserError(f"{self.path / 'sweep.json'} is damaged: a job's folder is not a number.")
         return [Job(RunFolder(self.path / row["folder"]), row["overrides"]) for row in rows]
 
-    def create(self, jobs: list[Job]) -> None:
-        """With no jobs, a search. The same sweep, unfinished, is taken up again, as when its script is requeued."""
+    def create(self, jobs: list[Job], config_dirs: Sequence[Path] = ()) -> None:
+        """List the jobs, of which a search has none yet.
+
+        If the folder holds the same sweep unfinished, as it does when a script is requeued, that sweep continues.
+        """
         if self.holds_sweep() and self.jobs() == jobs and any(job.status != "finished" for job in jobs):
             return
         if self.holds_sweep() or RunFolder(self.path).holds_run() or any(job.folder.holds_run() for job in jobs):
@@ -96,11 +102,8 @@ class SweepFolder:
             self.path.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise UserError(f"Could not make the sweep folder {self.path}: {error.strerror}.") from error
-        # `resume` may be the first to load the reward of a job that never started.
-        for key, value in {parse_override(override) for job in jobs for override in job.overrides}:
-            if key in ("reward", "reward.function") and ":" in value:
-                trust.remember(value.strip("'\""))
-        self._write({"format": FORMAT, "directory": str(Path.cwd()), "search": not jobs}, jobs)
+        record = {"format": FORMAT, "directory": str(Path.cwd()), "search": not jobs}
+        self._write(record | {"config_dirs": [str(directory) for directory in config_dirs]}, jobs)
 
     def add(self, job: Job) -> None:
         """Record a job that was not planned. Parallel jobs may call this at once."""

@@ -1,4 +1,4 @@
-"""Which code this user has named. A run folder may come from anyone, so its word is not enough to run anything."""
+"""Records which code this user has named. A run folder may come from anyone, so it cannot decide what is imported."""
 
 import hashlib
 import os
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from rlnlp.errors import UserError
 
-# None while names come from the user. While they come from a folder, those that the user vouched for.
+# None while names come from the user. While they come from a folder, it holds the names given with --trust.
 _vouched: ContextVar[Collection[str] | None] = ContextVar("vouched", default=None)
 
 
@@ -23,18 +23,23 @@ def remember(name: str) -> None:
 
 def admit(name: str) -> None:
     """Call this before running the code that `name` stands for."""
-    if (vouched := _vouched.get()) is None or name in vouched:
-        remember(name)
-    elif not _mark(name).exists():
+    if not is_trusted(name):
         raise UserError(
             f"This would run the code {name}, from {Path.cwd()}, where you have not named it before. "
             f"If it is yours, or you have read it, add: --trust {shlex.quote(name)}"
         )
+    remember(name)
+
+
+def is_trusted(name: str) -> bool:
+    """Whether the user gave this name, either in this command or earlier in the same working directory."""
+    vouched = _vouched.get()
+    return vouched is None or name in vouched or _mark(name).exists()
 
 
 @contextmanager
 def stored_names(vouched: Collection[str]) -> Iterator[None]:
-    """In here names come from a folder, and not from the user."""
+    """Inside this block, names come from a stored folder and not from the user."""
     token = _vouched.set(vouched)
     try:
         yield
@@ -43,6 +48,6 @@ def stored_names(vouched: Collection[str]) -> Iterator[None]:
 
 
 def _mark(name: str) -> Path:
-    """What a name stands for depends on the working directory."""
+    """The file that records a name. The same name means other code in another working directory."""
     state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
     return state / "rlnlp" / "named" / hashlib.sha256(ascii((str(Path.cwd()), name)).encode()).hexdigest()

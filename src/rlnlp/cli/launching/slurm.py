@@ -1,4 +1,4 @@
-"""What Slurm needs beyond Hydra's launcher: each job's resources, several arrays at once, and cancelling them."""
+"""Adds to Hydra's Slurm launcher: it sizes each job, submits several arrays at once, and cancels them."""
 
 import os
 import re
@@ -17,8 +17,8 @@ from rlnlp.errors import Interrupted, UserError
 _CPUS_PER_DEVICE = 4
 
 
-def offer_resolvers() -> None:
-    """For conf/hydra/ready/submitit_slurm.yaml."""
+def register_resolvers() -> None:
+    """Register the interpolations that conf/hydra/ready/submitit_slurm.yaml uses."""
     OmegaConf.register_new_resolver(
         "rlnlp.gpus", lambda kind, devices: None if kind == "cpu" else devices, replace=True
     )
@@ -32,14 +32,14 @@ def is_launcher(config: DictConfig) -> bool:
 
 
 def submit_together(launches: list[Callable[[], None]]) -> None:
-    """Each launch waits for its array. This pool's threads, unlike an executor's, do not hold up an exit."""
+    """Each launch blocks until its array ends. Unlike an executor's threads, this pool's do not delay an exit."""
     with ThreadPool(len(launches)) as pool:
         pool.map(lambda launch: launch(), launches, chunksize=1)
 
 
 @contextmanager
 def cancelling_on_interrupt(config: DictConfig) -> Iterator[None]:
-    """Ctrl-C cancels what was submitted in here. After another signal, as at a logout, the jobs go on."""
+    """Ctrl-C cancels the jobs submitted in this block. After another signal, as at a logout, the jobs go on."""
     sweep = Path(config.hydra.sweep.dir).absolute()
     earlier = _submitted(sweep)
     try:
@@ -55,7 +55,7 @@ def cancelling_on_interrupt(config: DictConfig) -> Iterator[None]:
 
 
 def _submitted(sweep: Path) -> set[str]:
-    """submitit names a folder after each job, as 123 or 123_0. One outside the sweep may hold other sweeps' jobs."""
+    """The Slurm ids of this sweep's jobs. submitit names a folder after each one, such as 123 or 123_0."""
     return {found[1] for path in sweep.glob(".submitit/*") if (found := re.fullmatch(r"(\d+)(_\d+)?", path.name))}
 
 

@@ -1,0 +1,86 @@
+"""Points Hydra at our config files and the user's, without disturbing a Hydra application that calls us."""
+
+import filecmp
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from copy import deepcopy
+from pathlib import Path
+from typing import override
+
+from hydra import initialize_config_dir
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.config_search_path import ConfigSearchPath
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.plugins import Plugins
+from hydra.core.utils import JobRuntime
+from hydra.plugins.search_path_plugin import SearchPathPlugin
+from hydra.version import VersionBase
+
+from rlnlp.config.own_choices import OwnChoices
+from rlnlp.errors import UserError
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel has the folder inside the package. A checkout, installed or not, has it beside `src`.
+CONFIG_DIR = str(_PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf")
+
+_config_dirs: ContextVar[Sequence[Path]] = ContextVar("config_dirs", default=())
+
+
+class _SearchPath(SearchPathPlugin):
+    """Hydra calls this for every application in the process, so it first checks that the config is ours."""
+
+    @override
+    def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
+        if any(element.path == CONFIG_DIR for element in search_path.get_path()):
+            for directory in _config_dirs.get():
+                search_path.append("command-line", f"file://{directory}")
+            search_path.append("rlnlp", f"{OwnChoices.scheme()}://")
+
+
+Plugins.instance().register(OwnChoices)
+Plugins.instance().register(_SearchPath)
+
+
+@contextmanager
+def searching(config_dirs: Sequence[Path]) -> Iterator[None]:
+    """Hydra also searches these absolute directories when it is initialized inside this block."""
+    for directory in config_dirs:
+        _refuse_hidden_files(directory)
+    token = _config_dirs.set(config_dirs)
+    try:
+        yield
+    finally:
+        _config_dirs.reset(token)
+
+
+@contextmanager
+def config_loader(config_dirs: Sequence[Path] = ()) -> Iterator[ConfigLoader]:
+    """Initialize Hydra with our config, and put its global state back afterwards."""
+    with _fresh_hydra(), searching(config_dirs):
+        initialize_config_dir(CONFIG_DIR, job_name="rlnlp", version_base="1.3")
+        yield GlobalHydra.instance().config_loader()
+
+
+@contextmanager
+def _fresh_hydra() -> Iterator[None]:
+    hydra, store, version, job = GlobalHydra(), ConfigStore(), VersionBase(), JobRuntime()  # all are singletons
+    saved = hydra.hydra, store.repo, version.version_base, deepcopy(job.conf)
+    hydra.clear()
+    # Hydra would check our files against any schema of the same name, and applications often store one as "config".
+    store.repo = {"hydra": store.repo["hydra"]}
+    try:
+        yield
+    finally:
+        hydra.hydra, store.repo, version.version_base, job.conf = saved
+
+
+def _refuse_hidden_files(directory: Path) -> None:
+    """Hydra takes the first file of a name, which is ours, and would ignore the user's without a word."""
+    for ours in sorted(Path(CONFIG_DIR).glob("*/*.yaml")):
+        theirs = directory / ours.relative_to(CONFIG_DIR)
+        if theirs.is_file() and not filecmp.cmp(ours, theirs):
+            raise UserError(
+                f"{theirs} would be ignored, because {ours.parent.name}={ours.stem} is built in. Rename the file."
+            )
