@@ -1,7 +1,9 @@
+import gc
 import os
 import sys
 from pathlib import Path
 
+import fast_configs
 import pytest
 from hypothesis import settings
 
@@ -12,6 +14,35 @@ settings.load_profile("seeded")
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # each worker has one core
 
+# The interpreters that tests start import this checkout, whichever one is installed.
+_SOURCE = str(Path(__file__).parents[1] / "src")
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [_SOURCE, os.environ.get("PYTHONPATH")]))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    gc.disable()  # importing makes a million objects and no garbage
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _freeze_survivors():
+    """Every run collects garbage after each stage. This keeps the libraries that tests import out of that search."""
+    yield
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _fast_configs():
+    with pytest.MonkeyPatch.context() as patch:
+        fast_configs.speed_up(patch)
+        yield
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache_and_state(tmp_path_factory):
@@ -19,6 +50,18 @@ def _own_cache_and_state(tmp_path_factory):
         patch.setenv("RLNLP_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         yield
+
+
+@pytest.fixture
+def with_figures():
+    """Ask for this fixture to have curves.svg and a report's figures drawn. Drawing takes longer than a tiny run."""
+
+
+@pytest.fixture(autouse=True)
+def _no_figures_unless_asked(request, monkeypatch):
+    if "with_figures" not in request.fixturenames:
+        monkeypatch.setattr("rlnlp.analysis.curves.draw_curves", lambda *_: "")
+        monkeypatch.setattr("rlnlp.analysis.report.writing.draw_block", lambda *_: [])
 
 
 @pytest.fixture

@@ -36,6 +36,28 @@ def expected_loss(method, make_policy, reward, *, joint=False, **inputs):
     return Loss(total, series)
 
 
+def expected_gradient_in_one_batch(method, make_policy, reward, parameters, options, steps):
+    """The same as `expected_gradient` for one example and one sample, and far faster for a long rollout.
+
+    `make_policy(rows)` repeats the example, and each row makes a different draw of `steps` choices among `options`.
+    """
+    choices = torch.tensor(list(itertools.product(range(options), repeat=steps)))[:, None]  # [B, 1, T]
+    policy, chances = make_policy(len(choices)), []
+
+    def choose(logits, active=None):
+        choice = choices[..., len(chances)]
+        chances.append(logits.detach()[:, 0].double().softmax(-1).gather(1, choice)[:, 0])
+        return choice
+
+    policy.unroll(choose, 1)
+    probabilities = torch.stack(chances).prod(0)
+    assert len(chances) == steps
+    assert math.isclose(probabilities.sum().item(), 1, rel_tol=1e-12)
+    with mock.patch.object(Policy, "sample", _replay(choices)):
+        loss = method(make_policy(len(choices)), reward)
+    return flat_gradient(probabilities @ loss.per_example, parameters)
+
+
 def flat_gradient(scalar, parameters):
     parts = torch.autograd.grad(scalar, list(parameters), retain_graph=True, materialize_grads=True)
     return torch.cat([part.flatten() for part in parts])

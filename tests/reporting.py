@@ -1,16 +1,14 @@
 """The report on some folders, as data."""
 
 import csv
-from unittest.mock import patch
 
 from rlnlp.analysis.report.writing import write_report
 
 
 def report_on(*folders, **options):
-    """The terminal's text and the rows of results.csv. Figures have their own tests, and are slow."""
+    """The terminal's text and the rows of results.csv."""
     output = folders[0].parent / "report"
-    with patch("rlnlp.analysis.report.writing.draw_block", lambda *_: []):
-        table = write_report(folders, output, **options).table
+    table = write_report(folders, output, **options).table
     with (output / "results.csv").open(newline="") as file:
         return table, list(csv.DictReader(file))
 

@@ -10,6 +10,8 @@ from rlnlp.analysis.curves import write_curves
 from rlnlp.cli import main
 from rlnlp.runs.sweep import SweepFolder
 
+pytestmark = pytest.mark.usefixtures("with_figures")
+
 
 def drawn(run):
     write_curves(run)

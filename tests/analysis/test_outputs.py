@@ -16,6 +16,8 @@ from rlnlp.runs.folder import RunFolder
 from rlnlp.runs.settings import flatten
 from rlnlp.runs.text import printable
 
+pytestmark = pytest.mark.usefixtures("with_figures")
+
 MARKUP = "<b>$\\x$|\x1b[2J"
 IMAGE = '<img src="missing.png">'
 

@@ -16,9 +16,8 @@ NEAR_LOW = [71.0, 73.0, 78.5, 81.0, 86.2]
 
 
 @pytest.fixture
-def report(tmp_path, monkeypatch):
-    """The terminal's text and the rows of results.csv. Figures have their own tests, and are slow."""
-    monkeypatch.setattr("rlnlp.analysis.report.writing.draw_block", lambda *_: [])
+def report(tmp_path):
+    """The terminal's text and the rows of results.csv."""
 
     def run(*paths, **options):
         table = write_report(paths, tmp_path / "report", **options).table

@@ -21,6 +21,4 @@ def _in_a_project_of_its_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.path", list(sys.path))
     monkeypatch.setattr("sys.dont_write_bytecode", True)  # these tests edit a file within a second
-    monkeypatch.setattr("rlnlp.tasks._own_tasks", {})
-    monkeypatch.setattr("rlnlp.analysis.report.writing.draw_block", lambda *_: [])
-    monkeypatch.setattr("rlnlp.jobs.job.write_curves", lambda _: None)
+    monkeypatch.setattr("rlnlp.config.registry._own_tasks", {})

@@ -40,8 +40,7 @@ def test_a_damaged_run_is_shown_and_the_others_are_reported(name, damage, tmp_pa
     assert f"4/{name}" in table
 
 
-def test_damaged_curves_and_samples_leave_the_scores(tmp_path, monkeypatch):
-    monkeypatch.undo()  # with figures
+def test_damaged_curves_and_samples_leave_the_scores(tmp_path, with_figures):
     sweep = write_sweep(tmp_path / "sweep", {"baseline=none": SCORES})
     for name in ("metrics.jsonl", "samples.jsonl"):
         (sweep / "0" / name).write_text("oops\n")

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 import torch
-from enumeration import expected_gradient, flat_gradient
+from enumeration import expected_gradient, expected_gradient_in_one_batch, flat_gradient
 
 from rlnlp import core
 from rlnlp.tasks.span_qa.models.decoder import DynamicDecoder
@@ -34,8 +34,8 @@ class Problem:
         # The last column pays for the empty answer, as a user's reward may.
         self.payoffs = torch.rand(TOKENS, TOKENS + 1, dtype=torch.float64)
 
-    def policy(self):
-        return self.decoder(self.encoded, torch.ones(1, TOKENS, dtype=torch.bool))
+    def policy(self, rows=1):
+        return self.decoder(self.encoded.expand(rows, -1, -1), torch.ones(rows, TOKENS, dtype=torch.bool))
 
     def reward(self, spans):
         return self.payoffs[spans[..., 0], spans[..., 1]]
@@ -68,7 +68,10 @@ class Problem:
         return self.expected_reward(max(pairs, key=pairs.get), memory, step=1)
 
     def gradient_of(self, method):
-        return -expected_gradient(method, self.policy, self.reward, self.parameters)
+        inputs = (method, self.policy, self.reward, self.parameters)
+        if isinstance(method.estimator, core.Exact):
+            return -expected_gradient(*inputs)
+        return -expected_gradient_in_one_batch(*inputs, options=TOKENS, steps=2 * self.decoder.settings.decoder_steps)
 
 
 @pytest.mark.parametrize("baseline", [core.NoBaseline, core.SelfCritical, core.Expected])

@@ -128,7 +128,7 @@ def installed_examples(tmp_path, monkeypatch):
         "[rlnlp.rewards]\nconcise_f1 = my_ideas.concise_reward:concise_f1\n"
     )
     monkeypatch.syspath_prepend(site)
-    monkeypatch.setattr("rlnlp.tasks._own_tasks", {})
+    monkeypatch.setattr("rlnlp.config.registry._own_tasks", {})
     own_code.installed.cache_clear()
     yield
     own_code.installed.cache_clear()
@@ -141,7 +141,7 @@ def test_installed_ideas_go_by_their_names(installed_examples, tmp_path, monkeyp
     assert "task=ratings, baseline=quantile, reward=concise_f1" in capsys.readouterr().out
     assert "my_ideas" not in sys.modules
     run = train(tmp_path / "ratings", "task=ratings", *TINY, "baseline=quantile", "reward=closeness")
-    monkeypatch.setattr("rlnlp.tasks._own_tasks", {})
+    monkeypatch.setattr("rlnlp.config.registry._own_tasks", {})
     assert rlnlp.load(run.path).predict([{"text": "lovely fine lovely fine"}])[0]["stars"] >= 4
     run = train(tmp_path / "reader", *TINY_DCN, "debug=smoke", "reward=concise_f1")
     assert min(row["sample_reward"] for row in run.samples()) < 0

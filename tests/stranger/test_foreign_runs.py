@@ -46,7 +46,7 @@ class Pickled:
 def canary(tmp_path, monkeypatch):
     """The file that their code makes. The test works beside that code, as a user may after unpacking an archive."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("rlnlp.tasks._own_tasks", {})
+    monkeypatch.setattr("rlnlp.config.registry._own_tasks", {})
     (tmp_path / f"{tmp_path.name}.py").write_text(CANARY.format(canary=str(tmp_path / "canary")))
     (tmp_path / "rows.jsonl").write_text(json.dumps(ROW))
     return tmp_path / "canary"
@@ -142,7 +142,7 @@ def test_their_task_needs_its_name_again(canary, tmp_path, monkeypatch, capsys):
     source = (RUN_PY.parent / "examples" / "ratings_task.py").read_text()
     (tmp_path / "their_ratings.py").write_text(source)
     train(tmp_path / "run", "task=their_ratings.py:RATINGS", "debug=smoke")
-    monkeypatch.setattr("rlnlp.tasks._own_tasks", {})
+    monkeypatch.setattr("rlnlp.config.registry._own_tasks", {})
     (tmp_path / "rows.jsonl").write_text('{"text": "fine"}')
     assert main(["predict", "run", "rows.jsonl"]) == 1
     assert "task=FILE.py:NAME" in capsys.readouterr().err
@@ -159,7 +159,7 @@ def test_their_pickles_are_refused(stopped_run, canary, capsys):
     assert not canary.exists()
 
 
-def test_a_report_does_not_write_through_their_links(stopped_run, canary):
+def test_a_report_does_not_write_through_their_links(stopped_run, canary, with_figures):
     shutil.copytree(stopped_run, "run")
     Path("run/.report.html.partial").symlink_to(canary)
     Path("run/report.md").symlink_to(canary)

@@ -53,7 +53,10 @@ def test_an_empty_split_a_repeated_id_and_another_tasks_file_are_named(task, pre
         assert cause in said
 
 
-def test_a_dialogue_run_on_hostile_text_is_shown_as_text_and_in_its_own_units(tmp_path, monkeypatch, capsys):
+@pytest.mark.usefixtures("with_figures")
+def test_a_dialogue_run_on_hostile_text_is_shown_as_text_and_in_its_own_units(
+    tmp_path, monkeypatch, capsys, with_figures
+):
     hostile = "=1+1 <script>alert(1)</script> \x1b[31m\u202e 你好"
     path = tmp_path / "我的 对话 (1).jsonl"
     path.write_text("\n".join(json.dumps({"turns": [f"{hostile} {n}", hostile]}) for n in range(20)))

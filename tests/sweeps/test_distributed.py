@@ -1,13 +1,11 @@
 import json
-import os
 import signal
-import subprocess
-import sys
 
 import torch
+from forking import fork_workers, forked
 from interrupting import BABI, TWO_STAGES, assert_same_result, tripwire
 from pytorch_lightning.plugins.environments import LightningEnvironment
-from running import RUN_PY, final_weights, train
+from running import final_weights, train
 
 from rlnlp.cli import main
 from rlnlp.runs.folder import RunFolder
@@ -23,13 +21,11 @@ def test_two_nodes_train_what_one_process_would_in_one_folder(tmp_path, monkeypa
     for name, value in {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": LightningEnvironment().main_port}.items():
         monkeypatch.setenv(name, str(value))
     monkeypatch.setenv("NODE_RANK", "0")
-    second = [sys.executable, RUN_PY, *overrides, f"hydra.run.dir={tmp_path}/second"]
-    with subprocess.Popen(second, env=os.environ | {"NODE_RANK": "1"}) as helper:
-        try:
-            run = train(tmp_path / "first", *overrides)
-            assert helper.wait(60) == 0
-        finally:
-            helper.kill()
+    with forked(*overrides, f"hydra.run.dir={tmp_path}/second", NODE_RANK="1") as wait:
+        fork_workers(monkeypatch)  # only the first node's: the second starts its worker as users' runs do
+        run = train(tmp_path / "first", *overrides)
+        second = wait(60)
+    assert second.returncode == 0, second.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["first"]
     alone = train(tmp_path / "alone", *overrides[:-1])
     torch.testing.assert_close(final_weights(run), final_weights(alone), rtol=0, atol=1e-4)
@@ -39,7 +35,8 @@ def test_two_nodes_train_what_one_process_would_in_one_folder(tmp_path, monkeypa
     assert len({json.loads(line)["id"] for line in predictions}) == len(predictions) == 37
 
 
-def test_a_distributed_job_in_a_sweep_stops_and_resumes(tmp_path):
+def test_a_distributed_job_in_a_sweep_stops_and_resumes(tmp_path, monkeypatch):
+    fork_workers(monkeypatch)
     reward = tripwire(tmp_path, signal.SIGTERM, call=4)  # only the second process hears it
     overrides = [*BABI, *UNEVEN, "model.dropout=0.2", "baseline=moving_average", reward, "trainer.devices=2"]
     assert main(["-m", *overrides, "log_every=1", f"hydra.sweep.dir={tmp_path}/sweep"]) == 143

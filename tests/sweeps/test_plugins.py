@@ -2,10 +2,11 @@ import signal
 from unittest.mock import patch
 
 import pytest
+from forking import forked_command
 from hydra.core.config_store import ConfigStore
 from interrupting import BABI, TWO_STAGES, assert_same_result, tripwire
 from omegaconf import OmegaConf
-from running import command, train
+from running import train
 
 from rlnlp.cli import main
 from rlnlp.runs.signals import restoring_handlers
@@ -16,7 +17,7 @@ SEARCH = ["-m", *BABI, "hydra/sweeper=optuna", "hydra.sweeper.sampler.seed=0"]
 
 def test_parallel_jobs_share_a_warm_start(tmp_path):
     choices = ["baseline=none,leave_one_out", "estimator.samples=2,1", "hydra/launcher=joblib"]
-    done = command("-m", *TWO_STAGES, *choices, f"hydra.sweep.dir={tmp_path}/sweep")
+    done = forked_command("-m", *TWO_STAGES, *choices, f"hydra.sweep.dir={tmp_path}/sweep")
     jobs = SweepFolder(tmp_path / "sweep").jobs()
     assert [job.status for job in jobs] == ["finished", "finished", "finished", "failed"], done.stderr
     assert done.returncode == 1 and "Report:" in done.stdout

@@ -4,8 +4,9 @@ import signal
 from unittest.mock import patch
 
 import pytest
+from forking import forked_command
 from interrupting import BABI, TWO_STAGES, assert_same_result, contents, signalled, tripwire, watching_steps
-from running import TINY_DCN, command, train
+from running import TINY_DCN, train
 
 from rlnlp.cli import main
 from rlnlp.runs.folder import RunFolder
@@ -55,7 +56,9 @@ def test_signals_in_either_stage_lose_no_step_and_change_nothing(tmp_path, overr
 def test_a_killed_run_goes_on_from_the_clock_checkpoint(tmp_path):
     overrides = [*TWO_STAGES, "baseline=moving_average", tripwire(tmp_path, signal.SIGKILL, call=5)]
     run = RunFolder(tmp_path / "run")
-    assert command(*overrides, "checkpoint_minutes=1e-9", f"hydra.run.dir={run.path}").returncode == -signal.SIGKILL
+    assert (
+        forked_command(*overrides, "checkpoint_minutes=1e-9", f"hydra.run.dir={run.path}").returncode == -signal.SIGKILL
+    )
     run.checkpoint("last").with_name(".last.pt.partial").write_bytes(b"half a checkpoint")
     with run.series_file.open("a") as file:
         file.write('{"step": 17, "sta')

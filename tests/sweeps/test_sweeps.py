@@ -24,7 +24,7 @@ def statuses(folder):
     return [job.status for job in SweepFolder(folder).jobs()]
 
 
-def test_a_comparison_ends_with_its_table_and_report(tmp_path, capsys):
+def test_a_comparison_ends_with_its_table_and_report(tmp_path, capsys, with_figures):
     choices = ["baseline=none,self_critical,leave_one_out", "estimator.samples=4", "seed=0,1"]
     sweep(tmp_path, *TINY_DCN, "stages.main.steps=1", *choices)
     printed = capsys.readouterr().out

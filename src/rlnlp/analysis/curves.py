@@ -1,6 +1,7 @@
 """One run's curves.svg."""
 
 from functools import cache
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -13,8 +14,11 @@ from rlnlp.runs.folder import RunFolder
 
 def write_curves(run: RunFolder) -> None:
     """Draw validation score, losses and reward against step, from whatever the run has logged so far."""
-    rows = run.series()
     result = run.result() if run.holds_run() else {}
+    write_text(run.path / "curves.svg", draw_curves(run.series(), result))
+
+
+def draw_curves(rows: series.Rows, result: dict[str, Any]) -> str:
     score = series.validation_name(result.get("headline") or "", rows)
     panels = {
         "Validation" + (" (demo data)" if result.get("demo") else ""): [score] if score else [],
@@ -29,7 +33,7 @@ def write_curves(run: RunFolder) -> None:
             axes.set_title(title)
             _draw(axes, names, [rows] if score in names else list(stages.values()))
             _mark_stages(axes, stages)
-        write_text(run.path / "curves.svg", to_svg(figure))
+        return to_svg(figure)
 
 
 @cache
