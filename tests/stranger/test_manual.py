@@ -40,9 +40,9 @@ def commands_on(page):
             yield tuple(word for word in words if "$" not in word and not re.fullmatch(r"[A-Z_]*|prepare", word))
 
 
-SHOWN = list(
-    dict.fromkeys(words for page in [*PAGES, *sorted(ROOT.glob("examples/*.py"))] for words in commands_on(page))
-)
+# The tutorial's commands need the files that its reader writes, so test_tutorial.py runs them.
+SOURCES = [page for page in [*PAGES, *sorted(ROOT.glob("examples/*.py"))] if page.name != "tutorial.md"]
+SHOWN = list(dict.fromkeys(words for page in SOURCES for words in commands_on(page)))
 
 
 def each(commands):
