@@ -20,7 +20,7 @@ from rlnlp.metrics.rouge_scores import ROUGE_TYPES, rouge
 from rlnlp.tasks.summarization.data.reader import parse_articles
 from rlnlp.tasks.summarization.encoding.overlap import overlap_corpus
 from rlnlp.training.preparing.targets import find_targets
-from rlnlp.training.rewards import StageReward
+from rlnlp.training.step.rewards import StageReward
 
 P, M, K, MAX_SENTENCES = 10, 3, 5, 110
 CHECKED = 8
@@ -69,7 +69,7 @@ def time_candidates(overrides: list[str], scorer: str, count: int) -> Measuremen
     with open_session(overrides) as session:
         records = [
             Record(article.id, {"article": "\n".join(article.sentences), "highlights": "\n".join(article.summary)})
-            for article in session.examples("train")[:count]
+            for article in session.data.examples("train")[:count]
         ]
     started = time.process_time()
     found = build(records)

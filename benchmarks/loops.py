@@ -20,15 +20,15 @@ from torch import nn
 from rlnlp.config.composing import plans_for
 from rlnlp.config.registry import find_task
 from rlnlp.data.cache import link_tree
-from rlnlp.jobs.monitor import Monitor
+from rlnlp.jobs.callbacks.checkpoints import Monitor
+from rlnlp.jobs.preparing import prepare
 from rlnlp.jobs.session import Session
 from rlnlp.jobs.stage import build_module, train_stage
 from rlnlp.runs.folder import RunFolder
 from rlnlp.training.checkpoints import save_checkpoint
 from rlnlp.training.devices import autocast
-from rlnlp.training.preparing.prepare import prepare
 from rlnlp.training.preparing.targets import training_corpus
-from rlnlp.training.schedule import Schedule
+from rlnlp.training.seeding import Schedule
 
 # The rounds end the stage, long before it would validate or save.
 _ENDLESS = ["trainer.validate_every=1e6", "checkpoint_minutes=1e6"]
@@ -49,7 +49,7 @@ def open_session(overrides: Sequence[str]) -> Iterator[Session]:
 def _start_from_word_counts(session: Session) -> None:
     """From random weights no reply would ever end. With the corpus's word counts, they end about as the corpus's do."""
     bias = session.network.policy.word_bias
-    tokens = session.corpus("train").axes["reply"].values["reply"]
+    tokens = session.data.corpus("train").axes["reply"].values["reply"]
     bias.data.copy_(tokens.bincount(minlength=len(bias)).log1p())
 
 
@@ -67,14 +67,14 @@ def typical[Each](batches: Sequence[Each], size: Callable[[Each], Any], count: i
 
 def bucketed_batches(session: Session, stage: str, count: int) -> dict[int, list[int]]:
     """The rows of typical full batches of the package's first epoch, by step."""
-    schedule = Schedule(session.plan, stage, session.corpus("train"), session.device, rank=0)
+    schedule = Schedule(session.plan, stage, session.data.corpus("train"), session.device, rank=0)
     full = [step for step in range(schedule.steps_per_epoch) if schedule.work(step).parts[:, 1].all()]
     steps = typical(full, lambda step: sum(schedule.work(step).widths), min(count, len(full)))
     return {step: schedule.work(step).parts[:, 0].flatten().tolist() for step in steps}
 
 
 def shuffled_batches(session: Session, stage: str, count: int) -> list[list[int]]:
-    lengths = next(iter(session.corpus("train").axes.values())).lengths.numpy()
+    lengths = next(iter(session.data.corpus("train").axes.values())).lengths.numpy()
     size = session.plan.stages[stage].batch_size or session.plan.trainer.batch_size
     batches = np.random.default_rng(0).permutation(len(lengths))[: len(lengths) // size * size].reshape(-1, size)
     return [rows.tolist() for rows in typical(list(batches), lambda rows: lengths[rows].max(), count)]
@@ -144,7 +144,7 @@ def time_between_steps(overrides: Sequence[str], stage: str, count: int, rounds:
     with open_session(overrides) as session:
         module = build_module(session, stage).to(session.device)
         module.configure_optimizers().step()
-        examples = typical(session.examples("validation"), lambda _: 0, count)
+        examples = typical(session.data.examples("validation"), lambda _: 0, count)
         corpus = session.task.encode(examples)
         found = []
         for work in (

@@ -28,7 +28,7 @@ def time_rloo(overrides: Sequence[str], stage: str, steps: int, rounds: int, opt
     with open_session(overrides) as session:
         settings, samples = session.task.settings, session.plan.stages[stage].estimator.samples
         tokenizer = AutoTokenizer.from_pretrained(settings.pretrained, padding_side="left")
-        earlier, last = (sequences(session.corpus("train"), name, name) for name in ("earlier", "last"))
+        earlier, last = (sequences(session.data.corpus("train"), name, name) for name in ("earlier", "last"))
         batches = list(bucketed_batches(session, stage, steps).values())
         prompts = [[tokenizer.eos_token_id, *earlier[row], *last[row]] for rows in batches for row in rows]
         own = {"num_generations": samples, "max_completion_length": settings.max_reply_tokens, "shuffle_dataset": False}
@@ -52,7 +52,7 @@ def time_trainer(
     with open_session(overrides) as session:
         settings, batches = session.task.settings, list(bucketed_batches(session, stage, steps).values())
         tokenizer = AutoTokenizer.from_pretrained(settings.encoder)
-        questions = [session.examples("train")[row] for rows in batches for row in rows]
+        questions = [session.data.examples("train")[row] for rows in batches for row in rows]
         columns = {
             name: [getattr(each, name) for each in questions] for name in ("question", "context", "start", "end")
         }

@@ -25,6 +25,6 @@ class PlainLSTM(nn.Module):
 
 
 def build(session: Session) -> tuple[list[Item], PlainLSTM]:
-    corpus, ours = session.corpus("train"), session.task.network()
+    corpus, ours = session.data.corpus("train"), session.task.network()
     items = list(zip(sequences(corpus, "words", "word"), corpus.columns["answer"].tolist(), strict=True))
     return items, PlainLSTM(*ours.embedding.weight.shape, ours.feature_size, ours.head[-1].out_features)

@@ -104,5 +104,5 @@ class PlainDCN(nn.Module):
 
 
 def build(session: Session) -> tuple[list[Item], PlainDCN]:
-    corpus = session.corpus("train")
-    return items_of(corpus, session.examples("train")), PlainDCN(session.task.settings, corpus.tables["vectors"])
+    corpus = session.data.corpus("train")
+    return items_of(corpus, session.data.examples("train")), PlainDCN(session.task.settings, corpus.tables["vectors"])

@@ -108,7 +108,7 @@ def joined(earlier: Turns, last: Turns) -> Turns:
 
 def build(session: Session) -> tuple[list[Item], PlainSimulation]:
     """With the package's starting weights, since they decide how long the sampled replies are."""
-    settings, tokens, corpus = session.task.settings, session.task.tokens, session.corpus("train")
+    settings, tokens, corpus = session.task.settings, session.task.tokens, session.data.corpus("train")
     policy = PlainSeq2Seq(tokens.size, settings.hidden, settings.layers)
     for own, given in zip(policy.parameters(), session.network.policy.parameters(), strict=True):
         own.data.copy_(given)

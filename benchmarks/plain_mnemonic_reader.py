@@ -115,5 +115,5 @@ class PlainMnemonicReader(nn.Module):
 
 
 def build(session: Session) -> tuple[list[Item], PlainMnemonicReader]:
-    corpus = session.corpus("train")
-    return items_of(corpus, session.examples("train")), PlainMnemonicReader(session.task.settings, corpus.tables)
+    corpus = session.data.corpus("train")
+    return items_of(corpus, session.data.examples("train")), PlainMnemonicReader(session.task.settings, corpus.tables)

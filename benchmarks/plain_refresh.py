@@ -80,7 +80,7 @@ class PlainRefresh(nn.Module):
 def build(session: Session) -> tuple[list[Item], PlainRefresh]:
     corpus = training_corpus(session.plan, session.plan.stages["main"], session.task, session.prepared)
     owners = [places[:, 0] for places in sequences(corpus, "word", "places")]
-    columns = [sequences(corpus, "word", "token"), owners, corpus.columns["candidates"], session.examples("train")]
+    columns = [sequences(corpus, "word", "token"), owners, corpus.columns["candidates"], session.data.examples("train")]
     if session.task.settings.cues:
         columns.append(sequences(corpus, "sentence", "cues"))
     items = [Item(*row) for row in zip(*columns, strict=True)]

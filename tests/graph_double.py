@@ -1,8 +1,14 @@
 """A CUDA graph's behaviour on the CPU: it reruns recorded operators on the same memory, and no Python."""
 
+from contextlib import contextmanager
+from unittest.mock import patch
+
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
+
+from rlnlp.training.callbacks.cuda_graphs import CUDAGraphs
+from rlnlp.training.step.graphs import GraphRunner
 
 
 class Recording(TorchDispatchMode):
@@ -24,18 +30,25 @@ class Recording(TorchDispatchMode):
                     old.data.copy_(new)
 
 
-class ReplayerDouble:
-    """As `Replayer`: a key's first call runs as written, its second is recorded, and later ones replay that."""
+class RecordingRunner(GraphRunner):
+    def record(self, function):
+        with Recording() as recording:
+            function()
+        return recording
 
-    def __init__(self, enabled):
-        self.enabled, self.graphs, self._seen = enabled, {}, set()
 
-    def __call__(self, key, step):
-        if key in self.graphs:
-            self.graphs[key].replay()
-        elif self.enabled and key in self._seen:
-            with Recording() as self.graphs[key]:
-                step()
-        else:
-            self._seen.add(key)
-            step()
+@contextmanager
+def replaying_on_the_cpu():
+    """Yields the runners that stand in for those of CUDA graphs, one for each stage that is trained meanwhile."""
+    runners = []
+
+    def runner_for(device):
+        runners.append(RecordingRunner())
+        return runners[-1]
+
+    with patch.object(CUDAGraphs, "runner_for", staticmethod(runner_for)):
+        yield runners
+
+
+def recorded_parts(runner):
+    return {part for part, _ in runner.graphs}

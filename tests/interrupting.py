@@ -2,6 +2,7 @@
 
 import os
 from contextlib import contextmanager
+from pathlib import Path
 from unittest.mock import patch
 
 import torch
@@ -43,11 +44,11 @@ def watching_steps(action=None, at=None):
     steps, original = [], PolicyGradientModule.training_step
     pending = [action] if action else []
 
-    def training_step(module, step, *others):
-        steps.append((module.session.run.path.name, module.stage_name, step))
+    def training_step(module, batch, batch_idx):
+        steps.append((Path(module.trainer.default_root_dir).name, module.stage, module.steps_done))
         if pending and steps[-1][-len(at) :] == at:
             pending.pop()()
-        original(module, step, *others)
+        return original(module, batch, batch_idx)
 
     with patch.object(PolicyGradientModule, "training_step", training_step):
         yield steps

@@ -18,12 +18,11 @@ from rlnlp.data.files.streams import Input, in_parts
 from rlnlp.errors import UserError
 from rlnlp.runs.caveats import picked_on_caveat
 from rlnlp.runs.folder import RunFolder
-from rlnlp.training.checkpoints import load_checkpoint, load_weights
+from rlnlp.training.checkpoints import load_checkpoint, load_weights, unfinished_notes
 from rlnlp.training.devices import choose_device, explaining_lack_of_memory
 from rlnlp.training.evaluation import predict
 from rlnlp.training.preparing.overlap import count_shared, input_hashes, load_hashes
 from rlnlp.training.task import Prediction
-from rlnlp.training.unfinished import unfinished_notes
 
 type Examples = str | Path | Iterable[Mapping[str, Any]]  # a file, or rows with the fields that a file's rows have
 

@@ -10,8 +10,8 @@ from running import train
 
 from rlnlp.config.composing import plans_for
 from rlnlp.errors import UserError
+from rlnlp.jobs.preparing import prepare
 from rlnlp.tasks.babi.spec import BABI
-from rlnlp.training.preparing.prepare import prepare
 
 
 def stories(count, answer):

@@ -14,9 +14,9 @@ from reporting import report_on, seeds_by_setting
 from running import RUN_PY, TINY, TINY_DCN, open_session, train
 
 from rlnlp.cli import main
+from rlnlp.jobs.stage import build_datamodule, build_module
 from rlnlp.plugins import own_code
 from rlnlp.runs.folder import RunFolder
-from rlnlp.training.preparing.targets import training_corpus
 
 BABI = ["task=babi", *TINY, "model.hidden=8", "stages.main.steps=4"]
 BASELINE = """
@@ -281,7 +281,7 @@ def test_candidates_are_never_stale(source, tmp_path, new_process, monkeypatch):
         new_process()
         session = open_session(tmp_path / name, *overrides, "cache_dir=cache")
         with own_code.one_job():
-            corpus = training_corpus(session.plan, session.plan.stages["main"], session.task, session.prepared)
+            corpus = build_datamodule(session, "main").training_corpus(build_module(session, "main"))
         return {name: column.tolist() for name, column in corpus.columns.items()}
 
     assert targets("first", "1") == targets("again", "1") != targets("reversed", "-1")

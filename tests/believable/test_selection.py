@@ -17,7 +17,7 @@ def trained_with_peaks(folder, *overrides):
     """A run whose held-out splits score best at different steps."""
     steps = dict.fromkeys(PEAKS, 0)
 
-    def validate(_, split):
+    def validate(_, split, outputs):
         steps[split] += 1
         return {"accuracy": 0.0}, -abs(steps[split] - PEAKS[split])
 

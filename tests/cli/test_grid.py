@@ -6,13 +6,12 @@ from pathlib import Path
 
 import pytest
 from grid import GROUPS, MODELS, PAGE, REWARDS, current_page, every_choice, outcome
-from running import open_session
+from running import metrics_over, module_for, open_session
 
 from rlnlp.cli import main
 from rlnlp.config.composing import CONFIG_DIR, plans_for
 from rlnlp.config.registry import TASKS, find_task
 from rlnlp.jobs.methods import build_method
-from rlnlp.jobs.stage import build_module
 
 
 def suggested(refusal):
@@ -81,10 +80,9 @@ def test_every_accepted_method_takes_a_step(model, tmp_path):
     assert len(stages) > 45
     for (name, *_), stage in stages.items():
         session.plan = plan.model_copy(update={"stages": {name: stage.model_copy(update={"batch_size": 2})}})
-        module = build_module(session, name)
-        module.configure_optimizers()
-        module.training_step(0)
-        assert module.unread[0].isfinite().all(), stage
+        if plan.task == "dialogue":
+            session.network.backward_trained.fill_(True)
+        assert all(values.isfinite().all() for values in metrics_over(module_for(session, name), 1).values()), stage
 
 
 def test_joining_choices_equals_composing_them():

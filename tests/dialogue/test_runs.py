@@ -7,8 +7,8 @@ import random
 
 import pytest
 import torch
-from host_sync import no_host_sync
-from running import final_weights, open_session, train
+from graph_double import recorded_parts
+from running import final_weights, metrics_over, metrics_without_host_sync, module_for, open_session, train
 from tiny_speakers import save_tiny_generator
 
 import rlnlp
@@ -16,7 +16,6 @@ from rlnlp.cli import main
 from rlnlp.config.choices import BASELINES
 from rlnlp.config.composing import plans_for
 from rlnlp.errors import UserError
-from rlnlp.jobs.stage import build_module
 from rlnlp.tasks.dialogue import evaluation
 from rlnlp.tasks.dialogue.data.reader import Exchange
 
@@ -288,25 +287,21 @@ METHODS = [
 def ready_module(folder, stage, method, *overrides):
     sources = {kind: save_tiny_generator(folder / kind, kind) for kind in ("gpt2", "t5") if kind in method}
     session = open_session(folder / "run", *(TINY if sources else SMALL), *method.format(**sources).split(), *overrides)
-    module = build_module(session, stage).to(session.device)
-    module.configure_optimizers()
-    module.try_largest_batch()
-    return module
+    session.network.backward_trained.fill_(stage != "backward")
+    return module_for(session, stage)
 
 
 @pytest.mark.parametrize(("stage", "method"), METHODS)
 def test_the_step_for_a_gpu_never_waits_for_the_host(tmp_path, stage, method):
     module = ready_module(tmp_path, stage, method, "trainer.accelerator=cpu")
-    module.fixed_shapes, module.optimizer.step = True, lambda: None
-    with no_host_sync():
-        module.training_step(1)
-    assert module.latest.isfinite().all()
-    assert module.latest[module.series_names.index("gradient_norm")] > 0
+    metrics = metrics_without_host_sync(module, 1)
+    assert all(values.isfinite().all() for values in metrics.values())
+    assert metrics["gradient_norm"] > 0
 
 
 @pytest.mark.parametrize(("method", "has_context"), [("", False), ("objective=supervised", True)])
 def test_a_simulation_starts_from_one_message_and_its_control_does_not(tmp_path, method, has_context):
-    assert ready_module(tmp_path, "simulation", method).corpus.axes["earlier"].lengths.any() == has_context
+    assert ready_module(tmp_path, "simulation", method).loader.corpus.axes["earlier"].lengths.any() == has_context
 
 
 def test_the_backward_model_starts_as_the_supervised_one_but_only_once(tmp_path):
@@ -315,7 +310,7 @@ def test_the_backward_model_starts_as_the_supervised_one_but_only_once(tmp_path)
     for trained in (False, True):
         agents.supervised.word_bias.data += 1
         agents.backward_trained.fill_(trained)
-        module.try_largest_batch()
+        module.on_train_start()
         assert torch.equal(agents.backward.word_bias, agents.supervised.word_bias) != trained
 
 
@@ -338,9 +333,7 @@ def test_replay_matches_eager_while_the_curriculum_and_the_handover_move(tmp_pat
     series = []
     for flag in ("false", "true"):
         module = ready_module(tmp_path / flag, stage, method, *settings, f"trainer.graphs={flag}")
-        for step in range(50):
-            module.training_step(step)
-        series.append(torch.stack(module.unread))
-    assert len(module.replay.graphs) >= 2
+        series.append(torch.stack(list(metrics_over(module, 50).values()), 1))
+    assert "gradient" in recorded_parts(module.runner)
     # A last-bit difference can tip one draw in thousands.
     assert torch.isclose(*series, atol=1e-3, rtol=1e-3).all(1).float().mean() >= 0.8

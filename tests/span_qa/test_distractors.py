@@ -63,8 +63,8 @@ def test_held_out_contexts_neither_get_distractors_nor_become_them(tmp_path):
     (tmp_path / "rows.json").write_text(json.dumps(rows))
     settings = "task=mnemonic_reader data=files size=small data.validation_share=0.3 model.distractor_share=1"
     session = open_session(tmp_path / "run", *settings.split(), f"data.train={tmp_path}/rows.json")
-    trained = [set(one.context.split()) for one in session.examples("train")]
-    held_out = [set(one.context.split()) for one in session.examples("validation")]
+    trained = [set(one.context.split()) for one in session.data.examples("train")]
+    held_out = [set(one.context.split()) for one in session.data.examples("validation")]
     assert min(map(len, trained)) > 2 == max(map(len, held_out))
     assert not set().union(*trained) & set().union(*held_out)
 

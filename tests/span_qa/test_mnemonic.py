@@ -58,7 +58,7 @@ def test_a_padded_batch_gives_what_the_equations_do(tmp_path, reattention, mask_
     network = session.network.eval()
     for parameter in network.parameters():
         parameter.data *= 4  # so that attention is far from uniform
-    batch = first_rows(session.corpus("train"), 3, padding=5)
+    batch = first_rows(session.data.corpus("train"), 3, padding=5)
     found, _ = network.point(batch)
     for row, (context, question) in enumerate(zip(*network.inputs(batch)[:2], strict=True)):
         real = batch["context_mask"][row]

@@ -27,7 +27,7 @@ def copy_weights(network, plain):
 
 def test_the_network_computes_what_the_plain_one_does(tmp_path):
     session = open_session(tmp_path, *TINY_DCN, "model.word_features=false", "model.pool=4", "model.decoder_steps=4")
-    network, corpus = session.network.eval(), session.corpus("train")
+    network, corpus = session.network.eval(), session.data.corpus("train")
     for parameter in network.parameters():
         parameter.data *= 3  # so that steps differ, and some runs halt while others go on
     plain = PlainDCN(session.task.settings, corpus.tables["vectors"]).eval()
@@ -38,7 +38,7 @@ def test_the_network_computes_what_the_plain_one_does(tmp_path):
 
     batch = first_rows(corpus, 24)
     trajectory = network(batch)
-    _, log_probs = plain.decode(*plain.encode(items_of(corpus, session.examples("train"))[:24]), batch["gold"])
+    _, log_probs = plain.decode(*plain.encode(items_of(corpus, session.data.examples("train"))[:24]), batch["gold"])
     torch.testing.assert_close(trajectory.cross_entropy(batch["gold"]), -log_probs, atol=1e-3, rtol=1e-4)
     assert len(set((trajectory.greedy().log_probs != 0).sum(-1).flatten().tolist())) > 1
 
@@ -69,7 +69,7 @@ def test_neither_padding_nor_other_rows_change_a_loss_or_its_gradient(tmp_path, 
     parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
     results = []
     for rows, padding in [(1, 0), (5, 70)]:
-        batch = first_rows(session.corpus("train"), rows, padding)
+        batch = first_rows(session.data.corpus("train"), rows, padding)
         loss = network(batch).cross_entropy(batch["gold"])[0]
         results.append((loss, torch.autograd.grad(loss, parameters)))
     torch.testing.assert_close(*results, atol=1e-5, rtol=1e-4)

@@ -136,10 +136,10 @@ def test_training_never_meets_a_short_window_even_with_a_long_answer(tmp_path):
     files = ["data=files", f"data.train={tmp_path}/train.json", f"data.validation={tmp_path}/dev.json"]
     windows = ["model.window=48", "model.short_window=24", "model.max_training_words=10"]
     session = open_session(tmp_path / "run", "task=transformer_qa", f"model.encoder={source}", *files, *windows)
-    network, batch = session.network, first_rows(session.corpus("train"), 2)
+    network, batch = session.network, first_rows(session.data.corpus("train"), 2)
     with no_host_sync():
         network.point(batch)
-    assert session.corpus("validation").columns["window_size"].tolist() == [24]
+    assert session.data.corpus("validation").columns["window_size"].tolist() == [24]
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -162,11 +162,11 @@ def test_the_supervised_loss_is_berts(tmp_path, abstains):
     (tmp_path / "dev.json").write_text(json.dumps([rows[0] | {"question": "Which one?"}]))
     files = ["data=files", f"data.train={tmp_path}/train.json", f"data.validation={tmp_path}/dev.json"]
     session = open_session(tmp_path / "run", "task=transformer_qa", f"model.encoder={source}", *files)
-    batch = first_rows(session.corpus("train"), 2)
+    batch = first_rows(session.data.corpus("train"), 2)
     found = -session.network.eval().point(batch)[0].gather(1, batch["gold"][:, None]).mean((1, 2))
 
     reference = Reference(source)
-    for row, example, loss in zip(rows, session.examples("train"), found, strict=True):
+    for row, example, loss in zip(rows, session.data.examples("train"), found, strict=True):
         inputs = reference.tokenizer(row["question"], row["context"], return_tensors="pt")
         characters = (example.start, example.end - 1)
         start, end = (torch.tensor([inputs.char_to_token(0, at, 1) if row["answers"] else 0]) for at in characters)

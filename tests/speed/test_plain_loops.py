@@ -24,7 +24,7 @@ def copy_in_order(ours, plain):
 def opened(folder, loop, *overrides):
     session = open_session(folder, *TINY, *overrides)
     items, plain = loop.build(session)
-    return session, first_rows(session.corpus("train"), ROWS), items[:ROWS], plain.eval()
+    return session, first_rows(session.data.corpus("train"), ROWS), items[:ROWS], plain.eval()
 
 
 def test_babi(tmp_path):
@@ -72,7 +72,7 @@ def test_dialogue(tmp_path):
         "model.max_reply_tokens=5",
     )
     session, batch, items, plain = opened(tmp_path, plain_dialogue, *settings)
-    earlier, last = plain_dialogue.sequences(session.corpus("train"), "earlier", "earlier")[: len(items)], items
+    earlier, last = plain_dialogue.sequences(session.data.corpus("train"), "earlier", "earlier")[: len(items)], items
     replies, log_probs = plain.policy.sample(plain_dialogue.joined(earlier, last), 1, 5)
     tokens = torch.stack([torch.nn.functional.pad(reply, (0, 5))[:5] for reply in replies])
     scored = session.network.policy.score(situation(batch).source(), Text.generated(tokens, 0))

@@ -8,16 +8,14 @@ import sys
 
 import pytest
 import torch
-from host_sync import no_host_sync
 from interrupting import watching_steps
-from running import RUN_PY, TINY, TINY_DCN, final_weights, open_session, train
+from running import RUN_PY, TINY, TINY_DCN, final_weights, metrics_without_host_sync, module_for, open_session, train
 
 import rlnlp
 from rlnlp.cli import main
 from rlnlp.config.composing import plans_for
 from rlnlp.core import Trial
 from rlnlp.errors import UserError
-from rlnlp.jobs.stage import build_module
 from rlnlp.plugins import own_code
 
 EXAMPLES = RUN_PY.parent / "examples"
@@ -107,12 +105,8 @@ def test_the_task_is_swept_stopped_resumed_and_reported_on(tmp_path):
 
 def test_the_task_and_the_baseline_never_wait_for_the_host(tmp_path):
     """Which is what lets a GPU replay their step as a graph."""
-    module = build_module(open_session(tmp_path, *RATINGS, f"baseline='{BASELINE}'", "trainer.accelerator=cpu"), "main")
-    module.configure_optimizers()
-    module.optimizer.step = lambda: None  # on the CPU it reads its learning rate as a number
-    with no_host_sync():
-        module.training_step(0)
-    assert module.unread[0][module.series_names.index("gradient_norm")] > 0
+    module = module_for(open_session(tmp_path, *RATINGS, f"baseline='{BASELINE}'", "trainer.accelerator=cpu"))
+    assert metrics_without_host_sync(module, 1)["gradient_norm"] > 0
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from itertools import islice
 
 import pytest
 import torch
-from running import TINY, first_rows, open_session, train
+from running import TINY, first_rows, module_for, open_session, train
 from scipy import stats
 from tiny_encoder import save_tiny_encoder
 from torch.nn import functional as F
@@ -15,7 +15,6 @@ from rlnlp import core
 from rlnlp.cli import main
 from rlnlp.config.composing import plans_for
 from rlnlp.errors import UserError
-from rlnlp.jobs.stage import build_module
 from rlnlp.tasks.summarization.data.demo import demo_articles
 from rlnlp.tasks.summarization.data.reader import Article
 from rlnlp.tasks.summarization.encoding.cues import sentence_cues
@@ -63,16 +62,15 @@ def test_an_articles_scores_do_not_depend_on_its_batch(tmp_path, model):
     session = open_session(tmp_path / "run", *REFRESH, *model_overrides(model, tmp_path))
     scores = []
     for rows, padding in [(1, 0), (6, 9)]:
-        table = session.network.eval()(first_rows(session.corpus("train"), rows, padding)).policy.table()
+        table = session.network.eval()(first_rows(session.data.corpus("train"), rows, padding)).policy.table()
         scores.append(table.logits[0][table.logits[0].isfinite()])
     torch.testing.assert_close(*scores, atol=1e-4, rtol=1e-5)
 
 
 @pytest.mark.parametrize(("labels", "most"), [("collective", 3), ("individual", 10)])
 def test_the_controls_are_cross_entropy_on_their_labels(tmp_path, labels, most):
-    module = build_module(open_session(tmp_path, *REFRESH, "objective=supervised", f"model.labels={labels}"), "main")
-    module.configure_optimizers()
-    batch = first_rows(module.corpus, 8)
+    module = module_for(open_session(tmp_path, *REFRESH, "objective=supervised", f"model.labels={labels}"))
+    batch = first_rows(module.loader.corpus, 8)
     act = module.act(module.network, batch)
     positives = batch["best_sentences"] if labels == "individual" else batch["candidates"][:, 0]
     wanted = F.one_hot(positives + 1, batch["sentence_mask"].shape[1] + 1).amax(1)[:, 1:].float()

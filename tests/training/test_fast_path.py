@@ -2,14 +2,14 @@
 
 import pytest
 import torch
+from graph_double import recorded_parts, replaying_on_the_cpu
 from host_sync import no_host_sync
-from running import TINY, module_for, open_session, rows_over
+from running import TINY, metrics_over, metrics_without_host_sync, module_for, open_session
 from tiny_encoder import save_tiny_encoder
 
 from rlnlp.config.choices import BASELINES
-from rlnlp.jobs.stage import build_module
 from rlnlp.nn import pretrained
-from rlnlp.training.optimization.replay import is_capturable
+from rlnlp.training.callbacks.cuda_graphs import is_capturable
 
 DCN_METHODS = [
     *(f"baseline={name}" for name in BASELINES),
@@ -40,13 +40,9 @@ def ready_module(folder, method, *overrides):
 @pytest.mark.parametrize("method", METHODS)
 def test_the_step_never_waits_for_the_host(tmp_path, method):
     module = ready_module(tmp_path, method, "trainer.accelerator=cpu")
-    # On the CPU the optimiser reads its learning rate as a number. On a GPU it is the capturable one.
-    module.optimizer.step = lambda: None
-    module.fixed_shapes = True
-    with no_host_sync():
-        series = rows_over(module, 2)
-    assert series.isfinite().all()
-    assert series[0, module.series_names.index("gradient_norm")] > 0
+    metrics = metrics_without_host_sync(module, 2)
+    assert all(values.isfinite().all() for values in metrics.values())
+    assert metrics["gradient_norm"][0] > 0
 
 
 @pytest.mark.parametrize(
@@ -63,7 +59,9 @@ def test_the_step_never_waits_for_the_host(tmp_path, method):
 def test_graphs_are_only_for_encoders_known_to_be_capturable(tmp_path, method, family, graphs):
     encoder = save_tiny_encoder(tmp_path / "encoder", layers=1, family=family)
     few = ["limit.examples=8", f"model.encoder={encoder}"]
-    assert build_module(open_session(tmp_path / "run", *TINY, *method.split(), *few), "main").wants_graphs == graphs
+    with replaying_on_the_cpu():
+        module = module_for(open_session(tmp_path / "run", *TINY, *method.split(), *few, "trainer.accelerator=cpu"))
+    assert module.runner.replays("gradient") == graphs
 
 
 @pytest.mark.parametrize("family", sorted(pretrained._TAKE_ADDITIVE_MASK))
@@ -88,11 +86,11 @@ def test_replay_matches_eager_across_buckets_while_the_schedule_moves(tmp_path, 
         ready_module(tmp_path / flag, method, *settings, f"trainer.graphs={flag}") for flag in ("false", "true")
     )
     start = eager.weights.values.clone()
-    wanted, found = rows_over(eager, 50), rows_over(replayed, 50)
-    assert len(replayed.replay.graphs) >= 2
+    wanted, found = (torch.stack(list(metrics_over(module, 50).values()), 1) for module in (eager, replayed))
+    assert recorded_parts(replayed.runner) == {"gradient", "optimizer", "after_update"}
     # Atomic additions come in no fixed order, and a last-bit difference can tip one argmax in hundreds.
     assert torch.isclose(found, wanted, atol=1e-3, rtol=1e-3).all(1).float().mean() >= 0.8
-    assert (replayed.weights.average - eager.weights.average).norm() < 0.05 * (eager.weights.average - start).norm()
+    assert (replayed.weights.ema[0] - eager.weights.ema[0]).norm() < 0.05 * (eager.weights.ema[0] - start).norm()
 
 
 @pytest.mark.gpu
@@ -106,8 +104,8 @@ def test_the_default_path_gives_nearly_the_eager_float32_gradient(tmp_path, mode
             tmp_path / str(number), f"task=dcnplus model={model} objective=supervised model.decoder_steps=1", *settings
         )
         for _ in range(3):  # eager, recorded and replayed
-            module.schedule.reseed(0)
-            module._accumulate(module.schedule.work(0))
+            torch.manual_seed(0)
+            module.gradient.compute(module.loader.epoch(0)[0])
         gradients.append(module.weights.gradient)
     # In bfloat16 some maxout units tie or swap, and their gradient goes elsewhere.
     assert (gradients[0] - gradients[1]).norm() < 0.2 * gradients[0].norm()

@@ -6,7 +6,7 @@ from rlnlp.cli import main
 from rlnlp.config.composing import plans_for
 from rlnlp.config.registry import find_task
 from rlnlp.data.splitting import held_out_by_draw
-from rlnlp.training.preparing.prepare import prepare
+from rlnlp.jobs.preparing import prepare
 
 
 def write_rows(path, paragraphs, word="red"):

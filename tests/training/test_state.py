@@ -5,15 +5,15 @@ from functools import partial
 
 import pytest
 import torch
-from graph_double import ReplayerDouble
+from graph_double import recorded_parts, replaying_on_the_cpu
 from interrupting import BABI, assert_same_result, signalled
-from running import final_weights, open_session, train
+from running import final_weights, metrics_over, module_for, open_session, train
 from stateful_parts import add_batch_norm, baseline
 
 from rlnlp.cli import main
 from rlnlp.errors import UserError
 from rlnlp.jobs import workers
-from rlnlp.jobs.stage import build_module
+from rlnlp.jobs.snapshots import take_snapshot
 from rlnlp.runs.folder import RunFolder
 from rlnlp.tasks.babi.task import Babi
 from rlnlp.training.checkpoints import load_checkpoint
@@ -24,11 +24,8 @@ CONSTANT_RATE = ["stages.main.schedule=constant", "stages.main.warmup=0"]
 
 
 def ready_module(folder, *overrides):
-    module = build_module(open_session(folder, *BABI, *CONSTANT_RATE, *overrides), "main")
-    module.configure_optimizers()
-    module.replay = ReplayerDouble(module.wants_graphs)
-    module.try_largest_batch()
-    return module
+    with replaying_on_the_cpu():
+        return module_for(open_session(folder, *BABI, *CONSTANT_RATE, *overrides))
 
 
 @pytest.mark.parametrize(
@@ -46,10 +43,8 @@ def test_training_with_graphs_allowed_equals_eager_training(tmp_path, monkeypatc
     results = []
     for graphs in ("false", "true"):
         module = ready_module(tmp_path / graphs, "model=memory_network", *method, f"trainer.graphs={graphs}")
-        for step in range(8):
-            module.training_step(step)
-        results.append([torch.stack(module.unread), module.snapshot()["average"], module.method.state_dict()])
-    assert bool(module.replay.graphs) == replayed
+        results.append([metrics_over(module, 8), take_snapshot(module)["average"], module.method.state_dict()])
+    assert ("gradient" in recorded_parts(module.runner)) == replayed
     torch.testing.assert_close(*results)
 
 
@@ -88,12 +83,12 @@ def test_state_that_a_checkpoint_cannot_hold_is_named_and_not_resumed_without(tm
 def test_batch_norms_statistics_are_averaged_with_the_weights(tmp_path, monkeypatch):
     add_batch_norm(monkeypatch)
     module = ready_module(tmp_path, "trainer.average_decay=0.1")
-    wanted = module.snapshot()["weights"]["head.0.running_mean"]
+    wanted = take_snapshot(module)["weights"]["head.0.running_mean"]
     assert not wanted.any()  # the trial of the largest batch left no trace
-    for step in range(3):
-        module.training_step(step)
-        wanted = 0.1 * wanted + 0.9 * module.snapshot()["weights"]["head.0.running_mean"]
-    average = module.snapshot()["average"]
+    for _ in range(3):
+        metrics_over(module, 1)
+        wanted = 0.1 * wanted + 0.9 * take_snapshot(module)["weights"]["head.0.running_mean"]
+    average = take_snapshot(module)["average"]
     torch.testing.assert_close(average["head.0.running_mean"], wanted)
     assert average["mask"].tolist() == [0, -torch.inf]
 
@@ -111,7 +106,7 @@ def forked_workers(monkeypatch):
 @pytest.mark.filterwarnings("ignore:.*fork")
 class TestTwoProcesses:
     def test_they_stop_together_though_their_scores_differ(self, tmp_path, monkeypatch):
-        def validate(module, split):
+        def validate(module, split, outputs):
             score = module.global_rank * module.trainer.fit_loop.total_batch_idx  # only the leader's has a plateau
             return {"accuracy": score}, score
 

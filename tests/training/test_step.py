@@ -6,14 +6,14 @@ from pathlib import Path
 import pytest
 import torch
 from interrupting import BABI
-from running import TINY_DCN, final_weights, module_for, open_session, rows_over
+from running import TINY_DCN, final_weights, metrics_over, module_for, open_session
 
 from rlnlp.cli import main
 from rlnlp.core import TablePolicy
 from rlnlp.runs.folder import RunFolder
 from rlnlp.runs.plan import RewardSettings
 from rlnlp.tasks.babi.task import Babi
-from rlnlp.training.stalling import StallWatch
+from rlnlp.training.step.stalling import StallWatch
 
 HERE = Path(__file__).parent
 DROPOUT = "model.dropout=0.5"
@@ -21,10 +21,6 @@ DROPOUT = "model.dropout=0.5"
 
 def ready_module(folder, *overrides):
     return module_for(open_session(folder, *overrides, "trainer.accelerator=cpu"))
-
-
-def series_over(module, steps):
-    return dict(zip(module.series_names, rows_over(module, steps).T, strict=True))
 
 
 def reward_by_example(monkeypatch, level, spread=1.0):
@@ -39,8 +35,8 @@ def reward_by_example(monkeypatch, level, spread=1.0):
 @pytest.mark.parametrize(("level", "rate"), [(-5.4, 1e-9), (-5.4, 0.05), (300, 1e-5)])
 def test_the_critic_tracks_the_reward_within_a_few_steps_at_any_policy_rate(tmp_path, monkeypatch, level, rate):
     reward_by_example(monkeypatch, level, spread=0.1)
-    series = series_over(ready_module(tmp_path, *BABI, "baseline=learned", f"stages.main.learning_rate={rate}"), 12)
-    assert (series["baseline"] - series["reward"])[3:].abs().max() < 0.3
+    metrics = metrics_over(ready_module(tmp_path, *BABI, "baseline=learned", f"stages.main.learning_rate={rate}"), 12)
+    assert (metrics["baseline"] - metrics["reward"])[3:].abs().max() < 0.3
 
 
 @pytest.mark.parametrize("rate", [1e-6, 0.05])
@@ -48,7 +44,7 @@ def test_the_critic_has_a_rate_of_its_own(tmp_path, rate):
     own = ["baseline=learned", "objective=uncertainty", f"stages.main.learning_rate={rate}", "stages.main.warmup=0"]
     module = ready_module(tmp_path, *BABI, *own, "trainer.weight_decay=0")
     before = [group.detach().clone() for group in module.weights.groups]
-    module.training_step(0)
+    metrics_over(module, 1)
     # Adam's first step is as long as its rate.
     moved = [(group - start).abs().max().item() for group, start in zip(module.weights.groups, before, strict=True)]
     assert moved == pytest.approx([rate, rate, 0.001], rel=0.25)
@@ -60,9 +56,9 @@ def test_the_critics_error_does_not_count_towards_the_networks_clip(tmp_path, mo
     with_critic, control = (
         ready_module(tmp_path / str(n), *BABI, *method) for n, method in enumerate([own, ["objective=supervised"]])
     )
-    norms = [series_over(module, 3)["gradient_norm"] for module in (with_critic, control)]
+    norms = [metrics_over(module, 3)["gradient_norm"] for module in (with_critic, control)]
     torch.testing.assert_close(*norms)
-    torch.testing.assert_close(with_critic.snapshot()["weights"], control.snapshot()["weights"])
+    torch.testing.assert_close(with_critic.network.state_dict(), control.network.state_dict())
 
 
 def test_a_run_of_format_1_goes_on_as_the_release_that_began_it_would(tmp_path, monkeypatch):
@@ -91,18 +87,18 @@ def test_a_run_of_format_1_goes_on_as_the_release_that_began_it_would(tmp_path, 
 def test_under_clipping_the_moving_average_sees_each_batch_once(tmp_path, monkeypatch):
     reward_by_example(monkeypatch, 2)
     module = ready_module(tmp_path, *BABI, "estimator=clipped", "baseline=moving_average", "baseline.decay=0.5")
-    series = series_over(module, 3)
-    first, second, _ = series["reward"].tolist()
+    metrics = metrics_over(module, 3)
+    first, second, _ = metrics["reward"].tolist()
     assert first != second
-    assert series["baseline"].tolist() == pytest.approx([0, first, (0.5 * first + second) / 1.5])
+    assert metrics["baseline"].tolist() == pytest.approx([0, first, (0.5 * first + second) / 1.5])
 
 
 def first_gradient(module, seed=0):
-    work = module.schedule.work(0)
-    module._begin(work, 0.0)
+    batch, gradient = module.loader.epoch(0)[0], module.gradient
+    gradient.begin(batch, 0.0)
     torch.manual_seed(seed)
-    module._accumulate(work)
-    return module.weights.gradient, dict(zip(module.series_names, module.totals, strict=False))
+    gradient.compute(batch)
+    return module.weights.gradient, dict(zip(gradient.metric_names, gradient.totals[2:], strict=True))
 
 
 def test_under_clipping_the_supervised_term_has_the_controls_dropout(tmp_path):
@@ -119,7 +115,7 @@ def test_under_clipping_the_ratio_starts_at_one_despite_dropout(tmp_path):
 @pytest.mark.parametrize("task", [BABI, [*BABI, "estimator=clipped", "estimator.updates=1"], TINY_DCN])
 def test_kl_is_zero_until_the_first_update_despite_dropout(tmp_path, task):
     own = ["objective=mixed", "objective.kl=0.1", "stages.main.warmup=0", "stages.main.learning_rate=0.05"]
-    before, after = series_over(ready_module(tmp_path, *task, DROPOUT, *own), 2)["loss/kl"]
+    before, after = metrics_over(ready_module(tmp_path, *task, DROPOUT, *own), 2)["loss/kl"]
     assert before == pytest.approx(0, abs=1e-7)
     assert after > 1e-4
 
@@ -131,14 +127,14 @@ def test_kl_adds_the_gradient_of_the_policy_without_dropout_and_changes_no_other
         module.weights.values.mul_(3)
     added = first_gradient(held)[0] - first_gradient(plain)[0]
 
-    work = held.schedule.work(0)
-    batch = held.corpus.batch(work.parts[0, 0], work.widths)
-    policies: list[TablePolicy] = [held.act(network, batch).policy for network in (held.network.eval(), held.anchor)]
+    batch = held.loader.epoch(0)[0].tensors()
+    policies: list[TablePolicy] = [
+        held.act(network, batch).policy for network in (held.network.eval(), held.reference_model)
+    ]
     divergence = torch.distributions.kl_divergence(
         *(torch.distributions.Categorical(logits=p.logits) for p in policies)
     )
-    held.weights.gradient.zero_()
-    held.weights.add_gradient_of(0.5 * divergence.sum())
+    held.weights.backward(0.5 * divergence.sum())
     assert added.norm() > 0.1
     torch.testing.assert_close(added, held.weights.gradient)
 
@@ -148,7 +144,7 @@ def test_only_a_network_with_dropout_pays_for_a_pass_without_it(tmp_path, dropou
     module, calls = ready_module(tmp_path, *BABI, f"model.dropout={dropout}", "objective.kl=0.1"), []
     act = module.act
     module.act = lambda *arguments: calls.append(None) or act(*arguments)
-    module.training_step(0)
+    metrics_over(module, 1)
     assert len(calls) == passes  # one is the reference's
 
 

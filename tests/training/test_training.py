@@ -138,7 +138,7 @@ def test_a_non_finite_term_stops_the_run_and_is_named(tmp_path, capsys, monkeypa
 def test_a_lack_of_memory_shows_before_the_first_update(tmp_path, capsys, monkeypatch):
     def act(module, network, batch):
         widths.append(batch["context_mask"].shape[1])
-        assert widths[0] >= module.corpus.axes["context"].lengths.max()
+        assert widths[0] >= module.loader.corpus.axes["context"].lengths.max()
         raise torch.OutOfMemoryError
 
     widths = []

@@ -4,7 +4,7 @@ __lazy_modules__ = [
     "rlnlp.cli.summary",
     "rlnlp.config.registry",
     "rlnlp.training.preparing.prepare",
-    "rlnlp.training.preparing.targets",
+    "rlnlp.jobs.preparing",
 ]
 
 import argparse
@@ -18,11 +18,11 @@ from rlnlp.cli.chat import converse
 from rlnlp.cli.summary import show_report
 from rlnlp.cli.terminal import program, say, show, show_json, typed
 from rlnlp.config.registry import find_task
+from rlnlp.jobs.preparing import prepare as prepare_data
+from rlnlp.jobs.preparing import prepare_targets
 from rlnlp.runs.caveats import caveats
 from rlnlp.runs.folder import RunFolder
 from rlnlp.training.preparing.prepare import Prepared
-from rlnlp.training.preparing.prepare import prepare as prepare_data
-from rlnlp.training.preparing.targets import training_corpus
 
 if TYPE_CHECKING:
     from rlnlp.model import Model
@@ -69,10 +69,10 @@ def prepare(arguments: list[str], config_dirs: list[Path]) -> int:
         spec = find_task(plan.task)
         prepared = prepare_data(plan, spec)
         source = RunFolder.open(plan.init_from) if plan.init_from else None
-        summary, overlap = prepared.summary(), prepared.overlap_with(prepared.trained_inputs(plan, source))
+        summary = prepared.summary()
+        overlap = prepared.overlap_with(prepared.trained_inputs(source, trains=not plan.only_scores))
         notes.setdefault(prepared, []).extend(summary["notes"] + caveats(summary | {"overlap": overlap}))
-        for stage in plan.stages.values():
-            training_corpus(plan, stage, spec.task(prepared.model_settings(plan), prepared.assets), prepared)
+        prepare_targets(plan, spec, prepared)
     for prepared, own_notes in notes.items():
         for note in dict.fromkeys(own_notes):
             say(f"Note: {note}")

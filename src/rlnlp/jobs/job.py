@@ -18,14 +18,16 @@ from rlnlp.data.files.records import fingerprint
 from rlnlp.errors import DivergedError, UserError
 from rlnlp.jobs.collapse import constant_action
 from rlnlp.jobs.inputs import changed_code, describe_inputs, record_code, refuse_changes
-from rlnlp.jobs.probes import sample_outputs
+from rlnlp.jobs.loggers.following import RunLoggers
+from rlnlp.jobs.loggers.wandb import RunWandbLogger, tracking
+from rlnlp.jobs.preparing import prepare
 from rlnlp.jobs.progress import saved_position, unfinished_stages
 from rlnlp.jobs.provenance import hardware, software
+from rlnlp.jobs.samples import sample_outputs
 from rlnlp.jobs.session import Session
 from rlnlp.jobs.sharing import share_stage
 from rlnlp.jobs.stage import build_module, train_stage
 from rlnlp.jobs.starting import record_start
-from rlnlp.jobs.tracking import tracking
 from rlnlp.jobs.workers import node_rank, train_in_workers
 from rlnlp.plugins import own_code
 from rlnlp.runs.claim import claim
@@ -36,9 +38,9 @@ from rlnlp.runs.sweep import SweepFolder
 from rlnlp.runs.text import printable
 from rlnlp.training.checkpoints import load_checkpoint, load_weights, save_checkpoint, trained_weights
 from rlnlp.training.devices import choose_device, explaining_lack_of_memory
-from rlnlp.training.preparing.prepare import Prepared, prepare
+from rlnlp.training.preparing.prepare import Prepared
 from rlnlp.training.spec import TaskSpec
-from rlnlp.training.user_reward import UserReward
+from rlnlp.training.step.user_reward import UserReward
 
 _SPLIT_PREFIXES = {"validation": "val", "test": "test"}
 
@@ -48,13 +50,13 @@ def run_job(plan: Plan, spec: TaskSpec, run: RunFolder) -> bool:
     with restoring_handlers():
         handle_stops(stop_at_once(run.path))
         if plan.trainer.num_nodes > 1 and node_rank() > 0:
-            train_in_workers(Session(plan, spec, run, prepare(plan, spec, run)), list(plan.stages), lambda: None)
+            train_in_workers(Session(plan, spec, run, prepare(plan, spec, run)), list(plan.stages))
             return False
         with claim(run, plan), own_code.one_job():
             # A refusal must leave a run that has weights as it was. Any other records why it failed.
             checked = _checked_inputs(plan, spec, run) if run.has_weights() else None
-            with _recording_status(plan, spec, run), tracking(plan, run) as on_rows, _keeping_threads(plan, run):
-                _train_and_evaluate(_open_session(plan, spec, run, checked), on_rows)
+            with _recording_status(plan, spec, run), tracking(plan, run) as wandb, _keeping_threads(plan, run):
+                _train_and_evaluate(_open_session(plan, spec, run, checked), wandb)
     return True
 
 
@@ -117,37 +119,34 @@ def _open_session(
         inputs=inputs,
         hardware=hardware(device),
         output=session.task.output,
-        headline=f"{_SPLIT_PREFIXES[session.reported_split]}/{session.task.headline}",
+        headline=f"{_SPLIT_PREFIXES[session.data.reported_split]}/{session.task.headline}",
         selected_by=f"val/{session.task.headline}",
-        picked_on=plan.picking_split(session.splits),
-        scorer=session.task.describe_scorer(session.examples(session.reported_split)),
+        picked_on=plan.picking_split(session.data.splits),
+        scorer=session.task.describe_scorer(session.data.examples(session.data.reported_split)),
         seconds={"prepare": time.perf_counter() - started},
     )
     record_code(plan, spec, run)
     return session
 
 
-def _train_and_evaluate(session: Session, send_rows: Callable[[], None]) -> None:
+def _train_and_evaluate(session: Session, wandb: RunWandbLogger | None) -> None:
     plan, run = session.plan, session.run
-
-    def on_rows() -> None:
-        record_code(plan, session.spec, run)
-        send_rows()
-
     # Rows logged after the last checkpoint belong to steps that will be taken again.
     run.write_series(run.series()[: saved_position(plan, run).series_rows])
-    _train(session, on_rows)
+    loggers = RunLoggers(plan, run, wandb, on_row=partial(record_code, plan, session.spec, run))
+    _train(session, loggers)
     started = time.perf_counter()
     with explaining_lack_of_memory(plan.trainer.accumulate):
         found = _evaluate(session)
     seconds = {"train": saved_position(plan, run).seconds, "evaluate": time.perf_counter() - started}
     record_code(plan, session.spec, run)
     write_curves(run)
+    loggers.finish(found["metrics"])
     weights = fingerprint(run.reported_weights())
     run.update_result(status="finished", **found, weights=weights, seconds=run.result()["seconds"] | seconds)
 
 
-def _train(session: Session, on_rows: Callable[[], None]) -> None:
+def _train(session: Session, loggers: RunLoggers) -> None:
     plan = session.plan
     if plan.only_scores:
         contents = {"weights": trained_weights(session.network), "stage": next(iter(plan.stages)), "step": 0}
@@ -155,13 +154,14 @@ def _train(session: Session, on_rows: Callable[[], None]) -> None:
         return
     stages = unfinished_stages(plan, session.run)
     if plan.trainer.num_nodes > 1:
-        train_in_workers(session, list(plan.stages), on_rows)
+        train_in_workers(session, list(plan.stages), loggers.after_row)
         return
-    sweep = SweepFolder.around(session.run) if plan.runtime.share_stages else None
+    # A callback must see every stage of its own job.
+    sweep = SweepFolder.around(session.run) if plan.runtime.share_stages and not plan.callbacks else None
     for stage in stages:
-        train = partial(train_stage, session, stage, on_rows)
+        train = partial(train_stage, session, stage, loggers)
         if plan.trainer.devices > 1:
-            train = partial(_train_in_fresh_workers, session, stage, on_rows)
+            train = partial(_train_in_fresh_workers, session, stage, loggers.after_row)
         if sweep and stage != stages[-1]:
             share_stage(session, stage, sweep.path, train)
         else:
@@ -184,12 +184,12 @@ def _evaluate(session: Session) -> dict[str, Any]:
     metrics: dict[str, float] = {}
     constant = None
     for split, prefix in _SPLIT_PREFIXES.items():
-        if split in session.splits:
-            corpus, examples = session.corpus(split), session.examples(split)
+        if split in session.data.splits:
+            corpus, examples = session.data.corpus(split), session.data.examples(split)
             predictions, scores = task.evaluate(module.network, corpus, examples, session.plan.trainer)
             run.write_predictions(split, predictions)
             metrics |= {f"{prefix}/{name}": value for name, value in scores.items()}
             if split == "validation":
                 constant = constant_action(task, predictions, examples)
-    run.write_samples(sample_outputs(module))
+    run.write_samples(sample_outputs(module, session.data))
     return {"metrics": metrics, "constant_action": constant}

@@ -9,13 +9,13 @@ from rlnlp.training.checkpoints import load_checkpoint
 
 @dataclass
 class Position:
-    """It is saved with the weights."""
+    """How far a run has come. It is saved with the weights."""
 
     stage: str
     step: int = 0  # within the stage
     earlier_steps: int = 0
     seconds: float = 0.0  # over all stages
-    series_rows: int = 0
+    series_rows: int = 0  # of metrics.jsonl
     best_score: float | None = None
     stale_validations: int = 0
     finished: bool = False

@@ -41,7 +41,8 @@ def _inputs(session: Session, stage: str) -> dict:
     so_far = list(plan.stages)[: list(plan.stages).index(stage) + 1]
     unread = set() if any(plan.stages[name].reward for name in so_far) else session.task.settings.rl_keys
     model = plan.model.keys() - unread
-    wanted = {"seed": True, "model": model, "trainer": True, "limit": True, "runtime": {"log_every", "diagnostics"}}
+    whole = dict.fromkeys(("seed", "trainer", "optimizer", "scheduler", "limit"), True)
+    wanted = whole | {"model": model, "runtime": {"log_every", "diagnostics"}}
     return {
         "plan": plan.model_dump(mode="json", include=wanted | {"stages": set(so_far)}),  # type: ignore[arg-type]
         "order": so_far,

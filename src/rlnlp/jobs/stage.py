@@ -1,24 +1,36 @@
 """Trains one stage with Lightning, from wherever the run's last checkpoint left it."""
 
 import logging
+import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import count
+from functools import partial
 from pkgutil import resolve_name
-from typing import override
+from typing import Any, override
 
 import torch
-from pytorch_lightning import Trainer
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.callbacks import Checkpoint, ProgressBar
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.strategies import DDPStrategy
 
-from rlnlp.errors import Interrupted
-from rlnlp.jobs.monitor import Monitor
+from rlnlp.core import Learned, NoBaseline
+from rlnlp.jobs.callbacks.best_weights import BestWeights
+from rlnlp.jobs.callbacks.checkpoints import ResumableRun
+from rlnlp.jobs.callbacks.diagnostics import GradientDiagnostics
+from rlnlp.jobs.callbacks.progress_bar import StageProgressBar
+from rlnlp.jobs.components import build, build_scheduler, optimizer_factory
+from rlnlp.jobs.loggers.following import RunLoggers
+from rlnlp.jobs.methods import build_method
+from rlnlp.jobs.progress import saved_position
 from rlnlp.jobs.session import Session
+from rlnlp.runs.identity import first_format
 from rlnlp.runs.signals import restoring_handlers
-from rlnlp.training.devices import explaining_lack_of_memory
+from rlnlp.training.datamodule import PreparedDataModule
+from rlnlp.training.devices import explaining_lack_of_memory, training_precision
 from rlnlp.training.module import PolicyGradientModule
+from rlnlp.training.seeding import reseed
 
 
 class FlatDDP(DDPStrategy):
@@ -32,50 +44,126 @@ class FlatDDP(DDPStrategy):
         pass
 
 
-def build_module(session: Session, stage: str) -> PolicyGradientModule:
-    return resolve_name(session.spec.module_class)(session, stage)
-
-
-def train_stage(session: Session, stage: str, on_rows: Callable[[], None] = lambda: None) -> None:
-    settings = session.plan.trainer
-    distributed = settings.processes > 1
-    with _contained(), explaining_lack_of_memory(settings.accumulate):
+def train_stage(session: Session, stage: str, loggers: RunLoggers) -> None:
+    position = saved_position(session.plan, session.run)
+    position = position if position.stage == stage else position.next_stage(stage)
+    with _contained(), explaining_lack_of_memory(session.plan.trainer.accumulate), loggers.for_trainer() as attached:
         module = build_module(session, stage)
-        monitor = Monitor(module, on_rows)
-        trainer = Trainer(
-            accelerator=session.device.type,
-            devices=settings.devices,
-            num_nodes=settings.num_nodes,
-            strategy=FlatDDP() if distributed else "auto",
-            # Named, or Lightning would take over a Slurm job's signals and process layout.
-            plugins=LightningEnvironment(),
-            callbacks=monitor,
-            max_epochs=1,
-            logger=False,
-            enable_checkpointing=False,
-            enable_progress_bar=False,
-            enable_model_summary=False,
-        )
-        # The monitor agrees on signals itself. Lightning's way makes every distributed step wait for the host.
-        trainer.fit_loop.epoch_loop._broadcast_sigterm_tensor = lambda: None  # type: ignore[method-assign]
-        try:
-            # A batch is a function of its step, so step numbers are all the loader gives. The monitor ends it.
-            trainer.fit(module, count(monitor.position.step))
-        finally:
-            monitor.close()
-    if monitor.stop_signal:
-        raise Interrupted(monitor.stop_signal, session.run.path)
+        module.earlier_steps = position.earlier_steps
+        callbacks = _callbacks(session, stage)
+        # Lightning calls them in this order, so last.pt is written before a step starts and after best.pt.
+        callbacks = [BestWeights(session, position), ResumableRun(session, position, loggers.folder), *callbacks]
+        build_trainer(session, stage, callbacks, logger=attached).fit(module, build_datamodule(session, stage))
+
+
+def build_module(session: Session, stage_name: str) -> PolicyGradientModule:
+    plan, stage, network = session.plan, session.plan.stages[stage_name], session.network
+    steps = _steps(session, stage_name)
+    reseed(torch.device("cpu"), plan.seed, stage_name, "method")
+    module = resolve_name(session.spec.module_class)(
+        session.task,
+        network,
+        build_method(stage, network.feature_size),  # type: ignore[arg-type]
+        reward=stage.reward,
+        optimizer=optimizer_factory(plan, stage),
+        scheduler=partial(build_scheduler, plan, stage, steps),
+        gradient_clip=plan.trainer.gradient_clip,
+        ema_decay=plan.trainer.average_decay,
+        graphs=plan.trainer.graphs,
+        compile=plan.trainer.compile,
+        evaluation_precision=plan.trainer.precision,
+        steps=steps,
+        stage=stage_name,
+        seed=plan.seed,
+    )
+    # A run ends with the method that it began with. docs/estimators.md lists what differed in format 1.
+    module.format_1 = session.run.holds_run() and first_format(session.run.result()) == 1
+    if module.format_1 and isinstance(module.method.baseline, Learned):
+        module.method.baseline.level = NoBaseline()
+    return module
+
+
+def build_datamodule(session: Session, stage: str) -> PreparedDataModule:
+    trainer = session.plan.trainer
+    return resolve_name(session.spec.datamodule_class)(
+        prepared=session.data,
+        batch_size=_batch_size(session, stage),
+        accumulate=trainer.accumulate,
+        evaluation_batch_size=trainer.batch_size,
+        seed=session.plan.seed,
+    )
+
+
+def build_trainer(session: Session, stage: str, callbacks: list[Callback], **others: Any) -> Trainer:
+    plan, settings, batches = session.plan, session.plan.trainer, _batches_per_epoch(session, stage)
+    arguments: dict[str, Any] = {
+        "accelerator": session.device.type,
+        "devices": settings.devices,
+        "num_nodes": settings.num_nodes,
+        "strategy": FlatDDP() if settings.processes > 1 else "auto",
+        # Named, or Lightning would take over a Slurm job's signals and process layout.
+        "plugins": LightningEnvironment(),
+        "precision": "bf16-mixed" if training_precision(session.device, settings) == "bfloat16" else "32-true",
+        "max_epochs": math.ceil(_steps(session, stage) / batches),
+        "limit_train_batches": batches,
+        "val_check_interval": settings.validate_every_steps or max(1, round(settings.validate_every * batches)),
+        "check_val_every_n_epoch": None,
+        "num_sanity_val_steps": 0,
+        "log_every_n_steps": plan.runtime.log_every,
+        "default_root_dir": session.run.path,
+        "callbacks": callbacks,
+        "enable_checkpointing": any(isinstance(callback, Checkpoint) for callback in callbacks),
+        "enable_progress_bar": any(isinstance(callback, ProgressBar) for callback in callbacks),
+        "enable_model_summary": False,
+        "enable_autolog_hparams": False,
+    }
+    chosen = {name: value for name, value in settings.lightning.items() if name != "limit_train_batches"}
+    return Trainer(**arguments | chosen | plan.runtime.lightning | others)
+
+
+def _callbacks(session: Session, stage: str) -> list[Callback]:
+    """The user's are built afresh for each stage, as the optimizer is."""
+    plan, baseline = session.plan, session.plan.stages[stage].baseline
+    callbacks: list[Callback] = [build(component) for component in plan.callbacks.values()]
+    if plan.runtime.diagnostics:
+        callbacks.append(GradientDiagnostics(plan.runtime.diagnostics, baseline.name if baseline else None))
+    has_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
+    if plan.runtime.lightning.get("enable_progress_bar", True) and not has_bar:
+        callbacks.append(StageProgressBar())
+    return callbacks
+
+
+def _batch_size(session: Session, stage: str) -> int:
+    return session.plan.stages[stage].batch_size or session.plan.trainer.batch_size
+
+
+def _batches_per_epoch(session: Session, stage: str) -> int:
+    """Lightning's `limit_train_batches` is a number of batches or, as a float, a share of them."""
+    batches = math.ceil(len(session.data.corpus("train")) / _batch_size(session, stage))
+    limit = session.plan.trainer.lightning.get("limit_train_batches", 1.0)
+    return max(1, int(limit * batches) if isinstance(limit, float) else min(limit, batches))
+
+
+def _steps(session: Session, stage_name: str) -> int:
+    stage = session.plan.stages[stage_name]
+    steps = stage.steps or math.ceil(stage.epochs * _batches_per_epoch(session, stage_name))
+    return min(steps, session.plan.limit.steps or steps)
 
 
 @contextmanager
 def _contained() -> Iterator[None]:
     """Keep Lightning's advice off the screen, and its changes to the process from outliving the stage."""
-    for library in ("pytorch_lightning", "lightning_fabric"):
-        logging.getLogger(library).setLevel(logging.ERROR)
-    threads = torch.get_num_threads()
+    # Reports that the user asked for, such as a profiler's, come from loggers of their own.
+    advisers = [logging.getLogger(f"{name}.utilities.rank_zero") for name in ("pytorch_lightning", "lightning_fabric")]
+    advisers += map(logging.getLogger, ("pytorch_lightning.accelerators", "lightning_fabric.utilities.distributed"))
+    levels, threads = [adviser.level for adviser in advisers], torch.get_num_threads()
+    for adviser in advisers:
+        adviser.setLevel(logging.ERROR)
     try:
         with restoring_handlers(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", module=r"pytorch_lightning|lightning_fabric|torch\._inductor")
             yield
     finally:
         torch.set_num_threads(threads)
+        for adviser, level in zip(advisers, levels, strict=True):
+            adviser.setLevel(level)

@@ -9,9 +9,11 @@ from multiprocessing.queues import SimpleQueue
 
 import torch
 from pytorch_lightning.plugins.environments import LightningEnvironment, SLURMEnvironment
+from pytorch_lightning.utilities import rank_zero_only
 from torch import distributed, multiprocessing
 
 from rlnlp.errors import Interrupted, UserError
+from rlnlp.jobs.loggers.following import RunLoggers
 from rlnlp.jobs.progress import saved_position, unfinished_stages
 from rlnlp.jobs.session import Session
 from rlnlp.jobs.stage import train_stage
@@ -23,7 +25,7 @@ def node_rank() -> int:
     return int(os.environ.get("NODE_RANK") or os.environ.get("SLURM_NODEID") or 0)
 
 
-def train_in_workers(session: Session, stages: list[str], on_rows: Callable[[], None]) -> None:
+def train_in_workers(session: Session, stages: list[str], on_rows: Callable[[], None] = lambda: None) -> None:
     """Start this node's processes and wait for them to train those stages."""
     settings = session.plan.trainer
     # A child takes over its parent's start method, and in a joblib worker that is one it does not know.
@@ -80,6 +82,7 @@ def _work(
     torch.set_num_threads(threads)
     settings = session.plan.trainer
     rank = node_rank() * settings.devices + local_rank
+    rank_zero_only.rank = rank  # loggers are built before the Trainer would set it
     on_gpu = session.device.type == "cuda"
     if on_gpu:
         torch.cuda.set_device(local_rank)
@@ -99,10 +102,11 @@ def _work(
 def _train_stages(session: Session, stages: list[str], rank: int) -> None:
     # A worker can outlive a killed parent for a moment, so it holds a lock of its own.
     with session.run.locked(f"worker{rank}"):
+        loggers = RunLoggers(session.plan, session.run)
         for stage in stages:
             distributed.barrier()  # the leader has written what the others are about to read
             positions = from_each_process(saved_position(session.plan, session.run), session.plan.trainer.processes)
             if len({(each.stage, each.step, each.finished) for each in positions}) > 1:
                 raise UserError(f"The nodes see different checkpoints in {session.run.path}. They must share it.")
             if stage in unfinished_stages(session.plan, session.run):
-                train_stage(session, stage)
+                train_stage(session, stage, loggers)

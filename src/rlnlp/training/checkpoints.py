@@ -1,6 +1,7 @@
 """Checkpoints: tensors and plain values only, written whole or not at all."""
 
 import io
+import pickle
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 
 from rlnlp.errors import UserError
 from rlnlp.runs.atomic import replacing
-from rlnlp.runs.folder import FORMAT, check_format
+from rlnlp.runs.folder import FORMAT, RunFolder, check_format
 
 type Weights = dict[str, Tensor]
 
@@ -31,6 +32,28 @@ def load_checkpoint(path: Path) -> dict[str, Any]:
         raise UserError(f"{path} is damaged, or holds more than tensors and plain values.") from error
     check_format(contents.get("format") if isinstance(contents, dict) else None, path)
     return contents
+
+
+def is_storable(value: Any) -> bool:
+    """Whether a checkpoint that holds this value could be loaded again."""
+    file = io.BytesIO()
+    try:
+        torch.save(value, file)
+        torch.load(io.BytesIO(file.getvalue()), "cpu", weights_only=True)
+    except (pickle.PickleError, TypeError, AttributeError):
+        return False
+    return True
+
+
+def unfinished_notes(run: RunFolder) -> list[str]:
+    """Says which weights an unfinished run has, as they may be those of an earlier stage."""
+    if run.result()["status"] == "finished":
+        return []
+    saved, stages = load_checkpoint(run.reported_weights()), list(run.plan().stages)
+    note = f"{run.path} is unfinished, and its weights are from step {saved['step']:,} of stage {saved['stage']}"
+    if saved["stage"] in stages[:-1]:
+        note += f", before any training in {' or '.join(stages[stages.index(saved['stage']) + 1 :])}"
+    return [note]
 
 
 def trained_weights(network: nn.Module) -> Weights:

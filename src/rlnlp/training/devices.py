@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -54,16 +54,29 @@ def from_each_process[Value](value: Value, processes: int) -> list[Value]:
     return values
 
 
-def autocast(device: torch.device, precision: str) -> AbstractContextManager:
+@contextmanager
+def autocast(device: torch.device, precision: str) -> Iterator[None]:
+    """Run a forward pass in that precision, whatever autocast is on around it."""
+    try:
+        with torch.autocast(device.type, torch.bfloat16, _uses_bfloat16(device, precision), cache_enabled=True):
+            yield
+    finally:
+        torch.clear_autocast_cache()  # inside another autocast, copies of the weights would outlive their update
+
+
+def _uses_bfloat16(device: torch.device, precision: str) -> bool:
     """`auto` is bfloat16 on a GPU that has it, and float32 elsewhere."""
-    automatic = precision == "auto" and device.type == "cuda" and torch.cuda.is_bf16_supported(False)
-    return torch.autocast(device.type, torch.bfloat16, enabled=automatic or precision == "bfloat16")
+    return precision == "bfloat16" or (
+        precision == "auto" and device.type == "cuda" and torch.cuda.is_bf16_supported(False)
+    )
 
 
 def training_precision(device: torch.device, trainer: TrainerSettings) -> str:
-    """Only training steps take the CPU's bfloat16, so that a trained model predicts alike on every CPU."""
-    wanted = trainer.precision == "auto" and trainer.cpu_bfloat16 and device.type == "cpu"
-    return "bfloat16" if wanted and torch.cpu._is_avx512_bf16_supported() else trainer.precision
+    """Only training steps use the CPU's bfloat16, so that a trained model predicts alike on every CPU."""
+    cpu_may = trainer.precision == "auto" and trainer.cpu_bfloat16 and device.type == "cpu"
+    if _uses_bfloat16(device, trainer.precision) or (cpu_may and torch.cpu._is_avx512_bf16_supported()):
+        return "bfloat16"
+    return "float32"
 
 
 @contextmanager
@@ -82,6 +95,6 @@ def explaining_lack_of_memory(accumulate: int | None = None) -> Iterator[None]:
 
 def memory_advice(accumulate: int) -> str:
     return (
-        f"Try trainer.accumulate={2 * accumulate}, which works through each batch in smaller parts and gives "
+        f"Try trainer.accumulate={2 * accumulate}, which works through each batch in micro-batches and gives "
         "the same update, or a smaller trainer.batch_size or model."
     )

@@ -36,6 +36,7 @@ class TaskSpec:
     name: str
     task_class: "str | type[Task]"  # as "module:Class", it is imported only once the settings have been accepted
     module_class: str = "rlnlp.training.module:PolicyGradientModule"
+    datamodule_class: str = "rlnlp.tasks.base:TaskDataModule"
     models: dict[str, type[ModelSettings]]  # the default first
     data: dict[str, type[DataSettings]] = field(default_factory=lambda: {"demo": DemoData, "files": FileData})
     rewards: tuple[str, ...]  # the default first

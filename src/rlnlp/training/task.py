@@ -8,14 +8,14 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from rlnlp.core import Policy, Reward
+from rlnlp.core import Method, Policy, Reward
 from rlnlp.data.cache import Cache, link_tree
 from rlnlp.data.corpus import Batch, Corpus
 from rlnlp.data.downloads import fetch
 from rlnlp.data.files.records import Reading, Record, read_records
 from rlnlp.data.files.streams import Identifiers, Input, Stream, gather
 from rlnlp.errors import UserError
-from rlnlp.runs.plan import SPLITS, DataSettings, FileData, ModelSettings, Stage, TrainerSettings
+from rlnlp.runs.plan import SPLITS, DataSettings, FileData, ModelSettings, TrainerSettings
 from rlnlp.training.evaluation import predict
 
 type Prediction = dict[str, Any]
@@ -124,8 +124,8 @@ class Task[Example, Model: ModelSettings](ABC):
     @abstractmethod
     def encode(self, examples: Sequence[Example]) -> Corpus: ...
 
-    def target_settings(self, stage: Stage) -> dict[str, Any] | None:
-        """The arguments for `targets`, if the stage needs any."""
+    def target_settings(self, method: Method) -> dict[str, Any] | None:
+        """The arguments for `targets`, if this method needs any."""
         return None
 
     def targets(self, batch: Batch, reward: Reward, **settings: Any) -> dict[str, Tensor]:
@@ -177,9 +177,9 @@ class Task[Example, Model: ModelSettings](ABC):
     def score(self, predictions: Sequence[Prediction], examples: Sequence[Example]) -> dict[str, float]: ...
 
     def evaluate(
-        self, network: Any, corpus: Corpus, examples: Sequence[Example], trainer: TrainerSettings, sharded: bool = False
+        self, network: Any, corpus: Corpus, examples: Sequence[Example], trainer: TrainerSettings
     ) -> Evaluation:
-        predictions = predict(self, network, corpus, examples, trainer, sharded)
+        predictions = predict(self, network, corpus, examples, trainer)
         return Evaluation(predictions, self.score(predictions, examples))
 
     def describe_scorer(self, examples: Sequence[Example]) -> dict[str, Any]:

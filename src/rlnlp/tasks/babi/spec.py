@@ -77,6 +77,8 @@ BabiSettings = RecurrentSettings | BertSettings | MemorySettings
 BABI = TaskSpec(
     name="babi",
     task_class="rlnlp.tasks.babi.task:Babi",
+    module_class="rlnlp.tasks.babi.module:BabiModule",
+    datamodule_class="rlnlp.tasks.babi.module:BabiDataModule",
     models={
         "lstm": RecurrentSettings,
         "rnn": RecurrentSettings,

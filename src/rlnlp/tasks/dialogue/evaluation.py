@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from rlnlp.data.buckets import Buckets
-from rlnlp.data.corpus import Corpus
+from rlnlp.data.corpus import Batch, Corpus
 from rlnlp.metrics.dialogue import distinct, echo, new_turns, parroting, repetition, stop_reason, words
 from rlnlp.nn.generation.language_model import LanguageModel
 from rlnlp.nn.generation.text import Text
@@ -24,7 +24,7 @@ from rlnlp.tasks.dialogue.spec import DialogueSettings
 
 MOST_UTTERANCES = 8  # the opening included
 STOP_REASONS = ("dull", "repeated", "empty", "cap")
-_PAIRS_AT_ONCE = 512
+PAIRS_AT_ONCE = 512
 
 
 class Simulated(NamedTuple):
@@ -62,14 +62,23 @@ def reply_scores(replies: Sequence[str], dull: Sequence[str]) -> dict[str, float
 
 
 @torch.no_grad()
-def perplexity(speaker: LanguageModel, corpus: Corpus, backward: bool = False) -> float:
-    """Per token, `end` included: of the replies, or of the turns that they answer."""
+def perplexity(speaker: LanguageModel, corpus: Corpus) -> float:
+    """The perplexity of the replies per token, the end token included."""
     device = next(speaker.parameters()).device
-    corpus, total, count = corpus.to(device), 0.0, 0
-    for numbers, widths in Buckets(corpus).in_order(_PAIRS_AT_ONCE):
-        batch = corpus.batch(torch.from_numpy(numbers).to(device), widths)
-        source, target = supervised_pair(situation(batch), turn(batch, "reply"), backward)
-        total, count = total - speaker.score(source, target).sum().item(), count + int(target.mask.sum())
+    corpus = corpus.to(device)
+    rows = Buckets(corpus).in_order(PAIRS_AT_ONCE)
+    batches = (corpus.batch(torch.from_numpy(indices).to(device), widths) for indices, widths in rows)
+    return perplexity_of([negative_log_likelihood(speaker, batch) for batch in batches])
+
+
+def negative_log_likelihood(speaker: LanguageModel, batch: Batch, backward: bool = False) -> tuple[float, int]:
+    """Summed over the replies or, if `backward`, over the turns that they answer; and their number of tokens."""
+    source, target = supervised_pair(situation(batch), turn(batch, "reply"), backward)
+    return -speaker.score(source, target).sum().item(), int(target.mask.sum())
+
+
+def perplexity_of(batches: Sequence[tuple[float, int]]) -> float:
+    total, count = map(sum, zip(*batches, strict=True))
     return math.exp(min(total / count, 700))
 
 

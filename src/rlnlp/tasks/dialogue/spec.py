@@ -113,6 +113,7 @@ DIALOGUE = TaskSpec(
     name="dialogue",
     task_class="rlnlp.tasks.dialogue.task:Dialogue",
     module_class="rlnlp.tasks.dialogue.module:DialogueModule",
+    datamodule_class="rlnlp.tasks.dialogue.module:DialogueDataModule",
     models={"seq2seq": Seq2SeqSettings, "pretrained": PretrainedSettings},
     data=DATA,
     rewards=("mutual_information", *_REWARD),

@@ -30,7 +30,7 @@ from rlnlp.tasks.dialogue.models.seq2seq import Seq2Seq
 from rlnlp.tasks.dialogue.rewards import REWARDS, turn_rewards
 from rlnlp.tasks.dialogue.spec import PretrainedSettings, Seq2SeqSettings
 from rlnlp.training.devices import autocast
-from rlnlp.training.schedule import reseed
+from rlnlp.training.seeding import reseed
 from rlnlp.training.task import Evaluation, Prediction, Task
 
 # Openings, and the sources that ease of answering scores, are single turns. So one example in this many is too.
@@ -158,7 +158,6 @@ class Dialogue(Task[Exchange, Seq2SeqSettings | PretrainedSettings]):
         corpus: Corpus,
         examples: Sequence[Exchange],
         trainer: TrainerSettings,
-        sharded: bool = False,
     ) -> Evaluation:
         """Perplexity on every exchange, and the rest on `model.openings` of them. The policy's have no prefix."""
         self._check_decoding(network)

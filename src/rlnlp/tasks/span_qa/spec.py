@@ -84,11 +84,14 @@ class TransformerSettings(ReaderSettings):
 
 _DATA: dict[str, type[DataSettings]] = {"demo": DemoData, "squad": FileData, "squad_v2": FileData, "files": FileData}
 _REWARDS = ("f1", "exact_match")
+_MODULE, _DATAMODULE = "rlnlp.tasks.span_qa.module:SpanQAModule", "rlnlp.tasks.span_qa.module:SpanQADataModule"
 
 DCNPLUS = TaskSpec(
     name="dcnplus",
     task_class="rlnlp.tasks.span_qa.task:DCNTask",
     models={"dcnplus": DCNSettings, "dcn": DCNSettings},
+    module_class=_MODULE,
+    datamodule_class=_DATAMODULE,
     data=_DATA,
     rewards=_REWARDS,
     objective="uncertainty",
@@ -100,6 +103,8 @@ MNEMONIC_READER = TaskSpec(
     name="mnemonic_reader",
     task_class="rlnlp.tasks.span_qa.task:MnemonicTask",
     models={"mnemonic_reader": MnemonicSettings},
+    module_class=_MODULE,
+    datamodule_class=_DATAMODULE,
     data=_DATA,
     rewards=_REWARDS,
     objective="uncertainty",
@@ -110,6 +115,8 @@ TRANSFORMER_QA = TaskSpec(
     name="transformer_qa",
     task_class="rlnlp.tasks.span_qa.task:TransformerTask",
     models={"transformer": TransformerSettings},
+    module_class=_MODULE,
+    datamodule_class=_DATAMODULE,
     data=_DATA,
     rewards=_REWARDS,
     objective="mixed",

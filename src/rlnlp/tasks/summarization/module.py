@@ -1,4 +1,4 @@
-"""Summarization's Lightning module."""
+"""Summarization's Lightning module and data module."""
 
 from typing import override
 
@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from rlnlp.core import Policy, SubsetPolicy
 from rlnlp.data.corpus import Batch
+from rlnlp.tasks.base import TaskDataModule
 from rlnlp.tasks.summarization.models.extract_scorer import ExtractScorer
 from rlnlp.tasks.summarization.models.refresh import Refresh
 from rlnlp.tasks.summarization.rewards import rouge
@@ -15,6 +16,8 @@ from rlnlp.training.module import Act, PolicyGradientModule
 
 
 class SummarizationModule(PolicyGradientModule):
+    """Trains a summarizer. An action is a set of sentences, and its reward is ROUGE."""
+
     @override
     def act(self, network: Refresh | ExtractScorer, batch: Batch) -> Act:
         policy, document = network(batch)
@@ -27,6 +30,12 @@ class SummarizationModule(PolicyGradientModule):
             )
             supervised = _label_loss(policy, positives)
         return Act(policy, supervised, document)
+
+
+class SummarizationDataModule(TaskDataModule):
+    """Articles and their summaries. It adds the candidate extracts or the labels that a method trains on."""
+
+    default_task = "refresh"
 
 
 def _label_loss(policy: SubsetPolicy, positives: Tensor) -> Tensor:

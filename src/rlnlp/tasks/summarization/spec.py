@@ -62,6 +62,7 @@ REFRESH = TaskSpec(
     name="refresh",
     task_class="rlnlp.tasks.summarization.task:Summarization",
     module_class="rlnlp.tasks.summarization.module:SummarizationModule",
+    datamodule_class="rlnlp.tasks.summarization.module:SummarizationDataModule",
     models={"refresh": RefreshSettings, "pretrained": PretrainedSettings, "extract_scorer": ExtractScorerSettings},
     data={"demo": DemoData, "cnn_dailymail": CnnDailyMail, "files": ArticleFiles},
     rewards=("rouge", "rouge1", "rouge2", "rougeLsum"),

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, override
 import numpy as np
 from torch import Tensor
 
-from rlnlp.core import Reward
+from rlnlp.core import Candidates, Method, Reward
 from rlnlp.data.cache import Cache
 from rlnlp.data.corpus import Axis, Batch, Corpus
 from rlnlp.data.downloads import fetch
@@ -18,7 +18,7 @@ from rlnlp.data.files.streams import Input, Stream, counted, event_notes
 from rlnlp.data.vectors.word_vectors import WordVectors, identify_vectors, save_vectors
 from rlnlp.errors import UserError
 from rlnlp.nn.pretrained import identify_encoder, save_encoder
-from rlnlp.runs.plan import FileData, Stage
+from rlnlp.runs.plan import FileData
 from rlnlp.tasks.summarization.data import corpora
 from rlnlp.tasks.summarization.data.demo import demo_articles
 from rlnlp.tasks.summarization.data.reader import Article, Columns, stream_articles
@@ -123,10 +123,10 @@ class Summarization(Task[Article, RefreshSettings | PretrainedSettings | Extract
         return replace(corpus, notes=event_notes(events), cut=int((lost_sentences | lost_words).sum()))
 
     @override
-    def target_settings(self, stage: Stage) -> dict[str, Any] | None:
-        if stage.estimator and stage.estimator.name == "candidates":
-            return {"p": stage.estimator.p, "m": self.settings.sentences, "k": stage.estimator.k}
-        needs_labels = stage.objective.name != "rl" and not isinstance(self.settings, ExtractScorerSettings)
+    def target_settings(self, method: Method) -> dict[str, Any] | None:
+        if isinstance(method.estimator, Candidates):
+            return {"p": method.estimator.p, "m": self.settings.sentences, "k": method.estimator.k}
+        needs_labels = "supervised" in method.objective.terms and not isinstance(self.settings, ExtractScorerSettings)
         return {"p": SHORTLIST, "m": self.settings.sentences, "k": 1} if needs_labels else None
 
     @override

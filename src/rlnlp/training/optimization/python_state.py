@@ -12,6 +12,8 @@ import torch
 from pytorch_lightning.utilities import move_data_to_device
 from torch import nn
 
+from rlnlp.training.checkpoints import is_storable
+
 _MODULE_INTERNALS = frozenset(vars(nn.Module()))
 
 
@@ -51,11 +53,11 @@ class PythonState:
             owner, attribute = self._place(name)
             if type(owner).get_extra_state is not nn.Module.get_extra_state:
                 continue  # it puts what it needs into the state dict
-            value, file = getattr(owner, attribute), io.BytesIO()
-            try:
-                torch.save(list(value) if isinstance(value, deque) else value, file)
-                saved["values"][name] = torch.load(io.BytesIO(file.getvalue()), "cpu", weights_only=True)
-            except (pickle.PickleError, TypeError, AttributeError):
+            value = getattr(owner, attribute)
+            value = list(value) if isinstance(value, deque) else value
+            if is_storable(value):
+                saved["values"][name] = value
+            else:
                 saved["lost"].append(name)
         return saved
 

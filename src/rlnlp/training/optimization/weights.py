@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import torch
 from torch import Tensor, nn
@@ -14,9 +14,12 @@ _ALIGNMENT = 64
 
 
 class FlatWeights:
-    """Build it once the parameters are on their device. `buffers` are averaged with them."""
+    """The parameters, their gradient and their exponential moving average (EMA), each in one flat tensor.
 
-    def __init__(self, *groups: Sequence[nn.Parameter], buffers: Buffers) -> None:
+    Build it once the parameters are on their device. The EMA covers `buffers` too.
+    """
+
+    def __init__(self, *groups: Sequence[nn.Parameter], buffers: Buffers, ema_decay: float = 0.0) -> None:
         self.parameters = [parameter for group in groups for parameter in group]
         offsets = [0, *accumulate(-(-p.numel() // _ALIGNMENT) * _ALIGNMENT for p in self.parameters)]
         self.values = self.parameters[0].new_zeros(offsets[-1])
@@ -26,38 +29,59 @@ class FlatWeights:
             own = slice(offset, offset + parameter.numel())
             parameter.data = self.values[own].view_as(parameter).copy_(parameter.data)
             self._gradients.append(self.gradient[own].view_as(parameter))
-        self.buffers = buffers
-        self.average = self.values.clone()
-        self._averages = [self.average, *(buffer.clone() for buffer in buffers.floating())]
-        # What the optimiser steps: one tensor for each group.
+        # Each group as one parameter, for an optimizer that treats every element alike.
         self.groups = []
-        edges = [offsets[count] for count in accumulate(map(len, groups), initial=0)]
-        for first, last in zip(edges, edges[1:], strict=False):  # noqa: RUF007
+        for first, last in pairwise(offsets[count] for count in accumulate(map(len, groups), initial=0)):
             self.groups.append(nn.Parameter(self.values[first:last]))
             self.groups[-1].grad = self.gradient[first:last]
+        self.buffers = buffers
+        self.ema = [tensor.clone() for tensor in self.current()]
+        self._ema_decay = ema_decay
+        self._ema_share = self.values.new_zeros(())  # a tensor, because a graph would freeze a Python number
 
-    def add_gradient_of(self, loss: Tensor) -> None:
-        parts = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
-        torch._foreach_add_(self._gradients, [part.contiguous() for part in parts])
+    def current(self) -> list[Tensor]:
+        return [self.values, *self.buffers.floating()]
 
-    def restart_average(self) -> None:
-        torch._foreach_copy_(self._averages, self._current())
+    def backward(self, loss: Tensor, accumulate: bool = False) -> None:
+        """Write the gradient of `loss` to `gradient`, or add it to what is there."""
+        found = [each.contiguous() for each in torch.autograd.grad(loss, self.parameters, materialize_grads=True)]
+        (torch._foreach_add_ if accumulate else torch._foreach_copy_)(self._gradients, found)
 
-    def move_average(self, share: Tensor) -> None:
-        self.average.lerp_(self.values, share)
-        for average, buffer in zip(self._averages[1:], self.buffers.floating(), strict=True):
+    def attach_gradients(self) -> None:
+        """Make each parameter's `grad` its part of `gradient`."""
+        for parameter, gradient in zip(self.parameters, self._gradients, strict=True):
+            parameter.grad = gradient
+
+    @contextmanager
+    def gradient_divided_by(self, count: Tensor) -> Iterator[None]:
+        """Elements that are changed meanwhile stay changed. The others get their exact value back, with no rounding."""
+        summed = self.gradient.clone()
+        self.gradient.div_(count)
+        yield
+        self.gradient.copy_(summed.where(self.gradient == summed / count, self.gradient * count))
+
+    def restart_ema(self) -> None:
+        torch._foreach_copy_(self.ema, self.current())
+
+    def set_ema_step(self, step: int) -> None:
+        """The EMA starts with a short memory, so that it forgets the weights that training began with."""
+        self._ema_share.fill_(1 - min(self._ema_decay, (1 + step) / (10 + step)))
+
+    def update_ema(self) -> None:
+        self.ema[0].lerp_(self.values, self._ema_share)
+        for mean, buffer in zip(self.ema[1:], self.buffers.floating(), strict=True):
             # A constant is left alone, since interpolating a mask's infinities would give NaN.
-            average.copy_(average.where(average == buffer, average.lerp(buffer, share.to(buffer.dtype))))
+            mean.copy_(mean.where(mean == buffer, mean.lerp(buffer, self._ema_share.to(buffer.dtype))))
+
+    def load_ema(self) -> None:
+        torch._foreach_copy_(self.current(), self.ema)
 
     @contextmanager
     def averaged(self) -> Iterator[None]:
-        """Put the running average in the parameters' place for a while."""
-        current = [tensor.clone() for tensor in self._current()]
-        torch._foreach_copy_(self._current(), self._averages)
+        """Put the EMA in the parameters' place for a while."""
+        trained = [tensor.clone() for tensor in self.current()]
+        self.load_ema()
         try:
             yield
         finally:
-            torch._foreach_copy_(self._current(), current)
-
-    def _current(self) -> list[Tensor]:
-        return [self.values, *self.buffers.floating()]
+            torch._foreach_copy_(self.current(), trained)

@@ -1,4 +1,4 @@
-"""From a plan's data settings to encoded splits in the cache."""
+"""From a task's data settings to encoded splits in the cache."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,11 +13,9 @@ from rlnlp.data.files.pipes import is_pipe
 from rlnlp.data.files.records import Reading, fingerprint
 from rlnlp.data.splitting import held_out_by_count, held_out_by_draw
 from rlnlp.errors import UserError
-from rlnlp.jobs.inputs import code_of, hashes_of
 from rlnlp.runs.atomic import read_json, write_json
 from rlnlp.runs.folder import RunFolder
-from rlnlp.runs.identity import code_identity
-from rlnlp.runs.plan import SPLITS, DataSettings, DemoData, FileData, Plan
+from rlnlp.runs.plan import SPLITS, DataSettings, DemoData, FileData
 from rlnlp.training.preparing import overlap
 from rlnlp.training.preparing.overlap import Overlap
 from rlnlp.training.spec import TaskSpec
@@ -37,8 +35,11 @@ class Prepared:
         """`examples`, `cut` and `data` (counts and fingerprints, by split), `assets`, `chosen` and `notes`."""
         return read_json(self.path / "summary.json")
 
-    def model_settings(self, plan: Plan) -> dict[str, Any]:
-        return plan.model | self.summary()["chosen"]
+    def task(
+        self, spec: TaskSpec, model: dict[str, Any], accelerator: str = "auto", assets: Path | None = None
+    ) -> Task:
+        """The task that made this data, with the settings that it chose. `assets` may be a copy of its folder."""
+        return spec.task(model | self.summary()["chosen"], assets or self.assets, accelerator=accelerator)
 
     def corpus(self, split: str) -> Corpus:
         return Corpus.load(self.path / f"{split}.pt")
@@ -49,9 +50,9 @@ class Prepared:
     def inputs(self, split: str) -> np.ndarray:
         return overlap.load_hashes(self.path / f"{split}.inputs.npy")
 
-    def trained_inputs(self, plan: Plan, source: RunFolder | None) -> np.ndarray:
+    def trained_inputs(self, source: RunFolder | None = None, trains: bool = True) -> np.ndarray:
         """What the weights will have been trained on, here and in the run that they come from."""
-        parts = [overlap.NO_INPUTS if plan.only_scores else self.inputs("train")]
+        parts = [self.inputs("train") if trains else overlap.NO_INPUTS]
         if source and source.trained_inputs.exists():
             parts.append(overlap.load_hashes(source.trained_inputs))
         elif source:  # format 1 tells only whether a whole split is the one that it trained on
@@ -64,40 +65,50 @@ class Prepared:
         return overlap.measure_overlap(trained, {split: self.inputs(split) for split in held_out})
 
 
-def prepare(plan: Plan, spec: TaskSpec, run: RunFolder | None = None) -> Prepared:
-    """A `run` that has trained holds all that it took from `init_from`, and so stands in for that folder."""
-    cache = Cache(Path(plan.runtime.cache_dir).expanduser())
-    data = spec.data_settings(plan.data)
-    task = spec.task(plan.model, Path())
+def prepare_data(
+    spec: TaskSpec,
+    model: dict[str, Any],
+    data: DataSettings,
+    cache: Cache,
+    *,
+    selection_share: float | None = None,
+    limit: int | None = None,
+    accelerator: str = "auto",
+    source: RunFolder | None = None,
+    own_code: dict[str, str] | None = None,
+) -> Prepared:
+    """Read and encode the data, unless the cache has it.
+
+    `selection_share` of the training data is held out if there is no test split, and `limit` cuts every split short.
+    `source` is the run whose vocabulary is taken over, and `own_code` identifies the user's code behind the task.
+    """
+    task = spec.task(model, Path())
     paths = _locate(task, data, cache)
     files = {name: fingerprint(path) for name, path in paths.items()}
-    is_resumed = run is not None and run.has_trained()
-    source = (run if is_resumed else RunFolder.open(plan.init_from)) if plan.init_from else None
     earlier = spec.model_settings(source.model_settings()).encoding() if source else {}
-    selection_share = plan.trainer.selection_share if plan.picking_split(["validation"]) else None
     key = {
-        "task": plan.task,
+        "task": spec.name,
         "files": files,
         "data": data.model_dump(mode="json", exclude={"name", "downloads", "allow_overlap", *SPLITS, *paths}),
         "selection_share": selection_share,
-        "limit": plan.limit.examples,
+        "limit": limit,
         "encoding": task.settings.encoding(),
         "earlier": earlier,
         "assets": _tree_fingerprint(source.model) if source else task.identify_assets(),
         "code": code_digest("rlnlp.data", "rlnlp.metrics", "rlnlp.nn", __name__, overlap.__name__, *_home_of(task)),
-        "own_code": code_identity(hashes_of(code_of(plan, spec))),
+        "own_code": own_code,
     }
 
     @paused_collector()
     def build(folder: Path) -> None:
-        task = spec.task(plan.model, Prepared(folder).assets, accelerator=plan.trainer.accelerator)
-        splits = _read(task, data, paths, selection_share, plan.limit.examples)
+        task = spec.task(model, Prepared(folder).assets, accelerator=accelerator)
+        splits = _read(task, data, paths, selection_share, limit)
         for split, reading in splits.items():
             overlap.save_hashes(folder / f"{split}.inputs.npy", overlap.input_hashes(task, reading.examples))
         splits["train"] = _trainable(task, splits["train"])
         train = splits["train"].examples
         chosen = task.choose_settings(train, earlier)
-        task.settings = spec.model_settings(plan.model | chosen.settings)
+        task.settings = spec.model_settings(model | chosen.settings)
         task.folder.mkdir()
         if source:
             task.inherit_assets(source.model, train)
@@ -106,11 +117,7 @@ def prepare(plan: Plan, spec: TaskSpec, run: RunFolder | None = None) -> Prepare
         assets = task.identify_assets() if chosen.settings and not source else key["assets"]
         _write(task, splits, folder, digest({"assets": assets}), chosen)
 
-    prepared = Prepared(cache.entry("prepared", key, build), {str(paths[name]): sha for name, sha in files.items()})
-    if not is_resumed:
-        shared = prepared.overlap_with(prepared.trained_inputs(plan, source))
-        overlap.refuse_overlap(shared, prepared.summary()["examples"], data, plan.init_from)
-    return prepared
+    return Prepared(cache.entry("prepared", key, build), {str(paths[name]): sha for name, sha in files.items()})
 
 
 def split_by_document(

@@ -2,37 +2,38 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from rlnlp.core import Method
 from rlnlp.data.buckets import Buckets
-from rlnlp.data.cache import Cache, code_digest
+from rlnlp.data.cache import code_digest
 from rlnlp.data.corpus import Corpus
 from rlnlp.data.progress_bar import progress_bar
-from rlnlp.jobs.inputs import hashes_of
 from rlnlp.plugins import own_code
 from rlnlp.runs.identity import code_identity
-from rlnlp.runs.plan import Plan, Stage
-from rlnlp.training.preparing.prepare import Prepared
-from rlnlp.training.rewards import StageReward
-from rlnlp.training.schedule import reseed
-from rlnlp.training.task import Task
+from rlnlp.training.preparing.task_data import TaskData
+from rlnlp.training.seeding import reseed
+from rlnlp.training.step.rewards import TaskReward
 
 _ROWS_AT_ONCE = 64
 
 
-def training_corpus(plan: Plan, stage: Stage, task: Task, prepared: Prepared) -> Corpus:
-    corpus, settings = prepared.corpus("train"), task.target_settings(stage)
+def with_targets(data: TaskData, method: Method, reward: TaskReward) -> Corpus:
+    """The training corpus, with the columns that this method needs, if it needs any."""
+    corpus, settings = data.corpus("train"), data.task.target_settings(method)
     if settings is None:
         return corpus
-    reward = StageReward(task, stage)
-    examples = cache(partial(prepared.examples, "train", task))
+    examples = partial(data.examples, "train")
+    find = partial(find_targets, corpus, examples, reward, settings)
+    if reward.function and not reward.function.is_from_file:  # nothing would show that its code had changed
+        return replace(corpus, columns=corpus.columns | find())
     key = {
-        "data": prepared.path.name,
+        "data": data.prepared.path.name,
         "settings": settings,
         "reward": reward.settings.model_dump(),
         "code": code_digest("rlnlp.core", __name__),
@@ -42,17 +43,18 @@ def training_corpus(plan: Plan, stage: Stage, task: Task, prepared: Prepared) ->
         reseed(torch.device("cpu"), "targets")
         first = next(_in_batches(corpus, examples, reward, settings))[1]
         key["first_batch"] = {column: part.tolist() for column, part in first.items()}
-        key["own_code"] = code_identity(hashes_of(own_code.files_of("reward", name)))
+        files = own_code.files_of("reward", name)
+        key["own_code"] = code_identity({str(path): file.sha256 for path, file in files.items()})
 
     def build(folder: Path) -> None:
-        torch.save(find_targets(corpus, examples, reward, settings), folder / "targets.pt")
+        torch.save(find(), folder / "targets.pt")
 
-    entry = Cache(Path(plan.runtime.cache_dir).expanduser()).entry("targets", key, build)
+    entry = data.cache.entry("targets", key, build)
     return replace(corpus, columns=corpus.columns | torch.load(entry / "targets.pt", weights_only=True))
 
 
 def find_targets(
-    corpus: Corpus, examples: Callable[[], Sequence[Any]], reward: StageReward, settings: dict[str, Any]
+    corpus: Corpus, examples: Callable[[], Sequence[Any]], reward: TaskReward, settings: dict[str, Any]
 ) -> dict[str, Tensor]:
     columns: dict[str, Tensor] = {}
     with progress_bar("candidates", len(corpus), "example", delay=1) as bar:
@@ -65,7 +67,7 @@ def find_targets(
 
 
 def _in_batches(
-    corpus: Corpus, examples: Callable[[], Sequence[Any]], reward: StageReward, settings: dict[str, Any]
+    corpus: Corpus, examples: Callable[[], Sequence[Any]], reward: TaskReward, settings: dict[str, Any]
 ) -> Iterator[tuple[Tensor, dict[str, Tensor]]]:
     def examples_in(rows: Tensor) -> list[Any]:
         return [examples()[row] for row in rows.tolist()]
@@ -73,4 +75,4 @@ def _in_batches(
     for numbers, widths in Buckets(corpus).in_order(_ROWS_AT_ONCE):
         rows = torch.from_numpy(numbers)
         batch = corpus.batch(rows, widths)
-        yield rows, reward.task.targets(batch, reward(batch, partial(examples_in, rows)), **settings)
+        yield rows, reward.task.targets(batch, reward(None, batch, partial(examples_in, rows)), **settings)

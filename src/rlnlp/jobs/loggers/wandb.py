@@ -5,10 +5,12 @@ import shlex
 import shutil
 import sys
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, override
+
+from pytorch_lightning.loggers import WandbLogger
 
 from rlnlp.errors import Interrupted
 from rlnlp.runs.atomic import read_json, write_json
@@ -35,25 +37,25 @@ _NEXT_STEP = "next-step.json"
 
 
 @contextmanager
-def tracking(plan: Plan, run: RunFolder) -> Iterator[Callable[[], None]]:
-    """Yields the function to call whenever the run's series have grown. No error of W&B's reaches the run."""
-    mirror = None
+def tracking(plan: Plan, run: RunFolder) -> Iterator["RunWandbLogger | None"]:
+    """Yields the run's W&B logger, if it has one. No error of W&B's reaches the run."""
+    logger = None
     if plan.runtime.wandb:
         with _noting_failure("start, so this run is not logged"):
-            mirror = _Mirror(plan, plan.runtime.wandb, run)
-    if mirror is None:
-        yield lambda: None
+            logger = RunWandbLogger(plan, plan.runtime.wandb, run)
+    if logger is None:
+        yield None
         return
     exit_code = _FAILED
     try:
-        yield mirror.send_rows
+        yield logger
         exit_code = 0
-        mirror.send_results()
+        logger.send_results()
     except (Interrupted, KeyboardInterrupt):
         exit_code = exit_code and _STOPPED
         raise
     finally:
-        mirror.finish(exit_code)
+        logger.finish(exit_code)
 
 
 @contextmanager
@@ -64,13 +66,14 @@ def _noting_failure(action: str) -> Iterator[None]:
         print(printable(f"Note: W&B could not {action}. {type(error).__name__}: {error}"), file=sys.stderr)
 
 
-class _Mirror:
+class RunWandbLogger(WandbLogger):
     """One attempt at a run. It continues the W&B run of the earlier attempts, after the rows that they uploaded."""
 
     def __init__(self, plan: Plan, settings: WandbSettings, run: RunFolder) -> None:
         self._run, self._sending = run, True
         uploaded = _keep_uploaded_logs(run)
         self._remote = remote = _start(plan, settings, run)
+        super().__init__(save_dir=run.path, project=remote.project, experiment=remote)
         self._log = Path(remote.dir).parent
         # W&B's own step is ours, so a run that is resumed online hears from the server which rows it has.
         self._next_step = uploaded if remote.offline else remote.step
@@ -81,11 +84,18 @@ class _Mirror:
         if not remote.offline:
             print(f"  W&B: {remote.url}", file=sys.stderr)
 
+    @override
+    def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
+        """Images, tables and the like join the next row. Numbers reach it through the run folder, by `send_rows`."""
+        if media := {name: value for name, value in metrics.items() if not isinstance(value, int | float)}:
+            with _noting_failure("log media"):
+                self._remote.log(media, commit=False)
+
     def send_rows(self) -> None:
         if not self._sending:
             return
         self._sending = False  # unless this succeeds, so that a failure is noted once
-        with _noting_failure("log the series, and gets no more of them"):
+        with _noting_failure("log the metrics, and gets no more of them"):
             rows = [row for row in self._run.series() if row["step"] >= self._next_step]
             for row in rows:
                 self._remote.log(row, step=row["step"], commit=True)

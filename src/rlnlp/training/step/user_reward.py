@@ -1,7 +1,7 @@
 """A reward that the user wrote: `function(predictions, references, examples)`, one number for each prediction."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from rlnlp.errors import UserError
@@ -9,9 +9,11 @@ from rlnlp.plugins import own_code, own_files
 
 
 class UserReward:
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self._function = own_code.load("reward", name)
+    """Calls the function, and checks what it returns. Without `function`, it loads the one that `name` stands for."""
+
+    def __init__(self, name: str, function: Callable[..., Any] | None = None) -> None:
+        self.name, self.is_from_file = name, function is None
+        self._function = function or own_code.load("reward", name)
         if not callable(self._function):
             raise UserError(f"The reward {name} must be a function, but it is {self._function!r:.80}.")
 

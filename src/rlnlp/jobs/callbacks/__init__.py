@@ -1,0 +1,1 @@
+"""The Lightning callbacks with which a job fills its run folder."""

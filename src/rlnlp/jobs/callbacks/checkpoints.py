@@ -1,0 +1,118 @@
+"""Saves a run's place between steps, and stops it there when a signal asks for that."""
+
+import signal
+import time
+from dataclasses import asdict
+from typing import Any, override
+
+import torch
+from pytorch_lightning import Callback, Trainer
+
+from rlnlp.errors import Interrupted
+from rlnlp.jobs.loggers.run_folder import RunFolderLogger
+from rlnlp.jobs.progress import Position
+from rlnlp.jobs.session import Session
+from rlnlp.jobs.snapshots import restore_snapshot, take_snapshot
+from rlnlp.runs.signals import handle_stops
+from rlnlp.training.checkpoints import load_checkpoint, save_checkpoint
+from rlnlp.training.module import PolicyGradientModule
+
+
+class ResumableRun(Callback):
+    """Goes on from last.pt, and writes it every few minutes, after a signal and at the end of the stage.
+
+    It acts as a step starts, when the step before it has been logged and validated. Lightning's ModelCheckpoint
+    cannot take its place, because its saves are not atomic and it ends a run that got SIGTERM with exit code 0.
+    """
+
+    def __init__(self, session: Session, position: Position, logger: RunFolderLogger) -> None:
+        self._run, self._plan, self._position, self._logger = session.run, session.plan, position, logger
+        self._signal = 0
+        self._loop_state: dict[str, int] | None = None
+
+    @override
+    def on_fit_start(self, trainer: Trainer, module: Any) -> None:
+        position, updates = self._position, 0
+        if (path := self._run.checkpoint("last")).exists():
+            saved = load_checkpoint(path)
+            restore_snapshot(module, saved, position.step)
+            updates = saved.get("global_step", position.earlier_steps + position.step)
+        self._set_counters(trainer, position.step, updates)
+
+    @override
+    def on_train_start(self, *_: Any) -> None:
+        self._clock = self._saved_at = time.perf_counter()
+        handle_stops(self._ask_to_stop)  # in place of Lightning's handlers, which stop in mid-step or exit with 0
+
+    @override
+    def on_train_batch_start(self, trainer: Trainer, module: Any, *_: Any) -> None:
+        if self._loop_state:
+            trainer.fit_loop.epoch_loop.on_load_checkpoint(self._loop_state)
+            self._loop_state = None
+        if self._logger.has_row and trainer.is_global_zero:
+            self._write_row(module)
+        if trainer.world_size > 1 and module.metrics.unread:
+            return  # several processes agree on the clock and on signals only after a logged step
+        is_overdue = time.perf_counter() - self._saved_at > 60 * self._plan.runtime.checkpoint_minutes
+        must_save, stop = self._agree(module, is_overdue, self._signal)
+        if must_save or stop:
+            self._save(module)
+        if stop:
+            raise Interrupted(stop, self._run.path)
+
+    @override
+    def on_train_end(self, trainer: Trainer, module: Any) -> None:
+        self._position.finished = True
+        self._save(module)
+        (stop,) = self._agree(module, self._signal)
+        if stop:
+            raise Interrupted(stop, self._run.path)
+
+    def _set_counters(self, trainer: Trainer, steps: int, updates: int) -> None:
+        """Tell Lightning how many batches this stage has had, and how many updates the whole run has."""
+        loop = trainer.fit_loop.epoch_loop
+        loop.manual_optimization.optim_step_progress.increment_by(updates)
+        if steps:
+            epochs, batches = divmod(steps, int(trainer.limit_train_batches))
+            trainer.fit_loop.epoch_progress.increment_by(epochs)
+            loop.batch_progress.total.increment_by(steps)
+            loop.batch_progress.current.increment_by(batches)
+            loop.restarting = batches > 0
+            # The loop's own state is the count by which it logs. Restarting may add one, so it is loaded later.
+            self._loop_state = dict.fromkeys(loop.on_save_checkpoint(), steps)
+
+    def _ask_to_stop(self, number: int, _: Any) -> None:
+        if number == self._signal == signal.SIGINT and self._plan.trainer.processes == 1:
+            raise Interrupted(number, self._run.path)  # a second Ctrl-C does not wait for the save
+        # Slurm may send SIGTERM after the signal that requeues a job, which must not be forgotten.
+        if self._signal in (0, signal.SIGINT, signal.SIGTERM):
+            self._signal = number
+
+    def _agree(self, module: PolicyGradientModule, *flags: int) -> list[int]:
+        """The largest value of each flag over all processes."""
+        if module.trainer.world_size == 1:
+            return list(flags)
+        shared = torch.tensor(flags, dtype=torch.long, device=module.device)
+        torch.distributed.all_reduce(shared, torch.distributed.ReduceOp.MAX)
+        return shared.tolist()
+
+    def _write_row(self, module: PolicyGradientModule) -> None:
+        earlier, self._clock = self._clock, time.perf_counter()
+        self._position.seconds += self._clock - earlier
+        self._position.series_rows += 1
+        self._logger.write_row(module.logged_step, module.stage, self._position.seconds)
+
+    def _save(self, module: PolicyGradientModule) -> None:
+        trainer = module.trainer
+        if module.metrics.unread:
+            metrics = module.read_metrics()
+            for logger in trainer.loggers:
+                logger.log_metrics(metrics, module.logged_step)
+        if self._logger.has_row and trainer.is_global_zero:
+            self._write_row(module)
+        self._position.step = module.steps_done
+        snapshot = take_snapshot(module, may_be_resumed=not self._position.finished)
+        if trainer.is_global_zero:
+            save_checkpoint(self._run.checkpoint("last"), snapshot | {"position": asdict(self._position)})
+        trainer.strategy.barrier()  # or another process could end the run before the file is whole
+        self._saved_at = time.perf_counter()

@@ -1,0 +1,1 @@
+"""The Lightning loggers of a job. The run folder holds every metric, and the other loggers follow it."""
