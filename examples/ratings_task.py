@@ -21,15 +21,23 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from rlnlp import (
+    Act,
+    Axis,
+    Batch,
+    Cache,
+    Corpus,
+    ModelSettings,
+    Prediction,
+    Record,
+    Task,
+    TaskSpec,
+    TrainingDefaults,
+    UserError,
+    read_json,
+    write_json,
+)
 from rlnlp.core import TablePolicy
-from rlnlp.data.cache import Cache
-from rlnlp.data.corpus import Axis, Batch, Corpus
-from rlnlp.data.files import Record
-from rlnlp.errors import UserError
-from rlnlp.runs.atomic import read_json, write_json
-from rlnlp.runs.plan import ModelSettings, TrainingDefaults
-from rlnlp.training.spec import TaskSpec
-from rlnlp.training.task import Act, Prediction, Task
 
 STARS = (1, 2, 3, 4, 5)
 

@@ -1,17 +1,69 @@
 """Policy-gradient training for NLP. Importing the package loads no torch."""
 
-__lazy_modules__ = ["rlnlp.api", "rlnlp.model", "rlnlp.config.registry"]
+__lazy_modules__ = [
+    "rlnlp.api",
+    "rlnlp.config.registry",
+    "rlnlp.data.cache",
+    "rlnlp.data.corpus",
+    "rlnlp.data.files",
+    "rlnlp.model",
+    "rlnlp.runs.atomic",
+    "rlnlp.runs.plan",
+    "rlnlp.training.spec",
+    "rlnlp.training.task",
+]
 
 from pathlib import Path
 
 from rlnlp import metrics
 from rlnlp.api import train
 from rlnlp.config.registry import TASKS, load_task
+from rlnlp.data.cache import Cache
+from rlnlp.data.corpus import Axis, Batch, Corpus
+from rlnlp.data.files import Record
 from rlnlp.errors import UserError
+from rlnlp.exports import lazy_exports
 from rlnlp.model import Model
+from rlnlp.runs.atomic import read_json, write_json
+from rlnlp.runs.plan import ModelSettings, TrainingDefaults
+from rlnlp.training.spec import TaskSpec
+from rlnlp.training.task import Act, Prediction, Task
 from rlnlp.version import __version__
 
-__all__ = ["__version__", "load", "metrics", "train"]
+__all__ = [
+    "Act",
+    "Axis",
+    "Batch",
+    "Cache",
+    "Corpus",
+    "Model",
+    "ModelSettings",
+    "PolicyGradientModule",
+    "Prediction",
+    "Record",
+    "Task",
+    "TaskDataModule",
+    "TaskSpec",
+    "TrainingDefaults",
+    "UserError",
+    "WarmupDecay",
+    "__version__",
+    "load",
+    "metrics",
+    "read_json",
+    "train",
+    "write_json",
+]
+
+# These need Lightning, which predicting does not import on any Python.
+__getattr__ = lazy_exports(
+    __name__,
+    {
+        "PolicyGradientModule": ".training.module",
+        "TaskDataModule": ".tasks.base",
+        "WarmupDecay": ".training.optimization.schedule",
+    },
+)
 
 
 def load(run: str | Path, accelerator: str = "auto", task: str | None = None, **decoding: object) -> "Model":

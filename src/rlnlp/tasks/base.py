@@ -11,11 +11,14 @@ from rlnlp.config import models
 from rlnlp.config.registry import TASKS, find_task
 from rlnlp.data.cache import Cache
 from rlnlp.errors import UserError
+from rlnlp.runs.plan import ModelSettings
 from rlnlp.training.datamodule import PreparedDataModule
 from rlnlp.training.preparing.overlap import refuse_overlap
 from rlnlp.training.preparing.prepare import prepare_data
 from rlnlp.training.preparing.task_data import TaskData
 from rlnlp.training.spec import TaskSpec
+
+type Values = dict[str, Any]
 
 
 class TaskDataModule(PreparedDataModule):
@@ -59,14 +62,10 @@ class TaskDataModule(PreparedDataModule):
             if not (task := task or self.default_task):
                 raise UserError(f"A TaskDataModule needs a task: one of {', '.join(TASKS)}, or your own TaskSpec.")
             spec = find_task(task) if isinstance(task, str) else task
-            model_defaults, data_defaults, trainer = models.default_settings(spec.name, model, data, size)
-            default_batch_size = trainer["batch_size"]
-            prepared = _prepare(
-                spec,
-                {**model_defaults, **(model_settings or {})},
-                {**data_defaults, **(data_settings or {})},
-                cache_dir,
-            )
+            model_values, data_values, default_batch_size = _defaults(spec, model, data, size)
+            model_values.update(model_settings or {})
+            data_values.update(data_settings or {})
+            prepared = _prepare(spec, model_values, data_values, cache_dir)
         super().__init__(
             prepared,
             batch_size or default_batch_size,
@@ -76,7 +75,18 @@ class TaskDataModule(PreparedDataModule):
         )
 
 
-def _prepare(spec: TaskSpec, model: dict[str, Any], data: dict[str, Any], cache_dir: str | Path | None) -> TaskData:
+def _defaults(spec: TaskSpec, model: str | None, data: str, size: str | None) -> tuple[Values, Values, int]:
+    """The settings of the model and of the data, and the batch size."""
+    if spec.name in TASKS:
+        model_values, data_values, trainer = models.default_settings(spec.name, model, data, size)
+        return model_values, data_values, trainer["batch_size"]
+    # The user's task has no YAML files. Its model's defaults are in its class, and its data's are every task's.
+    model = model or next(iter(spec.models))
+    batch_size = spec.models.get(model, ModelSettings).training.batch_size
+    return {"name": model}, models.default_settings("babi", data=data)[1], batch_size
+
+
+def _prepare(spec: TaskSpec, model: Values, data: Values, cache_dir: str | Path | None) -> TaskData:
     folder = Path(cache_dir or os.environ.get("RLNLP_CACHE", "~/.cache/rlnlp")).expanduser()
     if spec.name not in TASKS:  # its code may be a notebook's cell, so nothing would show that the cache is stale
         folder = Path(mkdtemp(dir=_scratch_folder().name))

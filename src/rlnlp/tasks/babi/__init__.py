@@ -3,6 +3,8 @@
 from rlnlp.exports import lazy_exports
 
 _EXPORTS = {
+    "BabiModule": ".module",
+    "BabiDataModule": ".module",
     "Classifier": ".models.classifier",
     "Vocabulary": ".data.vocabulary",
 }

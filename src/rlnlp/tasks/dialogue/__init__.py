@@ -3,6 +3,8 @@
 from rlnlp.exports import lazy_exports
 
 _EXPORTS = {
+    "DialogueModule": ".module",
+    "DialogueDataModule": ".module",
     "LanguageModel": "rlnlp.nn.generation.language_model",
     "Text": "rlnlp.nn.generation.text",
 }

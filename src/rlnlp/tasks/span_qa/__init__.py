@@ -3,6 +3,8 @@
 from rlnlp.exports import lazy_exports
 
 _EXPORTS = {
+    "SpanQAModule": ".module",
+    "SpanQADataModule": ".module",
     "Embedded": ".models.windows",
     "Pointers": ".models.windows",
     "SpanNetwork": ".models.network",

@@ -3,6 +3,8 @@
 from rlnlp.exports import lazy_exports
 
 _EXPORTS = {
+    "SummarizationModule": ".module",
+    "SummarizationDataModule": ".module",
     "Summarized": ".models.refresh",
 }
 
