@@ -11,11 +11,12 @@ import waiting
 from options import CORPORA, TASKS, Options
 from processes import isolated
 from table import HEADER, Comparison, Entry, lines
+from workloads import WORKLOADS
 
 from rlnlp.cli.process import tune_process
 
 # On real data, the transformer reader is timed beside Hugging Face's Trainer instead.
-_PLAIN_LOOPS = [task for task in training.WORKLOADS if task != "transformer_qa"]
+_PLAIN_LOOPS = [task for task in WORKLOADS if task != "transformer_qa"]
 PARTS = {task: partial(training.against_plain_loop, task) for task in _PLAIN_LOOPS} | {
     "trl": training.against_trl,
     "trainer": training.against_trainer,

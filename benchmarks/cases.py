@@ -3,6 +3,7 @@
 To cover a new task, add it to `FAMILIES`. A name in braces, such as {bert}, is a folder that stand_ins.py makes.
 """
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -121,6 +122,6 @@ class Case(NamedTuple):
 CASES = [Case(task, variant) for task, family in FAMILIES.items() for variant in family.variants]
 
 
-def matching(words: list[str] | None) -> list[Case]:
-    """The cases whose name contains any of the words, or all cases if there are no words."""
-    return [case for case in CASES if not words or any(word in case.name for word in words)]
+def matching[Named](rows: Iterable[Named], texts: list[str] | None) -> list[Named]:
+    """The rows whose name contains any of the texts, or all rows if there are no texts."""
+    return [row for row in rows if not texts or any(text in row.name for text in texts)]

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from cases import CASES, Case, matching
 from processes import isolated
-from training import WORKLOADS, Size
-from verdicts import Verdict
+from verdicts import TABLE_HEADER, Verdict, conclude
+from workloads import WORKLOADS, Size
 
 from rlnlp.cli.process import tune_process
 
@@ -30,7 +30,7 @@ def parse_arguments(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the runs and logs in this new folder")
     parser.add_argument("--processes", type=int, default=min(16, os.cpu_count() or 1), help="cases checked at once")
     asked = parser.parse_args(arguments)
-    if not matching(asked.only):
+    if not matching(CASES, asked.only):
         parser.error(f"no row's name contains {' or '.join(asked.only)}")
     if asked.keep and asked.keep.exists():
         parser.error(f"{asked.keep} exists already")
@@ -103,7 +103,7 @@ def main(arguments: list[str]) -> int:
     if not (on_gpu or asked.cpu):
         print("PyTorch sees no GPU, so nothing was checked. --cpu tries the check itself on the CPU.", file=sys.stderr)
         return 2
-    cases = matching(asked.only)
+    cases = matching(CASES, asked.only)
     verdicts: list[Verdict] = []
     with nullcontext(asked.keep) if asked.keep else tempfile.TemporaryDirectory() as folder:
         check = Check(Path(folder).absolute(), on_gpu)
@@ -112,10 +112,10 @@ def main(arguments: list[str]) -> int:
                 verdicts += pool.map(check.replay, cases)
         if asked.part != "replay":  # one at a time, so that nothing else disturbs a timing
             verdicts += map(check.rate, dict.fromkeys(case.task for case in cases))
-    failed = sum(bool(verdict.faults) for verdict in verdicts)
-    print(f"\n{hardware}\n\n| Check | Found | Result |\n|:--|:--|:--|", *map(Verdict.line, verdicts), sep="\n")
-    print(f"\n{failed} of {len(verdicts)} rows failed, in {time.perf_counter() - started:.0f} s.")
-    return 1 if failed else 0
+    print(
+        f"\n{hardware}; {time.perf_counter() - started:.0f} s\n", TABLE_HEADER, *map(Verdict.line, verdicts), sep="\n"
+    )
+    return conclude(verdicts)
 
 
 if __name__ == "__main__":

@@ -3,65 +3,15 @@
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from options import Options
 from processes import attempt, isolated
 from table import Comparison, Entry, Measurement
+from workloads import NO_DISTRACTORS, ONLY_SIMULATION, WORKLOADS, Size, Workload
 
 from rlnlp.errors import UserError
 
-_VECTORS = "model.vectors=random@{}"  # they are frozen, so their values cannot change the speed
-_NO_DISTRACTORS = "model.distractor_share=0"  # the plain loop and the peers train on single paragraphs
 _BFLOAT16_ON_CPU = ("dcnplus", "mnemonic_reader", "dialogue")
-_ONLY_SIMULATION = ["stages.forward.steps=1", "stages.backward.steps=1", "stages.mutual_information.steps=0"]
-
-
-class Size(NamedTuple):
-    batch: int
-    steps: int  # per round
-    plain_steps: int
-
-
-class Workload(NamedTuple):
-    title: str
-    overrides: list[str]
-    on_cpu: Size
-    on_gpu: Size
-    stage: str = "main"
-    targets: tuple[str, str] = ("2x", "6x")  # on a CPU and on a GPU
-    offline: tuple[str, ...] = ()  # the overrides that put a model from stand_ins.py in place of a download
-
-    def on_demo_data(self, task: str, batch: int, stand_ins: dict[str, Path], tiny: bool) -> list[str]:
-        """The overrides that train it without the network, at the paper's size unless `tiny`."""
-        size = ["size=small", "limit.examples=16"] if tiny else ["size=paper"]
-        offline = [override.format(**stand_ins) for override in self.offline]
-        return [f"task={task}", *size, *self.overrides, *offline, f"++stages.{self.stage}.batch_size={batch}"]
-
-
-WORKLOADS = {
-    "dcnplus": Workload("DCN+", [_VECTORS.format(300)], Size(16, 2, 1), Size(64, 40, 10), targets=("3x", "10x")),
-    "mnemonic_reader": Workload(
-        "Mnemonic Reader", [_VECTORS.format(300), _NO_DISTRACTORS], Size(16, 3, 1), Size(48, 40, 20)
-    ),
-    "transformer_qa": Workload(
-        "Transformer reader, supervised",
-        [_NO_DISTRACTORS],
-        Size(12, 2, 2),
-        Size(32, 50, 20),
-        "warm_start",
-        offline=("model.encoder={minilm}",),
-    ),
-    "refresh": Workload("REFRESH", [_VECTORS.format(200)], Size(20, 4, 3), Size(20, 100, 50)),
-    "dialogue": Workload(
-        "Dialogue, RL over 2 turns",
-        ["experiment=dialogue_paper", *_ONLY_SIMULATION, "model.first_turns=2", "model.last_turns=2"],
-        Size(8, 1, 1),
-        Size(64, 20, 10),
-        "simulation",
-    ),
-    "babi": Workload("bAbI, LSTM", [], Size(64, 100, 40), Size(64, 100, 100)),
-}
 
 
 class Contest:
@@ -136,7 +86,7 @@ def against_trl(options: Options) -> Iterator[Comparison]:
     model = ["model=pretrained", "model.pretrained=distilbert/distilgpt2", "model.max_reply_tokens=20"]
     method = ["model.first_turns=1", "model.last_turns=1", "estimator.samples=4", "objective.kl=0", reward]
     title = "Leave-one-out RL on distilgpt2, 4 samples of 20 tokens"
-    workload = Workload(title, model + method + _ONLY_SIMULATION, Size(8, 1, 1), Size(32, 10, 10), "simulation")
+    workload = Workload(title, model + method + ONLY_SIMULATION, Size(8, 1, 1), Size(32, 10, 10), "simulation")
     contest = Contest("dialogue", workload, options)
     tuned = {"beta": 0.0, "gradient_checkpointing": False, "disable_dropout": True}
     entries = [
@@ -152,7 +102,7 @@ def against_trl(options: Options) -> Iterator[Comparison]:
 
 def against_trainer(options: Options) -> Iterator[Comparison]:
     encoder = "google-bert/bert-base-uncased" if options.on_gpu else "sentence-transformers/all-MiniLM-L6-v2"
-    overrides = [f"model.encoder={encoder}", _NO_DISTRACTORS]
+    overrides = [f"model.encoder={encoder}", NO_DISTRACTORS]
     workload = Workload(encoder.partition("/")[2], overrides, Size(12, 2, 2), Size(32, 50, 50))
     contest = Contest("transformer_qa", workload, options)
     cost_of_rl = contest.supervised(contest.package())

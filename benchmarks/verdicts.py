@@ -1,10 +1,11 @@
-"""What a row of the GPU check has to show in order to pass."""
+"""The rows that gpu_check.py and compare.py print, and what a row of the GPU check has to show in order to pass."""
 
 from typing import NamedTuple
 
 # Atomic additions come in no fixed order on a GPU, and a difference in the last bit can change a sampled action.
 LEAST_AGREEING_SHARE = 0.8
 MOST_WEIGHT_DISTANCE = 1e-3
+TABLE_HEADER = "| Check | Found | Result |\n|:--|:--|:--|"
 
 
 class Findings(NamedTuple):
@@ -39,3 +40,10 @@ class Verdict(NamedTuple):
     def line(self) -> str:
         result = f"FAILED: {'; '.join(self.faults)}" if self.faults else "ok"
         return f"| {self.check} | {self.found} | {result} |"
+
+
+def conclude(verdicts: list[Verdict]) -> int:
+    """Print the count of failed rows, and return the exit status. Checking nothing is a failure too."""
+    failed = sum(bool(verdict.faults) for verdict in verdicts)
+    print(f"\n{failed} of {len(verdicts)} rows failed.")
+    return 1 if failed or not verdicts else 0
