@@ -8,6 +8,9 @@ defaults:
   - baseline: null
   - reward: null
   - stages: warm_start_and_main
+  - optimizer: adamw
+  - scheduler: none
+  - callbacks: none
   - logger: local
   - diagnostics: null
   - task: ???
@@ -22,10 +25,14 @@ seed: 0
 init_from: null
 size: ${data.size}
 
-objective: {name: null, rl_weight: null, handover: null, entropy: null, kl: null}
-estimator: {name: null, samples: null, p: null, k: null, updates: null, clip: null}
-baseline: {name: null}
-reward: {weights: {}, function: null, function_weight: 1.0, function_best: 1.0}
+# A choice's file fills these in. They are listed so that an option can be typed without its choice.
+objective: {_target_: null, rl_weight: null, handover: null, entropy: null, kl: null}
+estimator: {_target_: null, samples: null, p: null, k: null, updates: null, clip: null}
+baseline: {_target_: null}
+reward: {_target_: null, weights: {}, function: null, function_weight: 1.0, function_best: 1.0}
+
+# Other spellings of each stage's learning_rate and of trainer.weight_decay.
+optimizer: {lr: null, weight_decay: null}
 
 trainer:
   batch_size: ${model.sizes.${size}.batch_size}
@@ -34,6 +41,7 @@ trainer:
   weight_decay: ${oc.select:model.sizes.${size}.weight_decay,0.01}
   average_decay: 0.999
   validate_every: 1.0
+  validate_every_steps: null
   patience: null
   keep: auto
   selection_share: 0.1
@@ -45,6 +53,27 @@ trainer:
   cpu_bfloat16: ${oc.select:model.sizes.${size}.cpu_bfloat16,false}
   graphs: true
   compile: true
+  # Lightning's spellings of the settings above, and of the stages' lengths.
+  max_epochs: null
+  max_steps: null
+  accumulate_grad_batches: null
+  gradient_clip_val: null
+  val_check_interval: null
+  check_val_every_n_epoch: null
+  log_every_n_steps: null
+  strategy: null
+  fast_dev_run: null
+  # These are passed on to Lightning's Trainer.
+  limit_train_batches: null
+  limit_val_batches: null
+  max_time: null
+  deterministic: null
+  benchmark: null
+  profiler: null
+  detect_anomaly: null
+  enable_progress_bar: null
+  enable_model_summary: null
+  num_sanity_val_steps: null
 
 limit: {examples: null, steps: null}
 

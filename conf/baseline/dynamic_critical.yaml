@@ -1,1 +1,5 @@
-name: dynamic_critical
+# Reinforces the better of the sample and the greedy action.
+_target_: rlnlp.core.DynamicCritical
+traits:
+  unbiased: false
+  order: 5

@@ -1,1 +1,6 @@
-name: expected
+# The exact mean reward under the policy.
+_target_: rlnlp.core.Expected
+traits:
+  needs: [table]
+  unbiased: true
+  order: 8

@@ -1,1 +1,7 @@
-name: learned
+# A critic that predicts the reward from the network's features.
+_target_: rlnlp.core.Learned
+hidden: 64
+traits:
+  needs: [features]
+  unbiased: true
+  order: 3

@@ -1,1 +1,6 @@
-name: leave_one_out
+# The mean reward of the example's other samples.
+_target_: rlnlp.core.LeaveOneOut
+traits:
+  min_samples: 2
+  unbiased: true
+  order: 6

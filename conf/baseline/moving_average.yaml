@@ -1,2 +1,6 @@
-name: moving_average
+# An exponential moving average of the rewards of earlier batches.
+_target_: rlnlp.core.MovingAverage
 decay: 0.95
+traits:
+  unbiased: true
+  order: 2

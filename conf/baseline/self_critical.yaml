@@ -1,1 +1,5 @@
-name: self_critical
+# The reward of the greedy action.
+_target_: rlnlp.core.SelfCritical
+traits:
+  unbiased: true
+  order: 4

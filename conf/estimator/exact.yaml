@@ -1,1 +1,7 @@
-name: exact
+# Sums over every action, so the gradient has no sampling noise.
+_target_: rlnlp.core.Exact
+traits:
+  needs: [table]
+  takes_baseline: false
+  unbiased: true
+  order: 2

@@ -1,1 +1,7 @@
-name: sampled
+# REINFORCE, on actions sampled from the policy.
+_target_: rlnlp.core.Sampled
+samples: null  # the baseline's default
+traits:
+  needs: [sampling]
+  unbiased: true
+  order: 1

@@ -1,2 +1,2 @@
-# @package _global_
-wandb: null
+# Only the run folder's metrics.jsonl, which every run writes.
+{}

@@ -1,1 +1,2 @@
+_target_: rlnlp.core.WeightedSum
 weights: {accuracy: 1.0}

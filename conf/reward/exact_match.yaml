@@ -1,1 +1,2 @@
+_target_: rlnlp.core.WeightedSum
 weights: {exact_match: 1.0}

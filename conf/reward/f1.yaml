@@ -1,1 +1,2 @@
+_target_: rlnlp.core.WeightedSum
 weights: {f1: 1.0}

@@ -1,1 +1,2 @@
+_target_: rlnlp.core.WeightedSum
 weights: {mutual_information: 1.0}

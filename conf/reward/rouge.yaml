@@ -1,1 +1,2 @@
+_target_: rlnlp.core.WeightedSum
 weights: {rouge: 1.0}

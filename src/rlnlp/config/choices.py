@@ -1,102 +1,133 @@
-"""The core's methods under the names that users type. Free of torch, so that a bad choice is refused at once."""
+"""What each objective, estimator and baseline is and needs. It imports no torch, so a bad choice is refused at once.
+
+A built-in choice is described by its YAML file. The user's own is described by its class.
+"""
 
 import inspect
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from typing import Any, Literal
 
+from pydantic import PositiveInt
+
+from rlnlp.config.files import Config, choice_files
 from rlnlp.errors import UserError
 from rlnlp.plugins import own_code
-from rlnlp.runs.plan import ModelSettings, Plan
+from rlnlp.runs.plan import ModelSettings, Plan, Settings
 from rlnlp.training.spec import TaskSpec
 
+_BIAS_LABELS = {True: "unbiased", False: "biased by design", None: "bias unknown"}
+# What a policy can do, by the estimator in `ModelSettings.estimators` that shows it.
+_ABILITIES = {"sampled": "sampling", "exact": "table", "candidates": "candidates"}
+# The traits that the user's class may set as attributes.
+_ATTRIBUTES = ("needs", "unbiased", "min_samples", "takes_baseline", "terms")
+REGULARISERS = ("entropy", "kl")  # settings of every objective, which `Method` applies
 
-class BaselineFacts(NamedTuple):
-    core_class: str
+
+class Traits(Settings):
+    """The `traits` of a YAML file."""
+
+    needs: tuple[Literal["sampling", "table", "candidates", "features"], ...] = ()
+    unbiased: bool | None = None  # None if its author does not say
+    opt_in: bool = False  # whether only a task or model that lists it offers it
+    order: int = 0  # its place in lists of choices
+    # Of a baseline:
+    min_samples: PositiveInt = 1
+    # Of an estimator:
+    takes_baseline: bool = True
+    only_baselines: tuple[str, ...] = ()
+    unfit_baselines: tuple[str, ...] = ()
+    # Of an objective:
+    terms: tuple[Literal["supervised", "rl"], ...] = ("supervised", "rl")
+
+
+class Choice(Traits):
+    name: str  # as it is typed and stored
+    target: str
     options: dict[str, Any]  # with their defaults
-    unbiased: bool | None = True  # None if its author does not say
-    min_samples: int = 1
+    family: str | None = None  # the built-in choice that it is, or is a subclass of
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.name == self.family
 
     @property
     def default_samples(self) -> int:
         return 1 if self.min_samples == 1 else max(4, self.min_samples)
 
-
-class EstimatorFacts(NamedTuple):
-    core_class: str
-    options: dict[str, float | None]  # with their defaults. The default number of samples is the baseline's.
-    unbiased: bool = True
+    def fits(self, model: ModelSettings) -> bool:
+        return set(self.needs) <= {"features", *map(_ABILITIES.get, model.estimators)}
 
 
-class ObjectiveFacts(NamedTuple):
-    core_class: str
-    options: dict[str, float]
-    everywhere: bool = True  # if not, a task must offer it
+def _read_group(group: str) -> dict[str, Choice]:
+    choices = []
+    for name, content in choice_files(group).items():
+        options = {key: value for key, value in content.items() if key not in ("_target_", "traits")}
+        choices.append(Choice(name=name, family=name, target=content["_target_"], options=options, **content["traits"]))
+    return {choice.name: choice for choice in sorted(choices, key=lambda choice: choice.order)}
 
 
-BASELINES = {
-    "none": BaselineFacts("NoBaseline", {}),
-    "moving_average": BaselineFacts("MovingAverage", {"decay": 0.95}),
-    "learned": BaselineFacts("Learned", {}),
-    "self_critical": BaselineFacts("SelfCritical", {}),
-    "dynamic_critical": BaselineFacts("DynamicCritical", {}, unbiased=False),
-    "leave_one_out": BaselineFacts("LeaveOneOut", {}, min_samples=2),
-    "group_normalized": BaselineFacts("GroupNormalized", {}, unbiased=False, min_samples=2),
-    "expected": BaselineFacts("Expected", {}),
-}
-ESTIMATORS = {
-    "sampled": EstimatorFacts("Sampled", {"samples": None}),
-    "exact": EstimatorFacts("Exact", {}),
-    "candidates": EstimatorFacts("Candidates", {"p": 10, "k": 5}, unbiased=False),
-    "clipped": EstimatorFacts("Clipped", {"samples": None, "updates": 4, "clip": 0.2}, unbiased=False),
-    "top_k": EstimatorFacts("TopK", {"samples": None, "k": 10}, unbiased=False),
-}
-OBJECTIVES = {
-    "supervised": ObjectiveFacts("Supervised", {}),
-    "rl": ObjectiveFacts("Reinforcement", {}),
-    "mixed": ObjectiveFacts("Mixed", {"rl_weight": 0.5}),
-    "uncertainty": ObjectiveFacts("Uncertainty", {}),
-    "mixer": ObjectiveFacts("Mixer", {"handover": 8}, everywhere=False),
-}
-_PLAIN_VALUES = (str, int, float, list, tuple, dict, type(None))
-BIAS_LABELS = {True: "unbiased", False: "biased by design", None: "bias unknown"}
+BUILT_IN = {group: _read_group(group) for group in ("objective", "estimator", "baseline")}
+OBJECTIVES, ESTIMATORS, BASELINES = BUILT_IN.values()
 
 
-def baseline_facts(name: str) -> BaselineFacts:
-    """The user's own class gives its options as its constructor's defaults, and the rest as attributes."""
-    if name in BASELINES:
-        return BASELINES[name]
-    if not own_code.is_own("baseline", name):
-        known = ", ".join([*BASELINES, *own_code.installed("baseline")])
-        raise UserError(f"There is no baseline={name}. Choose from: {known}, or your own as baseline=FILE.py:NAME.")
-    baseline = own_code.load("baseline", name)
-    # By name, since importing the class would import torch.
-    if "rlnlp.core.baselines" not in (parent.__module__ for parent in getattr(baseline, "__mro__", ())):
-        raise UserError(f"baseline={name} must name a subclass of rlnlp.core.Baseline, but it is {baseline!r:.80}.")
-    defaults = {
-        key: parameter.default
-        for key, parameter in inspect.signature(baseline).parameters.items()
-        if key != "features" and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-    }
-    if required := [key for key, default in defaults.items() if default is inspect.Parameter.empty]:
-        raise UserError(f"The argument {required[0]} of baseline={name} needs a default, to become a setting.")
-    # A config can hold no function or tensor, so such an argument keeps its default.
-    options = {key: default for key, default in defaults.items() if isinstance(default, _PLAIN_VALUES)}
-    return BaselineFacts(name, options, getattr(baseline, "unbiased", None), getattr(baseline, "min_samples", 1))
+def find_choice(group: str, name: str) -> Choice:
+    """For the user's own choice, this imports the class, if it is trusted."""
+    if name in BUILT_IN[group]:
+        return BUILT_IN[group][name]
+    if not own_code.is_own(group, name):
+        known = ", ".join([*BUILT_IN[group], *own_code.installed(group)])
+        raise UserError(f"There is no {group}={name}. Choose from: {known}, or your own as {group}=FILE.py:NAME.")
+    return _own_choice(group, name, own_code.load(group, name))
 
 
-def objectives_of(spec: TaskSpec) -> list[str]:
-    return [name for name, facts in OBJECTIVES.items() if facts.everywhere or name in spec.other_objectives]
+def baseline_facts(name: str) -> Choice:
+    return find_choice("baseline", name)
 
 
-def estimators_of(model: ModelSettings) -> list[str]:
-    """The default first. Whatever can be sampled can be clipped."""
-    return [*model.estimators, *(["clipped"] if "sampled" in model.estimators else [])]
+def _own_choice(group: str, name: str, loaded: Any) -> Choice:
+    """A subclass of a built-in choice has the same needs, but makes its own claim about bias."""
+    # Classes are compared by name, since importing ours would import torch.
+    parents = [each for each in getattr(loaded, "__mro__", ()) if each.__module__.startswith("rlnlp.core.")]
+    targets = [f"rlnlp.core.{parent.__name__}" for parent in parents]
+    if (base := f"rlnlp.core.{group.title()}") not in targets:
+        advice = "".join(f" Choose it with {each}=." for each in BUILT_IN if f"rlnlp.core.{each.title()}" in targets)
+        raise UserError(f"{group}={name} must name a subclass of {base}, but it is {loaded!r:.80}.{advice}")
+    by_target = {choice.target: choice for choice in BUILT_IN[group].values()}
+    inherited = next((by_target[each].model_dump(exclude={"unbiased"}) for each in targets if each in by_target), {})
+    declared = {key: getattr(loaded, key) for key in _ATTRIBUTES if hasattr(loaded, key)}
+    own = {"name": name, "target": name, "options": _own_options(group, name, loaded)}
+    return Choice.checked(inherited | declared | own, name)
 
 
-def takes_baseline(estimator: str, baseline: str, model: ModelSettings) -> bool:
-    if estimator == "top_k":
-        return baseline == "dynamic_critical"
-    unfit = {"expected": "exact" not in model.estimators, "dynamic_critical": estimator == "clipped"}
-    return "samples" in ESTIMATORS[estimator].options and not unfit.get(baseline)
+def _own_options(group: str, name: str, loaded: type) -> Config:
+    supplied = ["features"] if group == "baseline" else []
+    for key, default in own_code.arguments_of(loaded).items():
+        if default is inspect.Parameter.empty and key not in supplied:
+            raise UserError(f"The argument {key} of {group}={name} needs a default, to become a setting.")
+    reserved = ["name", "traits", *supplied, *(REGULARISERS if group == "objective" else ())]
+    options = {key: default for key, default in own_code.settings_of(loaded).items() if key not in reserved}
+    if group == "estimator" and options.get("samples") == 1:
+        options["samples"] = None  # as for `sampled`, the baseline decides
+    return options
+
+
+def objectives_of(spec: TaskSpec, own: Collection[Choice] = ()) -> list[str]:
+    choices = [*OBJECTIVES.values(), *own]
+    return [choice.name for choice in choices if not choice.opt_in or choice.family in spec.other_objectives]
+
+
+def estimators_of(model: ModelSettings, own: Collection[Choice] = ()) -> list[str]:
+    """The model's own list, whose first is the default, and then any other whose needs the model meets."""
+    choices = [*ESTIMATORS.values(), *own]
+    others = [each.name for each in choices if each.fits(model) and (not each.opt_in or each.family in model.estimators)]
+    return list(dict.fromkeys([*model.estimators, *others]))
+
+
+def takes_baseline(estimator_name: str, baseline_name: str, model: ModelSettings) -> bool:
+    estimator, baseline = find_choice("estimator", estimator_name), find_choice("baseline", baseline_name)
+    if estimator.only_baselines:
+        return baseline.family in estimator.only_baselines
+    return estimator.takes_baseline and baseline.family not in estimator.unfit_baselines and baseline.fits(model)
 
 
 def baselines_of(estimator: str, model: ModelSettings) -> list[str]:
@@ -108,19 +139,26 @@ def describe_method(spec: TaskSpec, plan: Plan, stage_name: str) -> str:
     stage = plan.stages[stage_name]
     if stage.is_empty:
         return "no steps, so the starting weights are scored"
-    objective = stage.objective.model_dump(exclude={"name"})
-    words = [f"objective={stage.objective.name}", *(f"objective.{k}={v:g}" for k, v in objective.items() if v)]
+    objective = {key: value for key, value in stage.objective.options.items() if value}
+    words = [f"objective={stage.objective.name}", *_as_typed("objective", objective)]
     if stage.reward:
         function = {stage.reward.function: stage.reward.function_weight} if stage.reward.function else {}
         terms = [name if w == 1 else f"{w:g}*{name}" for name, w in (stage.reward.weights | function).items()]
-        words.append(f"reward={'+'.join(terms)}")
+        words += [f"reward={'+'.join(terms)}", *_as_typed("reward", stage.reward.options)]
     if stage.estimator:
-        name, options = stage.estimator.name, stage.estimator.model_dump(exclude={"name"}, exclude_none=True)
+        name = stage.estimator.name
         words += [f"estimator={name}"] if name != "sampled" else []
-        words += [f"estimator.{key}={value:g}" for key, value in options.items()]
+        words += _as_typed("estimator", stage.estimator.options)
         words += [f"baseline={stage.baseline.name}"] if stage.baseline else []
-        unbiased = ESTIMATORS[name].unbiased and (not stage.baseline or baseline_facts(stage.baseline.name).unbiased)
-        label = spec.exact_label if name == "exact" else BIAS_LABELS[unbiased]
+        claims = [find_choice("estimator", name).unbiased]
+        claims += [find_choice("baseline", stage.baseline.name).unbiased] if stage.baseline else []
+        unbiased = False if False in claims else None if None in claims else True
+        label = spec.exact_label if name == "exact" else _BIAS_LABELS[unbiased]
         label += spec.caveat(plan, stage_name) if spec.caveat else ""
         words.append(f"(on-policy, {label})" if name == "sampled" else f"({label})")
     return " ".join(words)
+
+
+def _as_typed(group: str, options: Config) -> list[str]:
+    shown = {key: f"{value:g}" if isinstance(value, float) else value for key, value in options.items()}
+    return [f"{group}.{key}={value}" for key, value in shown.items()]

@@ -1,4 +1,4 @@
-"""Hydra choices that need no YAML file: the user's own tasks, baselines and rewards, and each of a task's rewards."""
+"""Hydra choices that need no YAML file: the user's own classes and functions, and the rewards of their tasks."""
 
 from typing import Any, override
 
@@ -9,12 +9,13 @@ from hydra.plugins.config_source import ConfigResult, ConfigSource
 from hydra.plugins.search_path_plugin import SearchPathPlugin
 from omegaconf import OmegaConf
 
-from rlnlp.config.choices import baseline_facts
+from rlnlp.config.choices import BUILT_IN, find_choice
+from rlnlp.config.components import COMPONENT_GROUPS, component_config
 from rlnlp.config.models import model_config, own_models
 from rlnlp.config.registry import known_tasks, load_task
 from rlnlp.plugins import own_code
 
-OWN_KINDS = ("task", "baseline", "reward")
+OWN_KINDS = ("task", *BUILT_IN, "reward", *COMPONENT_GROUPS)
 
 
 def offer_own_choices() -> None:
@@ -36,8 +37,10 @@ def _config(group: str, name: str) -> dict[str, Any]:
         return {"defaults": [{"override /model": next(iter(spec.models))}], "task": spec.name, "task_source": source}
     if group == "model":
         return model_config(name)
-    if group == "baseline":
-        return {"name": name} | baseline_facts(name).options
+    if group in COMPONENT_GROUPS:
+        return component_config(group, name)
+    if group in BUILT_IN:
+        return {"_target_": name} | find_choice(group, name).options
     return {"function": name} if own_code.is_own("reward", name) else {"weights": {name: 1.0}}
 
 

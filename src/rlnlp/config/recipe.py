@@ -9,26 +9,45 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
 from rlnlp.config.choices import (
     BASELINES,
-    ESTIMATORS,
+    BUILT_IN,
     OBJECTIVES,
-    baseline_facts,
+    REGULARISERS,
+    Choice,
     baselines_of,
     estimators_of,
+    find_choice,
     objectives_of,
     takes_baseline,
 )
+from rlnlp.config.files import Config
+from rlnlp.config.targets import METHOD_GROUPS
 from rlnlp.errors import UserError
-from rlnlp.runs.plan import ModelSettings, Stage
+from rlnlp.runs.plan import ModelSettings, Settings, Share, Stage
 from rlnlp.training.spec import Defaults, TaskSpec, UnusedSettingError
 
-type Config = dict[str, Any]
-METHOD_GROUPS = ("baseline", "estimator", "reward", "objective")
-
 _NEUTRAL = {"reward.function_weight": 1, "reward.function_best": 1, "reward.weights": {}}
+_NEWER_OPTIONS = (("objective", "limit"), ("baseline", "hidden"), ("baseline", "epsilon"))
 _TRUE_OF_ANY_SUPERVISED_STAGE = (("objective.name", "supervised"), ("objective.kl", 0), ("objective.entropy", 0))
-_OPTION_TABLES: dict[str, Config] = {"objective": OBJECTIVES, "estimator": ESTIMATORS, "baseline": BASELINES}
+
+
+class _Ranges(Settings):
+    """The values that the options of the built-in choices can take."""
+
+    rl_weight: float | None = Field(None, ge=0, le=1)
+    handover: NonNegativeInt | None = None
+    limit: NonNegativeFloat | None = None
+    samples: PositiveInt | None = None
+    p: int | None = Field(None, ge=1, le=16)
+    k: PositiveInt | None = None
+    updates: PositiveInt | None = None
+    clip: PositiveFloat | None = None
+    decay: Share | None = None
+    hidden: PositiveInt | None = None
+    epsilon: PositiveFloat | None = None
 
 
 class ConflictError(UserError):
@@ -47,7 +66,7 @@ def resolve_stages(config: Config, typed: set[str], spec: TaskSpec, model: Model
         # A stage that only scores can use no choice, though its sample outputs show its default reward.
         methods = recipe.methods(training) or Recipe({}, spec, model).methods(following)
         return {
-            name: Stage.checked(stage.model_dump() | methods.get(name, {}), f"stages.{name}")
+            name: Stage.checked(stage.model_dump() | _as_stored(methods.get(name, {})), f"stages.{name}")
             for name, stage in stages.items()
         }
 
@@ -59,6 +78,16 @@ def resolve_stages(config: Config, typed: set[str], spec: TaskSpec, model: Model
             with suppress(ConflictError, UnusedSettingError):
                 return without(dropped)
     return without(inherited)
+
+
+def _as_stored(method: Config) -> Config:
+    """Stored runs have no key for the newer options, so new runs pool with them only if a default is left out too."""
+    stored = dict(method)
+    for group, option in _NEWER_OPTIONS:
+        choice = BUILT_IN[group].get(method.get(group, {}).get("name"))
+        if choice and option in choice.options and method[group][option] == choice.options[option]:
+            stored[group] = {key: value for key, value in method[group].items() if key != option}
+    return stored
 
 
 def _supervised_stages(config: Config, typed: set[str], spec: TaskSpec, model: ModelSettings) -> dict[str, Stage]:
@@ -92,9 +121,6 @@ def _supervised_stage(name: str, values: Any, typed: set[str], spec: TaskSpec) -
 
 def _chosen(config: Config, typed: set[str]) -> Config:
     """The method's settings that say something, under their dotted names."""
-    for group in ("objective", "estimator"):
-        if (name := config[group].get("name")) and name not in _OPTION_TABLES[group]:
-            raise UserError(f"There is no {group}={name}. Choose from: {', '.join(_OPTION_TABLES[group])}.")
     settings = {f"{group}.{key}": value for group in METHOD_GROUPS for key, value in config[group].items()}
     chosen = {key: value for key, value in settings.items() if value not in (None, _NEUTRAL.get(key))}
     # `exact` has no baseline anyway. Typed over an experiment's `exact`, though, `none` asks for REINFORCE.
@@ -130,37 +156,39 @@ class Recipe:
     def _method(self, stage: str, is_last: bool) -> Config:
         defaults = self.spec.defaults(stage)
         objective = self._objective(defaults)
-        if objective["name"] == "supervised":
+        terms = find_choice("objective", objective["name"]).terms
+        if "rl" not in terms:
             return {"objective": objective}
         # A stage that a task defines by its reward keeps that, as long as a later one can take the user's.
         reward = self._reward(defaults) if is_last or stage not in self.spec.stages else {"weights": defaults.reward}
         estimator = self._estimator()
-        on_policy = objective["name"] == "rl" and estimator["name"] != "candidates"
+        on_policy = "supervised" not in terms and "candidates" not in find_choice("estimator", estimator["name"]).needs
         regularisers = {"kl": defaults.kl, "entropy": self.model.on_policy_entropy if on_policy else 0.0}
         method = {"objective": regularisers | objective, "reward": reward, "estimator": estimator}
         if not baselines_of(estimator["name"], self.model):
             return method
         baseline = self._baseline(estimator, defaults)
-        if estimator["samples"] is None:
-            facts = baseline_facts(baseline["name"])
-            estimator["samples"] = max(defaults.samples or facts.default_samples, facts.min_samples)
+        if "samples" in estimator and estimator["samples"] is None:
+            choice = find_choice("baseline", baseline["name"])
+            estimator["samples"] = max(defaults.samples or choice.default_samples, choice.min_samples)
         return method | {"baseline": baseline}
 
     def _objective(self, defaults: Defaults) -> Config:
-        given, offered = self._given("objective"), objectives_of(self.spec)
+        given, offered = self._given("objective"), objectives_of(self.spec, self._own("objective"))
         # An option that the task's own recipe uses in one stage does not change its other stages.
         in_recipe = {own.objective for own in self.spec.stages.values() if own}
-        implied = [name for name in offered if name not in in_recipe and given.keys() & OBJECTIVES[name].options]
+        implied = [name for name in objectives_of(self.spec) if name not in in_recipe and given.keys() & OBJECTIVES[name].options]
         asks_for_rl = any(not key.startswith("objective.") for key in self.chosen)
         default = "rl" if asks_for_rl and defaults.objective == "supervised" else defaults.objective
         name = given.get("name") or next(iter(implied), default)
         _require("objective", name, offered, f"task={self.spec.name}")
-        return self._with_options("objective", name, OBJECTIVES[name].options)
+        return self._with_options("objective", name)
 
     def _estimator(self) -> Config:
-        given, offered, baseline = self._given("estimator"), estimators_of(self.model), self.chosen.get("baseline.name")
+        given, baseline = self._given("estimator"), self.chosen.get("baseline.name")
+        offered = estimators_of(self.model, self._own("estimator"))
         hosts = [name for name in offered if not baseline or takes_baseline(name, baseline, self.model)]
-        fitting = [name for name in hosts if given.keys() <= ESTIMATORS[name].options.keys()]
+        fitting = [name for name in hosts if given.keys() <= find_choice("estimator", name).options.keys()]
         name = given.get("name") or [*fitting, *hosts, "sampled" if "sampled" in offered else offered[0]][0]
         _require("estimator", name, offered, f"model={self.model.name}")
         if name not in hosts:
@@ -171,24 +199,26 @@ class Recipe:
                 + (f" Choose from: {', '.join(possible)}." if possible else ""),
                 "baseline.name",
             )
-        estimator = self._with_options("estimator", name, ESTIMATORS[name].options)
+        estimator = self._with_options("estimator", name)
         if name == "top_k" and estimator["k"] == 1:
-            raise UserError("estimator=top_k draws from the k best actions but the first. Set estimator.k=2 or more.")
+            raise UserError("estimator=top_k samples from the k best actions except the first. Set estimator.k=2 or more.")
         return estimator
 
     def _baseline(self, estimator: Config, defaults: Defaults) -> Config:
-        possible, samples = baselines_of(estimator["name"], self.model), estimator["samples"]
+        # An estimator without the option may still look at several actions, but only a default relies on having one.
+        samples = estimator.get("samples", 1)
         limit = samples if isinstance(samples, int) and samples > 0 else float("inf")
+        possible = baselines_of(estimator["name"], self.model)
         affordable = [name for name in possible if BASELINES[name].min_samples <= limit]
         preferred = [name for name in (defaults.baseline, "leave_one_out", "self_critical") if name in affordable]
         name = self.chosen.get("baseline.name") or [*preferred, *affordable][0]
-        facts = baseline_facts(name)
-        if facts.min_samples > limit:
+        needed = find_choice("baseline", name).min_samples
+        if "samples" in estimator and needed > limit:
             raise ConflictError(
-                f"baseline={name} needs estimator.samples={facts.min_samples} or more. "
+                f"baseline={name} needs estimator.samples={needed} or more. "
                 f"With {samples}, choose from: {', '.join(affordable)}."
             )
-        return self._with_options("baseline", name, facts.options)
+        return self._with_options("baseline", name)
 
     def _reward(self, defaults: Defaults) -> Config:
         reward = self._given("reward")
@@ -206,6 +236,9 @@ class Recipe:
                 "reward.function_weight and reward.function_best need reward.function=FILE.py:NAME.",
                 f"reward.{min(options)}",
             )
+        if options := reward.keys() - {"weights"}:
+            key = f"reward.{min(options)}"
+            raise UnusedSettingError(f"{key} is not a setting here. Only reward=FILE.py:NAME takes options.", key)
         reward = {"weights": defaults.reward} | reward
         if not any(reward["weights"].values()):
             raise UserError("Every weight in reward.weights is zero, so there is nothing to learn from.")
@@ -214,14 +247,22 @@ class Recipe:
     def _given(self, group: str) -> Config:
         return {key.partition(".")[2]: value for key, value in self.chosen.items() if key.startswith(f"{group}.")}
 
-    def _with_options(self, group: str, name: str, options: Config) -> Config:
+    def _own(self, group: str) -> list[Choice]:
+        name = self.chosen.get(f"{group}.name")
+        return [find_choice(group, name)] if name and name not in BUILT_IN[group] else []
+
+    def _with_options(self, group: str, name: str) -> Config:
         """An option of another choice is left for a stage that has that choice."""
-        others = {key for facts in _OPTION_TABLES[group].values() for key in facts.options} - options.keys()
-        given = {key: value for key, value in self._given(group).items() if key not in others}
-        if group == "baseline" and (unknown := given.keys() - {"name", *options}):
-            key = f"baseline.{min(unknown)}"
-            raise UnusedSettingError(f"{key} is not a setting of baseline={name}.", key)
-        return {"name": name} | options | given
+        choice, given = find_choice(group, name), self._given(group)
+        shared = {key: given[key] for key in REGULARISERS if group == "objective" and key in given}
+        known = {key for each in (choice, *BUILT_IN[group].values()) for key in each.options}
+        if unknown := given.keys() - {"name", *known, *shared}:
+            key = f"{group}.{min(unknown)}"
+            raise UnusedSettingError(f"{key} is not a setting of {group}={name}.", key)
+        options = {key: given.get(key, default) for key, default in choice.options.items()}
+        if choice.is_built_in:
+            options = _Ranges.checked(options, group).model_dump(exclude_unset=True)
+        return {"name": name} | options | shared
 
     def _explain_unused(self, key: str, methods: list[Config]) -> str:
         group, _, option = key.partition(".")
@@ -232,9 +273,9 @@ class Recipe:
         last, objectives = methods[-1], objectives_of(self.spec)
         if group not in last and "estimator" not in last:
             others = [name for name in objectives if name != "supervised"]
-            return f"{choice} does not apply to objective=supervised.{_works_with('objective', others)}"
+            return f"{choice} does not apply to objective={last['objective']['name']}.{_works_with('objective', others)}"
         offered = {"objective": objectives, "estimator": estimators_of(self.model), "baseline": list(BASELINES)}[group]
-        owners = [name for name in offered if option in _OPTION_TABLES[group][name].options]
+        owners = [name for name in offered if option in BUILT_IN[group][name].options]
         if not owners:
             return f"{key} is not a setting of task={self.spec.name} with model={self.model.name}."
         host = group if group in last else "estimator"

@@ -1,11 +1,15 @@
-"""From a composed config to a plan. Every refusal is made here or in `recipe`, before any data loads."""
+"""From a composed config to a plan. Every refusal is made on the way, before any data loads."""
 
 import re
 from pathlib import Path
 
+from rlnlp.config.components import COMPONENT_GROUPS, check_components, resolve_components, resolve_loggers
+from rlnlp.config.files import Config
+from rlnlp.config.lightning import translate
 from rlnlp.config.models import resolve_model
-from rlnlp.config.recipe import METHOD_GROUPS, Config, resolve_stages
+from rlnlp.config.recipe import resolve_stages
 from rlnlp.config.registry import TASKS, find_task
+from rlnlp.config.targets import METHOD_GROUPS, name_choices
 from rlnlp.errors import UserError
 from rlnlp.runs.folder import RunFolder
 from rlnlp.runs.plan import Plan, Runtime
@@ -18,23 +22,30 @@ _OTHER_KEYS = ("size", "data", "model", "stages")
 # The keys whose values name a file, a folder or a column.
 PATH_KEYS = (
     r"data\.(train|validation|test|path|\w+_column)|model\.(encoder|pretrained|vectors)|hydra\.(run|sweep)\.dir"
-    r"|init_from|cache_dir|task|baseline|reward(\.function)?"
+    r"|init_from|cache_dir|task|objective|estimator|baseline|reward(\.function)?"
+    r"|optimizer|scheduler|(callbacks|logger)(\.\w+)?|[\w.]+\._target_"
 )
 
 
 def resolve(config: Config, overrides: list[str]) -> Plan:
-    if unknown := config.keys() - {*_RUNTIME_KEYS, *_PLAIN_KEYS, *_OTHER_KEYS, *METHOD_GROUPS}:
+    if unknown := config.keys() - {*_RUNTIME_KEYS, *_PLAIN_KEYS, *_OTHER_KEYS, *METHOD_GROUPS, *COMPONENT_GROUPS}:
         raise UserError(f"{', '.join(sorted(unknown))} is not a setting here.")
     spec = find_task(config["task"])
     typed = {override.partition("=")[0].lstrip("+") for override in overrides}
     _check_empty_paths(config, spec)
     _check_added_keys(config, typed, spec)
-    runtime = Runtime.checked({"directory": str(Path.cwd())} | {key: config[key] for key in _RUNTIME_KEYS})
+    config, typed = name_choices(config, overrides, typed)
+    config, trainer_arguments = translate(config, typed)
+    runtime = Runtime.checked(
+        {key: config[key] for key in _RUNTIME_KEYS}
+        | {"directory": str(Path.cwd()), "loggers": resolve_loggers(config), "lightning": trainer_arguments}
+    )
     model = resolve_model(config, spec, typed)
     plan = Plan.checked(
         {key: config[key] for key in _PLAIN_KEYS}
         | {"data": _data(config, spec, typed), "model": model.model_dump(mode="json")}
         | {"stages": resolve_stages(config, typed, spec, model), "runtime": runtime, "overrides": overrides}
+        | resolve_components(config, typed)
     )
     _check_batch_sizes(plan, typed)
     unused = [key for key in model.supervised_keys if f"model.{key}" in typed]
@@ -45,6 +56,7 @@ def resolve(config: Config, overrides: list[str]) -> Plan:
         )
     if spec.check:
         spec.check(plan)
+    check_components(plan)
     return plan
 
 
@@ -75,7 +87,7 @@ def _check_batch_sizes(plan: Plan, typed: set[str]) -> None:
     for name, stage in plan.stages.items():
         if (size := stage.batch_size or plan.trainer.batch_size) < parts:
             owner = f"stages.{name}" if stage.batch_size else "trainer"
-            raise UserError(f"{owner}.batch_size={size} cannot be split over {parts} devices and parts.")
+            raise UserError(f"{owner}.batch_size={size} cannot be split over {parts} devices and micro-batches.")
     # Beside stages whose sizes were all typed, or that have no steps, it is meant for evaluation.
     keys = [f"stages.{name}.batch_size" for name, stage in plan.stages.items() if not stage.is_empty]
     if "trainer.batch_size" in typed and set(keys) - typed and all(stage.batch_size for stage in plan.stages.values()):

@@ -8,10 +8,10 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from rlnlp.config.choices import BASELINES
+from rlnlp.config.choices import BUILT_IN
 from rlnlp.data.files.records import fingerprint
 from rlnlp.errors import UserError
-from rlnlp.plugins import own_code, own_files
+from rlnlp.plugins import components, own_code, own_files
 from rlnlp.plugins.own_files import OwnFile
 from rlnlp.runs.atomic import replacing
 from rlnlp.runs.folder import FORMAT, RunFolder
@@ -24,7 +24,7 @@ type Code = dict[Path, OwnFile]
 
 
 def code_of(plan: Plan, spec: TaskSpec, stages: Collection[str] = ()) -> Code:
-    """The user's files behind the task, and behind the baselines and rewards of those stages."""
+    """The user's files behind the task, and behind everything that trains in those stages."""
     code: Code = {}
     if own_code.is_own("task", task := plan.task_source or plan.task):
         code |= own_code.files_of("task", task)
@@ -32,9 +32,12 @@ def code_of(plan: Plan, spec: TaskSpec, stages: Collection[str] = ()) -> Code:
         for name in (spec.task_class, spec.module_class):
             if isinstance(name, str) and not name.startswith("rlnlp."):
                 code |= own_files.files_behind(Path(inspect.getfile(resolve_name(name))))
+    for component in plan.components().values() if stages else ():
+        code |= components.files_of(component)
     for stage in (plan.stages[name] for name in stages):
-        if stage.baseline and stage.baseline.name not in BASELINES:
-            code |= own_code.files_of("baseline", stage.baseline.name)
+        for group, name in stage.choices().items():
+            if name not in BUILT_IN[group]:
+                code |= own_code.files_of(group, name)
         if stage.reward and stage.reward.function:
             code |= own_code.files_of("reward", stage.reward.function)
     return code

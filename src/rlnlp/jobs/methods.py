@@ -1,18 +1,27 @@
 """Builds the core's objects from a stage's settings."""
 
-import inspect
+from pkgutil import resolve_name
+from typing import Any
+
+from torch import nn
 
 from rlnlp import core
-from rlnlp.config.choices import BASELINES, ESTIMATORS, OBJECTIVES
+from rlnlp.config.choices import find_choice
+from rlnlp.errors import UserError
 from rlnlp.plugins import own_code
-from rlnlp.runs.plan import BaselineSettings, EstimatorSettings, Settings, Stage
+from rlnlp.runs.plan import BaselineSettings, ChoiceSettings, Stage
 
 
 def build_method(stage: Stage, feature_size: int) -> core.Method:
-    objective = getattr(core, OBJECTIVES[stage.objective.name].core_class)
+    estimator = _build("estimator", stage.estimator) if stage.estimator else None
+    if isinstance(estimator, nn.Module):
+        raise UserError(
+            f"The estimator {type(estimator).__name__} is an nn.Module, but an estimator is neither trained nor saved. "
+            "Keep parameters and buffers in a baseline or an objective."
+        )
     return core.Method(
-        objective(**_options(stage.objective, "entropy", "kl")),
-        _build_estimator(stage.estimator) if stage.estimator else None,
+        _build("objective", stage.objective),
+        estimator,
         build_baseline(stage.baseline, feature_size) if stage.baseline else None,
         entropy=stage.objective.entropy,
         kl=stage.objective.kl,
@@ -21,20 +30,22 @@ def build_method(stage: Stage, feature_size: int) -> core.Method:
 
 
 def build_baseline(settings: BaselineSettings, feature_size: int) -> core.Baseline:
-    name = settings.name
-    baseline = getattr(core, BASELINES[name].core_class) if name in BASELINES else own_code.load("baseline", name)
-    features = {"features": feature_size} if "features" in inspect.signature(baseline).parameters else {}
-    built = baseline(**features, **_options(settings))
-    if name not in BASELINES:
-        # A graph would freeze a counter, a global or `random.random()` without any error, so its author must opt in.
-        built.capturable = getattr(built, "capturable", False)
+    return _build("baseline", settings, features=feature_size)
+
+
+def _build(group: str, settings: ChoiceSettings, **offered: Any) -> Any:
+    """Call the choice's class with its options, and with those of the `offered` arguments that it takes."""
+    choice = find_choice(group, settings.name)
+    kind = resolve_name(choice.target) if choice.is_built_in else own_code.load(group, choice.name)
+    arguments = {key: value for key, value in settings.options.items() if key in choice.options}
+    arguments |= {key: value for key, value in offered.items() if key in own_code.arguments_of(kind)}
+    if choice.is_built_in:
+        return kind(**arguments)
+    try:
+        built = kind(**arguments)
+    except Exception as error:  # this runs the user's code
+        raise UserError(f"Could not build the {group} {choice.name}: {own_code.describe_error(error)}.") from error
+    # A CUDA graph would freeze a counter, a global or `random.random()` without any error, so the author must opt in.
+    # An estimator may be a frozen dataclass, which refuses an ordinary assignment.
+    object.__setattr__(built, "capturable", getattr(built, "capturable", False))
     return built
-
-
-def _build_estimator(settings: EstimatorSettings) -> core.Estimator:
-    estimator = getattr(core, ESTIMATORS[settings.name].core_class)
-    return estimator(**_options(settings))
-
-
-def _options(settings: Settings, *others: str) -> dict:
-    return settings.model_dump(exclude={"name", *others}, exclude_none=True)

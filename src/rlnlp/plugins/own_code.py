@@ -1,5 +1,6 @@
-"""A task, baseline or reward from outside the package: an entry point's name, `FILE.py:NAME` or `MODULE:NAME`."""
+"""Loads code from outside the package, named by an entry point, `FILE.py:NAME`, `MODULE:NAME` or a dotted name."""
 
+import inspect
 import runpy
 import sys
 import traceback
@@ -17,13 +18,14 @@ from rlnlp.errors import UserError
 from rlnlp.plugins import own_files
 from rlnlp.runs import trust
 
+_PLAIN_TYPES = (str, int, float, type(None))
 # A reward's file runs afresh for each job, so that one job of a sweep leaves no state for the next.
 _rewards_of_job: ContextVar[dict[Path, dict[str, Any]]] = ContextVar("rewards_of_job")
 
 
 @cache
 def installed(kind: str) -> dict[str, str]:
-    """The entry points of `rlnlp.tasks`, `rlnlp.baselines` or `rlnlp.rewards`. None of them is imported."""
+    """The entry points of a group such as `rlnlp.tasks` or `rlnlp.baselines`. None of them is imported."""
     return {point.name: f"{point.module}:{point.attr}" for point in entry_points(group=f"rlnlp.{kind}s")}
 
 
@@ -57,16 +59,45 @@ def load(kind: str, name: str) -> Any:
         ) from error
 
 
+def arguments_of(function: Any) -> dict[str, Any]:
+    """Its named arguments with their defaults, which are `inspect.Parameter.empty` where there is none."""
+    parameters = inspect.signature(function).parameters.values()
+    return {each.name: each.default for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)}
+
+
+def accepts(function: Any, argument: str) -> bool:
+    try:
+        inspect.signature(function).bind_partial(**{argument: None})
+    except TypeError:
+        return False
+    return True
+
+
+def settings_of(function: Any) -> dict[str, Any]:
+    """The arguments that can be settings, with their defaults. A config can hold no function or tensor."""
+    plain = {name: default for name, default in arguments_of(function).items() if _is_plain(default)}
+    return {name: list(default) if isinstance(default, tuple) else default for name, default in plain.items()}
+
+
+def _is_plain(value: object) -> bool:
+    if isinstance(value, dict):
+        return all(map(_is_plain, value.values()))
+    return all(map(_is_plain, value)) if isinstance(value, list | tuple) else isinstance(value, _PLAIN_TYPES)
+
+
 def files_of(kind: str, name: str) -> dict[Path, own_files.OwnFile]:
     load(kind, name)
-    return own_files.files_behind(source_file(kind, name))
+    path = source_file(kind, name)
+    return own_files.files_behind(path) if path.is_file() else {}  # a module that is built into Python has none
 
 
 def source_file(kind: str, name: str) -> Path:
     """The file of something that has been loaded."""
     name = installed(kind).get(name, name)
     source = name.rpartition(":" if ":" in name else ".")[0]
-    return Path(source if source.endswith(".py") else resolve_name(source).__file__).expanduser()
+    if source.endswith(".py"):
+        return Path(source).expanduser()
+    return Path(getattr(inspect.getmodule(resolve_name(source)), "__file__", None) or "")
 
 
 def describe_error(error: Exception) -> str:
@@ -77,6 +108,8 @@ def describe_error(error: Exception) -> str:
 
 def _load(kind: str, name: str) -> Any:
     source, _, attribute = name.rpartition(":")
+    if not source and "." not in name:
+        raise ImportError("the name has no module or file")
     if not source.endswith(".py"):
         _search_also(Path.cwd())
         own_files.count_as_own(source or name)

@@ -65,7 +65,7 @@ def watching() -> Iterator[None]:
 
 def count_as_own(module: str) -> None:
     """The package that the user's code lives in is the user's, even if it is installed among the libraries."""
-    if (package := module.partition(".")[0]) not in _LIBRARIES:
+    if (package := module.partition(".")[0]) not in (*_LIBRARIES, *sys.stdlib_module_names):
         _installed.update(_locations(package))
 
 

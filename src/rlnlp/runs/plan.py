@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -24,6 +25,7 @@ from rlnlp.errors import UserError
 from rlnlp.runs.selection import picking_split
 
 SPLITS = ("train", "validation", "test")
+DEFAULT_OPTIMIZER = "torch.optim.AdamW"
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 Vectors = Annotated[list[str], BeforeValidator(lambda one: [one] if isinstance(one, str) else one), Field(min_length=1)]
@@ -118,35 +120,52 @@ class FileData(DataSettings):
         return {split: Path(local).expanduser() for split in SPLITS if (local := getattr(self, split))}
 
 
-class ObjectiveSettings(Settings):
+class ChoiceSettings(Settings):
+    """An objective, estimator or baseline, with its options.
+
+    Stored runs have a key for each option of the built-in choices, which is null where it does not apply. Those fields
+    have no type, since the user's class may have an option of the same name. `config.recipe` checks their ranges.
+    """
+
+    model_config = ConfigDict(extra="allow")
+
     name: str
-    rl_weight: float | None = Field(None, ge=0, le=1)
-    handover: NonNegativeInt | None = None
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"name"}, exclude_none=True)
+
+
+class ObjectiveSettings(ChoiceSettings):
+    rl_weight: Any = None
+    handover: Any = None
     entropy: NonNegativeFloat = 0.0
     kl: NonNegativeFloat = 0.0
 
 
-class EstimatorSettings(Settings):
-    name: str
+class EstimatorSettings(ChoiceSettings):
     samples: PositiveInt | None = None
-    p: int | None = Field(None, ge=1, le=16)  # candidates are the k best subsets of the p best items
-    k: PositiveInt | None = None
-    updates: PositiveInt | None = None
-    clip: PositiveFloat | None = None
+    p: Any = None
+    k: Any = None
+    updates: Any = None
+    clip: Any = None
 
 
-class BaselineSettings(Settings):
-    model_config = ConfigDict(extra="allow")  # the options of the user's own baseline
-
-    name: str
-    decay: Share | None = None
+class BaselineSettings(ChoiceSettings):
+    decay: Any = None
 
 
 class RewardSettings(Settings):
+    model_config = ConfigDict(extra="allow")  # the options of the user's function
+
     weights: dict[str, float]
     function: str | None = None
     function_weight: float = 1.0
     function_best: float = 1.0
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.model_extra or {}
 
     @property
     def best(self) -> float:
@@ -171,6 +190,11 @@ class Stage(Settings):
     def is_empty(self) -> bool:
         return (self.epochs if self.steps is None else self.steps) == 0
 
+    def choices(self) -> dict[str, str]:
+        """The names of its objective, estimator and baseline, where it has them."""
+        parts = {"objective": self.objective, "estimator": self.estimator, "baseline": self.baseline}
+        return {group: part.name for group, part in parts.items() if part}
+
 
 class Component(Settings):
     """An optimizer, scheduler, callback or logger: what to call, and with which keyword arguments."""
@@ -179,10 +203,47 @@ class Component(Settings):
     options: dict[str, Any] = {}
 
 
+def _count_or_share(value: Any) -> int | float:
+    if (type(value) is int and value > 0) or (type(value) is float and 0 < value <= 1):
+        return value
+    raise ValueError(f"give a whole number of batches above 0, or a share such as 0.25, not {value}")
+
+
+Batches = Annotated[Any, AfterValidator(_count_or_share)]
+
+
+class LightningArguments(Settings):
+    """Arguments that are passed on to Lightning's Trainer. A stored config can give it no others."""
+
+    @classmethod
+    def given(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return cls.model_validate(values).model_dump(exclude_none=True)
+
+
+class ResultArguments(LightningArguments):
+    """The arguments that can change a result."""
+
+    limit_train_batches: Batches | None = None
+    limit_val_batches: Batches | None = None
+    max_time: Annotated[str, Field(pattern=r"^\d+:\d+:\d+:\d+$")] | None = None
+    deterministic: Literal[True, False, "warn"] | None = None
+    benchmark: bool | None = None
+
+
+class RuntimeArguments(LightningArguments):
+    """The arguments that cannot change a result."""
+
+    profiler: Literal["simple", "advanced", "pytorch"] | None = None
+    detect_anomaly: bool | None = None
+    enable_progress_bar: bool | None = None
+    enable_model_summary: bool | None = None
+    num_sanity_val_steps: int | None = Field(None, ge=-1)
+
+
 class TrainerSettings(Settings):
     batch_size: PositiveInt
     accumulate: PositiveInt
-    gradient_clip: PositiveFloat
+    gradient_clip: PositiveFloat | None
     weight_decay: NonNegativeFloat
     average_decay: Share
     validate_every: PositiveFloat
@@ -199,7 +260,7 @@ class TrainerSettings(Settings):
     cpu_bfloat16: bool = False  # whether `auto` trains in it on a CPU that has the instructions
     graphs: bool
     compile: bool
-    lightning: dict[str, Any] = {}  # further arguments of Lightning's Trainer that can change a result
+    lightning: Annotated[dict[str, Any], AfterValidator(ResultArguments.given)] = {}
 
     @property
     def processes(self) -> int:
@@ -234,7 +295,7 @@ class Runtime(Settings):
     wandb: WandbSettings | None
     diagnostics: DiagnosticsSettings | None
     loggers: dict[str, Component] = {}  # other than W&B
-    lightning: dict[str, Any] = {}  # further arguments of Lightning's Trainer, such as `profiler`
+    lightning: Annotated[dict[str, Any], AfterValidator(RuntimeArguments.given)] = {}
 
 
 class Plan(Settings):
@@ -246,7 +307,7 @@ class Plan(Settings):
     model: dict[str, Any]
     stages: dict[str, Stage]
     trainer: TrainerSettings
-    optimizer: Component = Component(target="torch.optim.AdamW")
+    optimizer: Component = Component(target=DEFAULT_OPTIMIZER)
     scheduler: Component | None = None  # if None, each stage's `warmup` and `schedule`
     callbacks: dict[str, Component] = {}
     limit: Limits
@@ -256,6 +317,12 @@ class Plan(Settings):
     @property
     def only_scores(self) -> bool:
         return all(stage.is_empty for stage in self.stages.values())
+
+    def components(self) -> dict[str, Component]:
+        """The optimizer, scheduler, callbacks and loggers, by their keys on the command line."""
+        found = {"optimizer": self.optimizer} | ({"scheduler": self.scheduler} if self.scheduler else {})
+        found |= {f"callbacks.{name}": callback for name, callback in self.callbacks.items()}
+        return found | {f"logger.{name}": logger for name, logger in self.runtime.loggers.items()}
 
     def picking_split(self, splits: Collection[str]) -> str | None:
         """Of these splits, the one whose score picks the weights, if any does."""

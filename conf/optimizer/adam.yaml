@@ -1,0 +1,4 @@
+_target_: torch.optim.Adam
+betas: [0.9, 0.999]
+eps: 1.0e-8
+amsgrad: false

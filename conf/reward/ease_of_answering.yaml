@@ -1,0 +1,2 @@
+_target_: rlnlp.core.WeightedSum
+weights: {ease_of_answering: 1.0}

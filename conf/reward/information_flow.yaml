@@ -1,0 +1,2 @@
+_target_: rlnlp.core.WeightedSum
+weights: {information_flow: 1.0}

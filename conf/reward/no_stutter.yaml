@@ -1,0 +1,2 @@
+_target_: rlnlp.core.WeightedSum
+weights: {no_stutter: 1.0}

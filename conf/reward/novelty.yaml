@@ -1,0 +1,2 @@
+_target_: rlnlp.core.WeightedSum
+weights: {novelty: 1.0}

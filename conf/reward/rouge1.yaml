@@ -1,0 +1,2 @@
+_target_: rlnlp.core.WeightedSum
+weights: {rouge1: 1.0}

@@ -1,0 +1,2 @@
+_target_: rlnlp.core.WeightedSum
+weights: {rouge2: 1.0}

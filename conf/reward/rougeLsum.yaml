@@ -1,0 +1,2 @@
+_target_: rlnlp.core.WeightedSum
+weights: {rougeLsum: 1.0}

@@ -1,0 +1,2 @@
+_target_: rlnlp.core.WeightedSum
+weights: {semantic_coherence: 1.0}

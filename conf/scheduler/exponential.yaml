@@ -1,0 +1,2 @@
+_target_: torch.optim.lr_scheduler.ExponentialLR
+gamma: 0.999  # applied at every step

@@ -1,0 +1,2 @@
+# Each stage follows its own `warmup` and `schedule`.
+_target_: null

@@ -1,0 +1,3 @@
+_target_: torch.optim.lr_scheduler.PolynomialLR
+power: 1.0
+total_iters: null  # the stage's steps
