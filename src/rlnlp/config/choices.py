@@ -119,7 +119,9 @@ def objectives_of(spec: TaskSpec, own: Collection[Choice] = ()) -> list[str]:
 def estimators_of(model: ModelSettings, own: Collection[Choice] = ()) -> list[str]:
     """The model's own list, whose first is the default, and then any other whose needs the model meets."""
     choices = [*ESTIMATORS.values(), *own]
-    others = [each.name for each in choices if each.fits(model) and (not each.opt_in or each.family in model.estimators)]
+    others = [
+        each.name for each in choices if each.fits(model) and (not each.opt_in or each.family in model.estimators)
+    ]
     return list(dict.fromkeys([*model.estimators, *others]))
 
 

@@ -19,6 +19,7 @@ from omegaconf import DictConfig, OmegaConf
 from rlnlp.config.grid import Overrides, Point, overrides_of, resolve_together
 from rlnlp.config.hints import did_you_mean
 from rlnlp.config.hydra_errors import PLUGIN_EXTRAS, UnknownKeyError, plain_errors
+from rlnlp.config.lightning import without_needless_plus
 from rlnlp.config.resolve import PATH_KEYS, refuse_empty, resolve
 from rlnlp.config.search_path import CONFIG_DIR as CONFIG_DIR
 from rlnlp.config.search_path import config_loader
@@ -162,7 +163,7 @@ def with_plugin_settings(overrides: list[str]) -> list[str]:
 def with_quoted_paths(overrides: list[str]) -> list[str]:
     """Quote each path that Hydra's grammar cannot read, such as one with brackets or Chinese characters."""
     quoted = []
-    for override in overrides:
+    for override in map(without_needless_plus, overrides):
         key, _, value = override.partition("=")
         if re.fullmatch(PATH_KEYS, key.lstrip("+")) and not re.search(r"""[,'"]""", value):
             try:

@@ -6,6 +6,7 @@ What was typed beats what a file says. Typing both spellings of one setting is r
 import copy
 import math
 import os
+import re
 import shutil
 import subprocess
 from typing import Any, Literal
@@ -62,6 +63,11 @@ def translate(config: Config, typed: set[str]) -> tuple[Config, Config]:
     trainer["accelerator"] = "cuda" if trainer.get("accelerator") == "gpu" else trainer.get("accelerator")
     trainer["devices"] = _devices(trainer.get("devices"), trainer["accelerator"])
     return config, runtime_arguments
+
+
+def without_needless_plus(override: str) -> str:
+    """Other Lightning projects need a `+` before these keys. Hydra would refuse it, since they have values here."""
+    return re.sub(r"^\+(?=trainer\.(precision|accelerator|devices|num_nodes)=)", "", override)
 
 
 def _take[T: Settings](settings: type[T], values: Config, key: str) -> T:

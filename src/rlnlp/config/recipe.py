@@ -177,7 +177,11 @@ class Recipe:
         given, offered = self._given("objective"), objectives_of(self.spec, self._own("objective"))
         # An option that the task's own recipe uses in one stage does not change its other stages.
         in_recipe = {own.objective for own in self.spec.stages.values() if own}
-        implied = [name for name in objectives_of(self.spec) if name not in in_recipe and given.keys() & OBJECTIVES[name].options]
+        implied = [
+            name
+            for name in objectives_of(self.spec)
+            if name not in in_recipe and given.keys() & OBJECTIVES[name].options
+        ]
         asks_for_rl = any(not key.startswith("objective.") for key in self.chosen)
         default = "rl" if asks_for_rl and defaults.objective == "supervised" else defaults.objective
         name = given.get("name") or next(iter(implied), default)
@@ -201,7 +205,9 @@ class Recipe:
             )
         estimator = self._with_options("estimator", name)
         if name == "top_k" and estimator["k"] == 1:
-            raise UserError("estimator=top_k samples from the k best actions except the first. Set estimator.k=2 or more.")
+            raise UserError(
+                "estimator=top_k samples from the k best actions except the first. Set estimator.k=2 or more."
+            )
         return estimator
 
     def _baseline(self, estimator: Config, defaults: Defaults) -> Config:
@@ -273,7 +279,9 @@ class Recipe:
         last, objectives = methods[-1], objectives_of(self.spec)
         if group not in last and "estimator" not in last:
             others = [name for name in objectives if name != "supervised"]
-            return f"{choice} does not apply to objective={last['objective']['name']}.{_works_with('objective', others)}"
+            return (
+                f"{choice} does not apply to objective={last['objective']['name']}.{_works_with('objective', others)}"
+            )
         offered = {"objective": objectives, "estimator": estimators_of(self.model), "baseline": list(BASELINES)}[group]
         owners = [name for name in offered if option in BUILT_IN[group][name].options]
         if not owners:

@@ -18,12 +18,9 @@ from hydra.core.utils import JobRuntime
 from hydra.plugins.search_path_plugin import SearchPathPlugin
 from hydra.version import VersionBase
 
+from rlnlp.config.files import CONFIG_DIR as CONFIG_DIR
 from rlnlp.config.own_choices import OwnChoices
 from rlnlp.errors import UserError
-
-_PACKAGE = Path(__file__).parents[1]
-# A wheel has the folder inside the package. A checkout, installed or not, has it beside `src`.
-CONFIG_DIR = str(_PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf")
 
 _config_dirs: ContextVar[Sequence[Path]] = ContextVar("config_dirs", default=())
 

@@ -34,7 +34,9 @@ def name_choices(config: Config, overrides: list[str], typed: set[str]) -> tuple
 
 def _keys_from_own_file(group: str, values: Config) -> set[str]:
     """What the user's own file says must never give way, as an experiment's settings do."""
-    return {f"{group}.{key}" for key in values if key not in ("_target_", "traits")} if group in METHOD_GROUPS else set()
+    return (
+        {f"{group}.{key}" for key in values if key not in ("_target_", "traits")} if group in METHOD_GROUPS else set()
+    )
 
 
 def _named(group: str, values: Config, typed: set[str]) -> Config:
