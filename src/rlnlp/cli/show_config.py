@@ -9,7 +9,16 @@ from omegaconf import DictConfig, OmegaConf
 
 from rlnlp.cli.arguments import Arguments
 from rlnlp.cli.terminal import show
-from rlnlp.config.composing import compose, compose_run, compose_sweep, is_sweep, plan_from, resolve_grid, values_of
+from rlnlp.config.composing import (
+    as_typed,
+    compose,
+    compose_run,
+    compose_sweep,
+    is_sweep,
+    plan_from,
+    resolve_grid,
+    values_of,
+)
 from rlnlp.config.hydra_errors import plain_errors
 from rlnlp.config.search_path import CONFIG_DIR, searching
 from rlnlp.errors import UserError
@@ -27,8 +36,8 @@ def show_job_config(arguments: Arguments) -> None:
     elif arguments.multirun or is_sweep(arguments.overrides):
         values = _first_job(arguments.overrides)
     else:
-        config = compose_run(arguments.overrides)
-        values = _resolved(config, plan_from(config, list(config.hydra.overrides.task)))
+        config, _ = compose_run(arguments.overrides)
+        values = _resolved(config, plan_from(config, as_typed(config.hydra.overrides.task)))
     show(_as_yaml(values, arguments.package))
 
 

@@ -24,6 +24,7 @@ from rlnlp.config.resolve import PATH_KEYS, refuse_empty, resolve
 from rlnlp.config.search_path import CONFIG_DIR as CONFIG_DIR
 from rlnlp.config.search_path import config_loader
 from rlnlp.errors import UserError
+from rlnlp.runs.folder import RunFolder
 from rlnlp.runs.plan import Plan
 from rlnlp.runs.settings import flatten, parse_override
 from rlnlp.training.spec import UnusedSettingError
@@ -62,11 +63,14 @@ def compose(overrides: list[str]) -> DictConfig:
         return hydra.compose("config", overrides, return_hydra_config=True)
 
 
-def compose_run(overrides: list[str]) -> DictConfig:
-    """The config of a run that is not part of a sweep, and so chooses its own folder."""
+def compose_run(overrides: list[str]) -> tuple[DictConfig, RunFolder]:
+    """The config and the folder of a run that is not part of a sweep."""
     config = compose(overrides)
-    refuse_empty("hydra.run.dir", config.hydra.run.dir)
-    return config
+    config.hydra.mode = RunMode.RUN
+    with _as_current(config):
+        folder = config.hydra.run.dir
+    refuse_empty("hydra.run.dir", folder)
+    return config, RunFolder(Path(folder).absolute())
 
 
 def has_swept_values(overrides: list[str]) -> bool:
@@ -107,22 +111,36 @@ def resolve_grid(common: DictConfig, overrides: list[str]) -> dict[Overrides, Po
         with plain_errors():
             return loader.load_sweep_config(common, job)
 
-    typed = [override for override in overrides if override not in common.hydra.overrides.hydra]
-    return resolve_together(expand(recorded_sweep(common) + typed), compose_job, plan_from)
+    for_hydra = as_typed(common.hydra.overrides.hydra)
+    for_jobs = [override for override in overrides if override not in for_hydra]
+    return resolve_together(expand(recorded_sweep(common) + for_jobs), compose_job, plan_from)
 
 
 def values_of(config: DictConfig) -> dict[str, Any]:
     """The job's settings as plain values, with every interpolation resolved."""
+    job = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+    with _as_current(config), plain_errors():
+        values: Any = OmegaConf.to_container(job, resolve=True, throw_on_missing=True)
+    return values
+
+
+@contextmanager
+def _as_current(config: DictConfig) -> Iterator[None]:
+    """Let interpolations such as `${hydra:runtime.cwd}` read this config."""
     current = HydraConfig.instance()
     outer = current.cfg
-    if "hydra" in config:  # a launcher removes it, and has already done this
-        current.set_config(config)  # for interpolations such as ${hydra:runtime.cwd}
+    if "hydra" in config:  # inside a launcher's job it is missing, and the launcher has done this already
+        current.set_config(config)
     try:
-        with plain_errors():
-            job = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-            return OmegaConf.to_container(job, resolve=True, throw_on_missing=True)  # type: ignore[return-value]
+        yield
     finally:
         current.cfg = outer
+
+
+def as_typed(overrides: Any) -> list[str]:
+    """One of the lists in `hydra.overrides`. Reading it in the usual way would resolve its interpolations."""
+    typed: Any = OmegaConf.to_container(overrides)
+    return typed
 
 
 def plan_from(config: DictConfig, overrides: list[str]) -> Plan:

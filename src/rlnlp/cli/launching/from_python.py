@@ -7,7 +7,6 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,7 +16,15 @@ import rlnlp
 from rlnlp.cli.arguments import read_arguments, take_config_dirs
 from rlnlp.cli.summary import show_method, show_scores
 from rlnlp.cli.terminal import say
-from rlnlp.config.composing import compose_run, composing, has_swept_values, is_sweep, plan_from, with_quoted_paths
+from rlnlp.config.composing import (
+    as_typed,
+    compose_run,
+    composing,
+    has_swept_values,
+    is_sweep,
+    plan_from,
+    with_quoted_paths,
+)
 from rlnlp.config.registry import find_task
 from rlnlp.errors import Interrupted, UserError
 from rlnlp.jobs.job import run_job
@@ -53,12 +60,11 @@ def _resolve(words: list[str]) -> tuple[Plan, RunFolder]:
                 "rlnlp.train trains one run, but these arguments ask for a sweep. Call it once for each value, or "
                 'sweep on the command line with -m. To run an experiment without its sweep, add "hydra.mode=RUN".'
             )
-        config = compose_run(overrides)
-        for override in config.hydra.overrides.hydra:
+        config, run = compose_run(overrides)
+        for override in as_typed(config.hydra.overrides.hydra):
             if not override.lstrip("+").startswith(("hydra.run.dir=", "hydra.mode=", "hydra.searchpath=")):
                 raise UserError(f"{override} works only on the command line. rlnlp.train takes hydra.run.dir=FOLDER.")
-        plan = plan_from(config, list(config.hydra.overrides.task))
-        run = RunFolder(Path(config.hydra.run.dir).absolute())
+        plan = plan_from(config, as_typed(config.hydra.overrides.task))
     if plan.trainer.num_nodes > 1:
         raise UserError("trainer.num_nodes works only on the command line, which each node must run.")
     return plan, run

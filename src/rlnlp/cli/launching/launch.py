@@ -6,7 +6,6 @@ from pathlib import Path
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.utils import run_job
-from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from rlnlp.cli.arguments import Arguments
@@ -16,6 +15,7 @@ from rlnlp.cli.launching.jobs import train
 from rlnlp.cli.launching.sweeps import Sweep
 from rlnlp.cli.show_config import ask_hydra, show_job_config
 from rlnlp.config.composing import (
+    as_typed,
     compose_run,
     composing,
     is_sweep,
@@ -39,7 +39,8 @@ def launch(arguments: Arguments) -> int:
         elif arguments.multirun or is_sweep(arguments.overrides):
             return Sweep(arguments.overrides, arguments.config_dirs).run()
         else:
-            _run(compose_run(arguments.overrides))
+            config, _ = compose_run(arguments.overrides)
+            _run(config)
     return 0
 
 
@@ -54,7 +55,6 @@ def _run(config: DictConfig) -> None:
             errors.append(error)  # Hydra catches it, and would give it back only with a message of its own
             raise
 
-    config.hydra.mode = RunMode.RUN
     callbacks = HydraCallbacks(config)
     callbacks.notify("on_run_start", config=config, config_name="config")
     outcome = run_job(job, config, "hydra.run.dir", None, hydra_context(callbacks))
@@ -67,7 +67,7 @@ def _train_current_job(config: DictConfig) -> None:
     current = HydraConfig.get()
     run = RunFolder(Path(current.runtime.output_dir))
     try:
-        train(plan_from(config, list(current.overrides.task)), run)
+        train(plan_from(config, as_typed(current.overrides.task)), run)
     finally:
         with suppress(OSError):
             run.path.rmdir()  # Hydra made the folder, which is still empty if the config was refused

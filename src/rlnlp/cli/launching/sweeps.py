@@ -17,7 +17,7 @@ from rlnlp.cli.launching.jobs import run_in_sweep
 from rlnlp.cli.launching.own_code import remember_code
 from rlnlp.cli.summary import finish_sweep
 from rlnlp.cli.terminal import say
-from rlnlp.config.composing import compose_sweep, plan_from, resolve_grid
+from rlnlp.config.composing import as_typed, compose_sweep, plan_from, resolve_grid
 from rlnlp.config.grid import Overrides, Point
 from rlnlp.config.hydra_errors import plain_errors
 from rlnlp.config.resolve import refuse_empty
@@ -77,7 +77,7 @@ class Sweep:
             hydra_context=self.context, task_function=_run_job, config=self.config
         )
         self.folder.create([], self.config_dirs)
-        return partial(sweeper.sweep, list(self.config.hydra.overrides.task))
+        return partial(sweeper.sweep, as_typed(self.config.hydra.overrides.task))
 
     def _prepare_grid(self) -> Callable[[], object]:
         points = resolve_grid(self.config, self.overrides)
@@ -113,7 +113,7 @@ class Sweep:
 def _run_job(config: DictConfig) -> float | None:
     """A launcher calls this, perhaps in another process. It returns the validation score, which a search maximises."""
     current = HydraConfig.get()
-    job = Job(RunFolder(Path(current.runtime.output_dir)), list(current.overrides.task))
+    job = Job(RunFolder(Path(current.runtime.output_dir)), as_typed(current.overrides.task))
     sweep = SweepFolder(job.folder.path.parent)
     sweep.add(job)
     run_in_sweep(job, lambda: plan_from(config, job.overrides))
