@@ -107,11 +107,12 @@ def test_other_threads_may_call_it_even_at_once():
     torch.testing.assert_close(first.network.state_dict(), second.network.state_dict(), rtol=0, atol=0)
 
 
-def test_it_works_inside_another_hydra_application(tmp_path, monkeypatch):
-    @dataclass
-    class Config:
-        width: int = 3
+@dataclass
+class Config:
+    width: int = 3
 
+
+def test_it_works_inside_another_hydra_application(tmp_path, monkeypatch):
     monkeypatch.setattr(ConfigStore.instance(), "repo", dict(ConfigStore.instance().repo))
     ConfigStore.instance().store("config", Config)
     own = ["hydra.run.dir=theirs", "hydra/job_logging=none", "hydra/hydra_logging=none"]
