@@ -20,7 +20,7 @@ from rlnlp.metrics.rouge_scores import ROUGE_TYPES, rouge
 from rlnlp.tasks.summarization.data.reader import parse_articles
 from rlnlp.tasks.summarization.encoding.overlap import overlap_corpus
 from rlnlp.training.preparing.targets import find_targets
-from rlnlp.training.step.rewards import StageReward
+from rlnlp.training.step.rewards import TaskReward
 
 P, M, K, MAX_SENTENCES = 10, 3, 5, 110
 CHECKED = 8
@@ -31,7 +31,7 @@ def with_package(records: list[Record]) -> Extracts:
     articles = parse_articles(records, labelled=True).examples
     corpus = overlap_corpus(articles, MAX_SENTENCES)
     (plan,) = plans_for(["task=refresh"])
-    reward = StageReward(find_task("refresh").task(plan.model, Path()), plan.stages["main"])
+    reward = TaskReward(find_task("refresh").task(plan.model, Path()), plan.stages["main"].reward)
     return find_targets(corpus, lambda: articles, reward, {"p": P, "m": M, "k": K})["candidates"].tolist()
 
 

@@ -57,7 +57,7 @@ class Check:
                 faults.append("torch.compile failed")
             return findings.describe(), faults
 
-        return _verdict(case.name, check, log)
+        return verdict_of(case.name, check, log)
 
     def rate(self, task: str) -> Verdict:
         """The package at the paper's size, beside the plain loop on the same batches in its faster precision."""
@@ -77,10 +77,10 @@ class Check:
             found = f"{ours:,.0f} examples/s; tuned plain loop {plain[best]:,.0f} ({best}); {ours / plain[best]:.2f}x"
             return found, ["slower than the plain loop"] if self.on_gpu and ours < plain[best] else []
 
-        return _verdict(f"{task}: rate at batch {size.batch}", check, log)
+        return verdict_of(f"{task}: rate at batch {size.batch}", check, log)
 
 
-def _verdict(name: str, check: Callable[[], tuple[str, list[str]]], log: Path) -> Verdict:
+def verdict_of(name: str, check: Callable[[], tuple[str, list[str]]], log: Path) -> Verdict:
     started = time.perf_counter()
     try:
         verdict = Verdict(name, *check())

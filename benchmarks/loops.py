@@ -4,15 +4,15 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import cycle
+from itertools import cycle, islice
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import torch
 from options import empty_cache
+from pytorch_lightning import Callback, Trainer
 from table import Measurement
 from timing import Lap, peak_bytes, time_rounds
 from torch import nn
@@ -20,15 +20,21 @@ from torch import nn
 from rlnlp.config.composing import plans_for
 from rlnlp.config.registry import find_task
 from rlnlp.data.cache import link_tree
-from rlnlp.jobs.callbacks.checkpoints import Monitor
+from rlnlp.data.corpus import Corpus
+from rlnlp.jobs.callbacks.checkpoints import ResumableRun
+from rlnlp.jobs.callbacks.progress_bar import StageProgressBar
+from rlnlp.jobs.loggers.run_folder import RunFolderLogger
 from rlnlp.jobs.preparing import prepare
+from rlnlp.jobs.progress import Position
 from rlnlp.jobs.session import Session
-from rlnlp.jobs.stage import build_module, train_stage
+from rlnlp.jobs.snapshots import take_snapshot
+from rlnlp.jobs.stage import build_datamodule, build_module, build_trainer
 from rlnlp.runs.folder import RunFolder
+from rlnlp.runs.signals import restoring_handlers
 from rlnlp.training.checkpoints import save_checkpoint
 from rlnlp.training.devices import autocast
-from rlnlp.training.preparing.targets import training_corpus
-from rlnlp.training.seeding import Schedule
+from rlnlp.training.loaders import TrainingBatch, TrainingLoader
+from rlnlp.training.module import PolicyGradientModule
 
 # The rounds end the stage, long before it would validate or save.
 _ENDLESS = ["trainer.validate_every=1e6", "checkpoint_minutes=1e6"]
@@ -41,6 +47,8 @@ def open_session(overrides: Sequence[str]) -> Iterator[Session]:
     with tempfile.TemporaryDirectory() as folder:
         session = Session(plan, spec, RunFolder(Path(folder)), prepare(plan, spec))
         link_tree(session.prepared.assets, session.run.model)
+        if plan.task == "dialogue":
+            session.network.backward_trained.fill_(True)  # an untrained backward model takes just as long
         if plan.model["name"] == "seq2seq":
             _start_from_word_counts(session)
         yield session
@@ -53,10 +61,15 @@ def _start_from_word_counts(session: Session) -> None:
     bias.data.copy_(tokens.bincount(minlength=len(bias)).log1p())
 
 
+def training_corpus(session: Session, stage: str) -> Corpus:
+    """The corpus as that stage reads it, with any targets."""
+    return build_datamodule(session, stage).training_corpus(build_module(session, stage))
+
+
 def fill_cache(overrides: Sequence[str], stage: str) -> None:
-    """Beforehand, so that no contender's time or memory includes it."""
+    """Run this first, so that no contender's time or memory includes preparing the data."""
     with open_session(overrides) as session:
-        training_corpus(session.plan, session.plan.stages[stage], session.task, session.prepared)
+        training_corpus(session, stage)
 
 
 def typical[Each](batches: Sequence[Each], size: Callable[[Each], Any], count: int) -> list[Each]:
@@ -65,38 +78,65 @@ def typical[Each](batches: Sequence[Each], size: Callable[[Each], Any], count: i
     return [ordered[(2 * number + 1) * len(ordered) // (2 * count)] for number in range(count)]
 
 
-def bucketed_batches(session: Session, stage: str, count: int) -> dict[int, list[int]]:
-    """The rows of typical full batches of the package's first epoch, by step."""
-    schedule = Schedule(session.plan, stage, session.data.corpus("train"), session.device, rank=0)
-    full = [step for step in range(schedule.steps_per_epoch) if schedule.work(step).parts[:, 1].all()]
-    steps = typical(full, lambda step: sum(schedule.work(step).widths), min(count, len(full)))
-    return {step: schedule.work(step).parts[:, 0].flatten().tolist() for step in steps}
+def typical_batches(loader: TrainingLoader, count: int) -> list[TrainingBatch]:
+    """Typical full batches of the package's first epoch."""
+    full = [batch for batch in loader.epoch(0) if batch.micro_batches[:, 1].all()]
+    return typical(full, lambda batch: sum(batch.widths), min(count, len(full)))
+
+
+def bucketed_batches(session: Session, stage: str, count: int) -> list[list[int]]:
+    """The rows of the batches that the package is timed on."""
+    loader = TrainingLoader(
+        training_corpus(session, stage),
+        examples=lambda _: [],
+        position=lambda: (0, 0),
+        batch_size=build_datamodule(session, stage).batch_size,
+        accumulate=1,
+        seed=(session.plan.seed, stage),
+        device=session.device,
+    )
+    return [batch.micro_batches[0, 0].tolist() for batch in typical_batches(loader, count)]
 
 
 def shuffled_batches(session: Session, stage: str, count: int) -> list[list[int]]:
     lengths = next(iter(session.data.corpus("train").axes.values())).lengths.numpy()
-    size = session.plan.stages[stage].batch_size or session.plan.trainer.batch_size
+    size = build_datamodule(session, stage).batch_size
     batches = np.random.default_rng(0).permutation(len(lengths))[: len(lengths) // size * size].reshape(-1, size)
     return [rows.tolist() for rows in typical(list(batches), lambda rows: lengths[rows].max(), count)]
 
 
+class Rounds(Callback):
+    """Has the module train on the same `steps` typical batches again and again, and calls `lap` between rounds."""
+
+    def __init__(self, steps: int, lap: Lap) -> None:
+        self.steps, self.lap = steps, lap
+
+    def on_train_start(self, _: Trainer, module: PolicyGradientModule) -> None:
+        self.lap()  # before the module's dry run, which is part of the warm-up
+        loader = module.loader
+        batches = cycle(typical_batches(loader, self.steps))
+        loader.epoch = lambda _: list(islice(batches, len(loader)))
+
+    def on_train_batch_start(self, _: Trainer, module: PolicyGradientModule, *__: Any) -> None:
+        if module.steps_done and module.steps_done % self.steps == 0:
+            self.lap()
+
+
 def time_package(overrides: Sequence[str], stage: str, steps: int, rounds: int) -> Measurement:
-    """As a user's run goes, with logging and the weight average, but on the same few batches in every round."""
+    """As a user's run goes, with logging and the EMA, but on the same few batches in every round."""
     with open_session(overrides) as session:
         batches = bucketed_batches(session, stage, steps)
-    chosen, whole_epoch, begin = list(batches), Schedule.work, Monitor.on_train_start
-    settings = [*_ENDLESS, f"stages.{stage}.steps={1000 * len(chosen)}", f"log_every={len(chosen)}"]
+    settings = [*_ENDLESS, f"stages.{stage}.steps={1000 * len(batches)}", f"log_every={len(batches)}"]
     with open_session([*overrides, *settings]) as session:
+        module, logger = build_module(session, stage), RunFolderLogger(session.run, lambda: None)
 
         def loop(lap: Lap) -> None:
-            with (
-                patch.object(Schedule, "work", lambda self, step: whole_epoch(self, chosen[step % len(chosen)])),
-                patch.object(Monitor, "on_train_start", lambda *arguments: (lap(), begin(*arguments))),
-            ):
-                train_stage(session, stage, lap)
+            callbacks = [ResumableRun(session, Position(stage), logger), StageProgressBar(), Rounds(len(batches), lap)]
+            with restoring_handlers():
+                build_trainer(session, stage, callbacks, logger=logger).fit(module, build_datamodule(session, stage))
 
-        found = time_rounds(loop, rounds, sum(map(len, batches.values())), session.device)
-        found.notes = [describe_size(build_module(session, stage).trained_part())]
+        found = time_rounds(loop, rounds, sum(map(len, batches)), session.device)
+        found.notes = [describe_size(module.trained_part())]
         if session.device.type == "cuda":
             found.notes.append(f"gradient norm {session.run.series()[-1]['train/gradient_norm']:.4g}")
         return found
@@ -107,7 +147,7 @@ def time_plain(
 ) -> Measurement:
     """`build` names a function from a session to its items, and a network that turns a list of them into a loss.
 
-    The switches are the package's very batches, a fused optimiser and TF32.
+    The switches are the package's very batches, a fused optimizer and TF32.
     """
     with open_session(overrides) as session:
         device = session.device
@@ -115,9 +155,7 @@ def time_plain(
             torch.set_float32_matmul_precision("high" if device.type == "cuda" else "highest")
         torch.manual_seed(0)
         items, model = resolve_name(build)(session)
-        chosen = (
-            bucketed_batches(session, stage, steps).values() if switches else shuffled_batches(session, stage, steps)
-        )
+        chosen = (bucketed_batches if switches else shuffled_batches)(session, stage, steps)
         batches = [[items[row] for row in rows] for rows in chosen]
         trained = [parameter for parameter in model.to(device).parameters() if parameter.requires_grad]
         # Slowly, like the package in its long warm-up, so that neither learns the batches by heart.
@@ -141,15 +179,18 @@ def time_plain(
 
 def time_between_steps(overrides: Sequence[str], stage: str, count: int, rounds: int) -> list[Measurement]:
     """Validation on `count` evenly spaced examples, and writing a checkpoint that a run could resume from."""
-    with open_session(overrides) as session:
-        module = build_module(session, stage).to(session.device)
-        module.configure_optimizers().step()
+    with open_session([*overrides, "limit.steps=1"]) as session:
+        module = build_module(session, stage)
+        # One step gives the optimizer its state.
+        trainer = build_trainer(session, stage, [], logger=False, limit_val_batches=0)
+        trainer.fit(module, build_datamodule(session, stage))
+        module.to(session.device)
         examples = typical(session.data.examples("validation"), lambda _: 0, count)
         corpus = session.task.encode(examples)
         found = []
         for work in (
             lambda: session.task.evaluate(module.network, corpus, examples, session.plan.trainer),
-            lambda: save_checkpoint(session.run.path / "last.pt", module.snapshot()),
+            lambda: save_checkpoint(session.run.path / "last.pt", take_snapshot(module, may_be_resumed=True)),
         ):
             seconds = []
             for _ in range(rounds):

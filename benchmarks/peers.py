@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from loops import bucketed_batches, describe_size, open_session
+from loops import bucketed_batches, describe_size, open_session, training_corpus
 from plain import sequences
 from table import Measurement
 from timing import Lap, peak_bytes, time_rounds
@@ -28,8 +28,8 @@ def time_rloo(overrides: Sequence[str], stage: str, steps: int, rounds: int, opt
     with open_session(overrides) as session:
         settings, samples = session.task.settings, session.plan.stages[stage].estimator.samples
         tokenizer = AutoTokenizer.from_pretrained(settings.pretrained, padding_side="left")
-        earlier, last = (sequences(session.data.corpus("train"), name, name) for name in ("earlier", "last"))
-        batches = list(bucketed_batches(session, stage, steps).values())
+        earlier, last = (sequences(training_corpus(session, stage), name, name) for name in ("earlier", "last"))
+        batches = bucketed_batches(session, stage, steps)
         prompts = [[tokenizer.eos_token_id, *earlier[row], *last[row]] for rows in batches for row in rows]
         own = {"num_generations": samples, "max_completion_length": settings.max_reply_tokens, "shuffle_dataset": False}
         trainer = RLOOTrainer(
@@ -50,7 +50,7 @@ def time_trainer(
     from transformers import AutoModelForQuestionAnswering, AutoTokenizer, Trainer, TrainingArguments
 
     with open_session(overrides) as session:
-        settings, batches = session.task.settings, list(bucketed_batches(session, stage, steps).values())
+        settings, batches = session.task.settings, bucketed_batches(session, stage, steps)
         tokenizer = AutoTokenizer.from_pretrained(settings.encoder)
         questions = [session.data.examples("train")[row] for rows in batches for row in rows]
         columns = {

@@ -4,6 +4,7 @@ import random
 from functools import cached_property
 
 import torch
+from loops import training_corpus
 from plain import padded, run_packed, sequences
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -13,7 +14,6 @@ from rlnlp.metrics import rouge
 from rlnlp.tasks.summarization.data.reader import Article
 from rlnlp.tasks.summarization.models.refresh import CueWeights
 from rlnlp.tasks.summarization.spec import RefreshSettings
-from rlnlp.training.preparing.targets import training_corpus
 
 
 class Item:
@@ -78,7 +78,7 @@ class PlainRefresh(nn.Module):
 
 
 def build(session: Session) -> tuple[list[Item], PlainRefresh]:
-    corpus = training_corpus(session.plan, session.plan.stages["main"], session.task, session.prepared)
+    corpus = training_corpus(session, "main")
     owners = [places[:, 0] for places in sequences(corpus, "word", "places")]
     columns = [sequences(corpus, "word", "token"), owners, corpus.columns["candidates"], session.data.examples("train")]
     if session.task.settings.cues:

@@ -25,7 +25,7 @@ class PlainReader(nn.Module):
 
 
 def build(session: Session) -> tuple[list[Item], PlainReader]:
-    corpus = session.corpus("train")
+    corpus = session.data.corpus("train")
     if corpus.columns["window_count"].max() > 1:
         raise ValueError("The plain loop reads one window of each example, so it would do less work than the package.")
     positions = sequences(corpus, "context", "context_piece")

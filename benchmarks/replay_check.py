@@ -1,5 +1,6 @@
 """Checks one case on the default path, and its CUDA graphs against eager training."""
 
+import json
 import math
 import os
 from collections.abc import Callable, Iterator
@@ -41,9 +42,10 @@ def check_case(overrides: list[str], folder: Path) -> Findings:
     train(eager, [*overrides, *_COMPARABLE, "trainer.graphs=false"])
     pairs = list(zip(seeded_metrics(eager), seeded_metrics(replayed), strict=True))
     agreeing = [not differing_names(_training(one), _training(other), _TOLERANCE) for one, other in pairs]
-    values = [value for row in seeded_metrics(default) for value in row.values() if isinstance(value, float)]
+    # A training metric that is not finite ends the run with an error, so only the final scores are left to check.
+    scores = json.loads((default / "result.json").read_text())["metrics"]
     return Findings(
-        finite=all(map(math.isfinite, values)),
+        finite=all(map(math.isfinite, scores.values())),
         replayed_share=min(stage.replayed_share for stage in stages),
         agreeing_share=sum(agreeing) / len(agreeing),
         weight_distance=max(weight_distance(eager, replayed, name) for name in ("last", "best")),

@@ -16,11 +16,11 @@ def save_stand_ins(folder: Path) -> dict[str, Path]:
     saved = {family: save_tiny_reader(folder / family, family) for family in FAMILIES}
     saved |= {kind: save_tiny_generator(folder / kind, kind) for kind in _LANGUAGE_MODELS}
     saved["deberta"] = save_tiny_encoder(folder / "deberta", layers=1, family="deberta-v2")
-    saved["minilm"] = _save_minilm_sized_encoder(folder / "minilm")
+    saved["minilm"] = save_minilm_sized_encoder(folder / "minilm")
     return saved
 
 
-def _save_minilm_sized_encoder(folder: Path) -> Path:
+def save_minilm_sized_encoder(folder: Path, layers: int = 6, hidden: int = 384) -> Path:
     """An encoder that is large enough to time. It has a token for each word of span QA's demo data."""
     import torch
     from transformers import BertConfig, BertModel, BertTokenizer
@@ -32,5 +32,7 @@ def _save_minilm_sized_encoder(folder: Path) -> Path:
     tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *".,?", *words]
     BertTokenizer(vocab={token: number for number, token in enumerate(tokens)}).save_pretrained(folder)
     torch.manual_seed(0)
-    BertModel(BertConfig(hidden_size=384, num_hidden_layers=6, intermediate_size=1536)).save_pretrained(folder)
+    BertModel(BertConfig(hidden_size=hidden, num_hidden_layers=layers, intermediate_size=4 * hidden)).save_pretrained(
+        folder
+    )
     return folder

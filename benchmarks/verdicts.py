@@ -9,7 +9,7 @@ TABLE_HEADER = "| Check | Found | Result |\n|:--|:--|:--|"
 
 
 class Findings(NamedTuple):
-    finite: bool  # whether every metric on the default path is
+    finite: bool  # whether every final score on the default path is
     replayed_share: float  # of the backward passes, in the stage that replayed the fewest
     agreeing_share: float  # of the steps, whose training metrics are the same with and without graphs
     weight_distance: float  # between the final weights with and without graphs, relative to their norm
@@ -22,7 +22,7 @@ class Findings(NamedTuple):
 
     def faults(self, should_replay: bool) -> list[str]:
         checks = {
-            "a metric is not finite": self.finite,
+            "a score is not finite": self.finite,
             "a stage replayed no graph": self.replayed_share > 0 or not should_replay,
             "the metrics differ from eager training's": self.agreeing_share >= LEAST_AGREEING_SHARE,
             "the weights differ from eager training's": self.weight_distance <= MOST_WEIGHT_DISTANCE,

@@ -11,6 +11,8 @@ from table import Comparison, Entry, Measurement, lines
 from torch.autograd import DeviceType
 from torch.autograd.profiler_util import FunctionEvent
 
+from rlnlp.training.module import PolicyGradientModule
+
 
 def run_rounds(monkeypatch, durations, device):
     clock = SimpleNamespace(now=0.0)
@@ -49,10 +51,24 @@ def test_a_gpu_is_busy_while_any_kernel_runs_in_a_round_of_its_own(monkeypatch):
 
 
 def test_the_package_trains_on_as_many_examples_as_it_is_credited_with(monkeypatch):
-    seen, whole = [], loops.Schedule.reseed
-    monkeypatch.setattr(loops.Schedule, "reseed", lambda self, step: (seen.append(step), whole(self, step)))
-    found = loops.time_package(["task=babi", *TINY], "main", 2, 3)
-    assert (len(found.seconds), found.count, seen) == (3, 2 * 16, list(range(8)))
+    seen, training_step = [], PolicyGradientModule.training_step
+
+    def recording_step(module, batch, batch_idx):
+        seen.append(batch.micro_batches[0, 0].tolist())
+        return training_step(module, batch, batch_idx)
+
+    monkeypatch.setattr(PolicyGradientModule, "training_step", recording_step)
+    overrides = ["task=babi", *TINY, "trainer.accelerator=cpu"]
+    found = loops.time_package(overrides, "main", 4, 3)  # an epoch has six batches, so the rounds cross epochs
+    with loops.open_session(overrides) as session:
+        plain_loops_batches = loops.bucketed_batches(session, "main", 4)
+    assert (len(found.seconds), found.count) == (3, 4 * 16)
+    assert seen == 4 * plain_loops_batches
+
+
+def test_the_work_between_steps_is_timed():
+    validation, checkpoint = loops.time_between_steps(["task=babi", *TINY], "main", 8, 2)
+    assert (validation.count, len(validation.seconds), checkpoint.count, len(checkpoint.seconds)) == (8, 2, None, 2)
 
 
 def test_typical_batches_span_the_sizes():

@@ -4,9 +4,11 @@ import plain_babi
 import plain_dialogue
 import plain_mnemonic_reader
 import plain_refresh
+import plain_transformer_qa
 import pytest
 import torch
 from running import TINY, first_rows, open_session
+from stand_ins import save_minilm_sized_encoder
 
 from rlnlp.jobs.stage import build_module
 from rlnlp.nn.generation.text import Text
@@ -61,6 +63,17 @@ def test_mnemonic_reader(tmp_path):
     log_probs = plain.point(items).mT
     torch.testing.assert_close(log_probs, ours.point(batch)[0][:, : log_probs.shape[1]], atol=1e-3, rtol=1e-3)
     assert plain(items).isfinite()
+
+
+def test_transformer_reader(tmp_path):
+    encoder = save_minilm_sized_encoder(tmp_path / "encoder", layers=1, hidden=24)
+    settings = "task=transformer_qa", f"model.encoder={encoder}"
+    session, batch, items, plain = opened(tmp_path / "run", plain_transformer_qa, *settings)
+    ours = session.network.eval()
+    copy_in_order(ours.head.parameters(), plain.reader.qa_outputs.parameters())
+    losses = build_module(session, "warm_start").act(ours.eval(), batch).supervised
+    # Transformers averages over the start and the end, and its softmax covers padding, which one example has none of.
+    torch.testing.assert_close(torch.stack([2 * plain([item]) for item in items]), losses)
 
 
 def test_dialogue(tmp_path):
