@@ -46,6 +46,17 @@ def test_resolve_shows_what_one_choice_implies(shown):
     config = shown("task=babi", "baseline=leave_one_out", "--resolve")
     assert (config["objective"]["name"], config["estimator"]["samples"]) == ("rl", 4)
     assert config["reward"]["weights"] == {"accuracy": 1.0}
+    targets = [config[group]["_target_"].removeprefix("rlnlp.core.") for group in METHOD]
+    assert targets == ["Reinforcement", "Sampled", "LeaveOneOut", "WeightedSum"]
+
+
+def test_resolve_shows_lightnings_spellings_where_they_take_effect(shown):
+    typed = ["optimizer=sgd", "optimizer.lr=0.5", "trainer.gradient_clip_val=2", "trainer.profiler=simple"]
+    config = shown("task=babi", *typed, "logger=csv", "--resolve")
+    assert config["optimizer"].items() >= {"_target_": "torch.optim.SGD", "lr": 0.5, "momentum": 0}.items()
+    assert config["stages"]["main"]["learning_rate"] == 0.5
+    assert (config["trainer"]["gradient_clip"], config["trainer"]["profiler"]) == (2, "simple")
+    assert config["logger"]["csv"]["_target_"].endswith("CSVLogger")
 
 
 def test_without_resolve_every_key_that_can_be_typed_is_listed(shown):

@@ -51,6 +51,7 @@ def process_state():
         "gc": (gc.isenabled(), gc.get_freeze_count()),
         "streams": (sys.stdout, sys.stderr),
         "torch": (torch.get_num_threads(), torch.is_grad_enabled(), torch.get_rng_state().tolist()),
+        "cudnn": torch.backends.cudnn.benchmark,
         "random": (random.getstate(), np.random.get_state()[1].tolist()),
         "hydra": (GlobalHydra.instance().hydra, HydraConfig.instance().cfg),
     }
@@ -71,7 +72,7 @@ def test_it_leaves_the_process_as_it_found_it():
     random.seed(1), np.random.seed(1), torch.manual_seed(1)
     with torch.no_grad():
         before = process_state()
-        rlnlp.train(*BABI, "seed=1", "trainer.threads=2")
+        rlnlp.train(*BABI, "seed=1", "trainer.threads=2", "trainer.benchmark=true")
         assert process_state() == before
 
 

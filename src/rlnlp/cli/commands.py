@@ -51,7 +51,7 @@ def export(arguments: list[str], config_dirs: list[Path]) -> int:
     parser = _parser("export")
     parser.add_argument("run", type=_not_empty, help="a run folder")
     parser.add_argument("folder", type=_path, help="a new or empty folder")
-    parser.add_argument("settings", nargs="*", type=_setting, help="task=FILE.py:NAME, for a task of your own")
+    parser.add_argument("settings", nargs="*", type=_setting, help="task=FILE.py:NAME or model=FILE.py:NAME")
     parser.set_defaults(accelerator="cpu")
     options = parser.parse_args(arguments)
     _load(options, config_dirs).export(options.folder)
@@ -85,7 +85,11 @@ def resume(arguments: list[str], config_dirs: list[Path]) -> int:
     parser = _parser("resume")
     parser.add_argument("folder", type=_path, help="a run folder or a sweep folder")
     parser.add_argument(
-        "--trust", action="append", default=[], metavar="FILE.py:NAME", help="code of the run's that may be run"
+        "--trust",
+        action="append",
+        default=[],
+        metavar="FILE.py:NAME",
+        help="code that the folder names and that may run",
     )
     options = parser.parse_args(arguments)
     from rlnlp.cli.launching.resuming import resume as resume_folder
@@ -119,7 +123,7 @@ def _load(options: argparse.Namespace, config_dirs: list[Path]) -> "Model":
     if config_dirs:
         from rlnlp.cli.config_dirs import with_code_from
 
-        settings = with_code_from(config_dirs, RunFolder.open(options.run), settings)
+        settings = with_code_from(config_dirs, RunFolder.open(options.run).plan(), settings)
     return rlnlp.load(options.run, options.accelerator, **settings)
 
 
@@ -130,7 +134,7 @@ def _parser(command: str) -> argparse.ArgumentParser:
 
 def _not_empty(text: str) -> str:
     if not text:
-        raise argparse.ArgumentTypeError("the path is empty")  # which would stand for the current folder
+        raise argparse.ArgumentTypeError("the path is empty")  # Path would take it for the current folder
     return text
 
 
@@ -148,14 +152,14 @@ def _setting(text: str) -> tuple[str, str]:
 def _run_and_file(command: str, arguments: list[str], file: bool = True) -> argparse.Namespace:
     parser = _parser(command)
     parser.add_argument("run", type=_not_empty, help="a run folder")
-    settings = "such as model.beam=5, or task=FILE.py:NAME"
+    settings = "such as model.beam=5, or your own code as task=FILE.py:NAME or model=FILE.py:NAME"
     if file:
         about = "examples, in any format that the run's task reads, or - for standard input"
         parser.add_argument("file", type=_path, help=about)
         settings += "; data.* settings, such as the names of the file's columns, may be given too"
     parser.add_argument("settings", nargs="*", type=_setting, help=settings)
     parser.add_argument("--accelerator", choices=("auto", "cpu", "cuda"), default="auto")
-    # Training's spelling works too.
+    # trainer.accelerator=cpu, as it is spelled in training, works too.
     return parser.parse_intermixed_args([re.sub(r"^(trainer\.)?(?=accelerator=)", "--", each) for each in arguments])
 
 

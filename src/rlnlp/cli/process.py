@@ -1,4 +1,4 @@
-"""Settings for the whole process. The command owns its process; `rlnlp.load` does not, and leaves them alone."""
+"""Settings for the whole process. Only the command makes them: `rlnlp.load` and `rlnlp.train` never do."""
 
 import atexit
 import gc
@@ -10,16 +10,16 @@ from pathlib import Path
 
 @cache
 def tune_process() -> None:
-    """Call it before torch is imported."""
+    """Call this before torch is imported."""
     exit_quickly()
-    # Each large tensor is mapped afresh at every step, and in small pages that costs a fifth of a CPU's time.
+    # Large tensors are mapped afresh at every step. Without huge pages, that takes a fifth of the CPU's time.
     if Path("/sys/kernel/mm/transparent_hugepage").is_dir():
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 
 @cache
 def exit_quickly() -> None:
-    """Save the two seconds in which Python would look for garbage among the libraries' objects on its way out."""
+    """Skip the garbage collection at exit, which spends two seconds on the objects of imported libraries."""
     atexit.register(_skip_last_collection)
 
 

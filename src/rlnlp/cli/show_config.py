@@ -5,9 +5,10 @@ from typing import Any
 
 import hydra
 from hydra.core.utils import env_override
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import OmegaConf
 
 from rlnlp.cli.arguments import Arguments
+from rlnlp.cli.resolved import as_config
 from rlnlp.cli.terminal import show
 from rlnlp.config.composing import (
     as_typed,
@@ -17,14 +18,12 @@ from rlnlp.config.composing import (
     is_sweep,
     plan_from,
     resolve_grid,
-    values_of,
 )
+from rlnlp.config.files import CONFIG_DIR
 from rlnlp.config.hydra_errors import plain_errors
-from rlnlp.config.search_path import CONFIG_DIR, searching
+from rlnlp.config.search_path import searching
 from rlnlp.errors import UserError
 from rlnlp.runs.plan import Plan
-
-_METHOD_GROUPS = ("objective", "estimator", "baseline", "reward")
 
 
 def show_job_config(arguments: Arguments) -> None:
@@ -37,27 +36,16 @@ def show_job_config(arguments: Arguments) -> None:
         values = _first_job(arguments.overrides)
     else:
         config, _ = compose_run(arguments.overrides)
-        values = _resolved(config, plan_from(config, as_typed(config.hydra.overrides.task)))
+        values = as_config(plan_from(config, as_typed(config.hydra.overrides.task)))
     show(_as_yaml(values, arguments.package))
 
 
 def _first_job(overrides: list[str]) -> dict[str, Any]:
     points = resolve_grid(compose_sweep(overrides)[0], overrides)
-    number, config, plan = next(
-        (number, point.config, point.outcome)
-        for number, point in enumerate(points.values())
-        if isinstance(point.outcome, Plan)
-    )
+    outcomes = [point.outcome for point in points.values()]
+    number, plan = next((number, each) for number, each in enumerate(outcomes) if isinstance(each, Plan))
     show(f"# This is job {number} of a sweep of {len(points)} jobs.")
-    return _resolved(config, plan)
-
-
-def _resolved(config: DictConfig, plan: Plan) -> dict[str, Any]:
-    """The config, with the plan's values wherever the config left the choice to the task."""
-    values, settings = values_of(config), plan.model_dump(mode="json")
-    last_stage = list(settings["stages"].values())[-1]
-    method = {group: last_stage[group] for group in _METHOD_GROUPS}
-    return values | {key: value for key, value in settings.items() if key in values} | method
+    return as_config(plan)
 
 
 def _as_yaml(values: dict[str, Any], package: str | None) -> str:

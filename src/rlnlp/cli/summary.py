@@ -68,20 +68,23 @@ def show_summary(run: RunFolder) -> None:
 def _next_commands(run: RunFolder, output: str) -> list[str]:
     plan = run.plan()
     task = quoted(f"task={plan.task_source or plan.task}")
-    own_task = f" {task}" if plan.task_source else ""
-    commands = [f"chat {typed(run.path)}{own_task}"] if output == "reply" else []
-    commands.append(f"predict {typed(run.path)} FILE{own_task}")
+    sources = {"task": plan.task_source, "model": plan.model.get("_target_")}
+    own_code = "".join(f" {quoted(f'{kind}={source}')}" for kind, source in sources.items() if source)
+    commands = [f"chat {typed(run.path)}{own_code}"] if output == "reply" else []
+    commands.append(f"predict {typed(run.path)} FILE{own_code}")
     if plan.data["name"] == "demo":
         commands.append(f"-m {task} {quoted(*_comparison(plan))}")
     return commands
 
 
 def _comparison(plan: Plan) -> list[str]:
-    """Two baselines with equal samples. The supervised control comes first, which makes it the reference."""
+    """A sweep over two baselines with equal samples. Its supervised control comes first, to be the reference."""
     spec = find_task(plan.task)
     model = spec.model_settings(plan.model)
     objective = "rl" if spec.objective == "supervised" else spec.objective
     other_model = [f"model={model.name}"] if model.name in list(spec.models)[1:] else []
+    if network := plan.model.get("_target_"):
+        other_model.append(f"model._target_={network}" if other_model else f"model={network}")
     baselines = ["baseline=self_critical,leave_one_out", "estimator.samples=4"] if "sampled" in model.estimators else []
     return [*other_model, f"objective=supervised,{objective}", *baselines, _seeds_from(0)]
 
@@ -126,7 +129,7 @@ def show_report(folders: Sequence[Path], output: Path, reference: str | None = N
 
 
 def _with_defaults(config: dict[str, Any]) -> dict[str, Any]:
-    """So that a run from before a setting existed is pooled with one that has its default."""
+    """Fill in the settings that are newer than the run, so that it is pooled with runs that have their defaults."""
     with suppress(UserError):  # a config that this version cannot read is reported on as it is
         config = Plan.checked(config).model_dump(mode="json")
         if config["task"] in TASKS:  # any other would have to be imported
@@ -174,11 +177,11 @@ def resume_command(folder: Path) -> str:
 
 
 def _start_of(text: str) -> str:
-    """Cut by characters, since not every script has spaces."""
+    """Shorten the text by characters, since some languages are written without spaces."""
     line, room = " ".join(text.split()), _WIDTH - 15
     return line if len(line) <= room else f"{line[: room - 3]}..."
 
 
 def _end_of(text: str) -> str:
-    """The end of a long input is where its question is."""
+    """A long input keeps its end, which is where its question is."""
     return _start_of(text[::-1])[::-1]

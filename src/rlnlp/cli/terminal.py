@@ -27,7 +27,7 @@ def show(text: str) -> None:
 
 
 def show_json(value: object) -> None:
-    """One line, which may stay in the buffer."""
+    """Print one line of JSON, without flushing."""
     with _writing_output():
         print(json.dumps(value))
 
@@ -48,8 +48,8 @@ def _writing_output() -> Iterator[None]:
         raise UserError(f"Could not write to standard output: {error.strerror}.") from error
 
 
-class Droppable:
-    """A stream of progress and notes. Losing them, as when the log's disk is full, is no reason to stop training."""
+class BestEffortStream:
+    """Ignores errors in writing. Losing progress messages, as on a full disk, is no reason to stop training."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -79,7 +79,7 @@ def typed(path: Path) -> str:
 
 
 def quoted(*words: str) -> str:
-    """Arguments, as this system's shell reads them."""
+    """The words, quoted for this system's shell."""
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 

@@ -6,20 +6,21 @@ from pathlib import Path
 
 from rlnlp.cli.terminal import program, typed
 from rlnlp.config.choices import BASELINES, ESTIMATORS, OBJECTIVES
+from rlnlp.config.files import choice_files
 from rlnlp.config.registry import TASKS, find_task
 from rlnlp.plugins.own_code import installed
 
 _COMMANDS = """Policy-gradient training for NLP.
 
   {program} task=NAME [KEY=VALUE...]         train, on demo data unless data= says otherwise
-  {program} experiment=NAME [KEY=VALUE...]   train a recorded recipe
-  {program} -m task=NAME KEY=A,B seed=0,1,2  sweep, then report
+  {program} experiment=NAME [KEY=VALUE...]   train with the settings of an experiment file
+  {program} -m task=NAME KEY=A,B seed=0,1,2  train every combination, then write a report
   {program} task=NAME --cfg job              list every setting that can be typed
   {program} task=NAME --cfg job --resolve    show the method that will run
 
-  {program} predict RUN FILE                 JSON lines, one per example
-  {program} evaluate RUN FILE                one JSON object of scores
-  {program} prepare task=NAME [KEY=VALUE...] download and cache only
+  {program} predict RUN FILE                 print a line of JSON for each example
+  {program} evaluate RUN FILE                print the scores as JSON
+  {program} prepare task=NAME [KEY=VALUE...] download and cache the data, and train nothing
   {program} resume RUN_OR_SWEEP              continue whatever is unfinished
   {program} report SWEEP...                  write report.html, report.md and results.csv
   {program} dashboard SWEEP                  save a Weights & Biases workspace
@@ -30,12 +31,25 @@ _COMMANDS = """Policy-gradient training for NLP.
 In predict and evaluate, FILE may be - for standard input, and data.* settings such as column names may follow.
 Every command takes --config-dir DIR, a directory of your own config files such as DIR/experiment/NAME.yaml.
 """
+_OWN_CODE = (
+    "task",
+    "model",
+    "objective",
+    "estimator",
+    "baseline",
+    "reward",
+    "optimizer",
+    "scheduler",
+    "callbacks",
+    "logger",
+)
 _OTHERS = (
     "seed=N",
     "estimator.samples=N",
     "reward=dialogue",
     "init_from=RUN",
-    "logger=wandb",
+    "trainer.max_epochs=N",
+    "trainer.profiler=simple",
     "diagnostics=gradient",
     "debug=smoke",
     "hydra.run.dir=FOLDER",
@@ -48,11 +62,12 @@ def usage(config_dirs: list[Path]) -> str:
         lines.append(f"  task={spec.name}")
         lines += [_row("  model", spec.models), _row("  data", spec.data), _row("  reward", spec.rewards)]
     lines += ["", _row("objective", OBJECTIVES), _row("estimator", ESTIMATORS), _row("baseline", BASELINES)]
-    if own := [f"{kind}={name}" for kind in ("task", "baseline", "reward") for name in installed(kind)]:
+    lines += [_row(group, choice_files(group)) for group in ("optimizer", "scheduler", "callbacks", "logger")]
+    if own := [f"{kind}={name}" for kind in _OWN_CODE for name in installed(kind)]:
         lines.append(_row("installed", own))
     lines += [
         _row("your data", ["data=files data.train=FILE [data.validation=FILE] [data.test=FILE]"]),
-        _row("your code", ["task=FILE.py:NAME", "baseline=FILE.py:NAME", "reward=FILE.py:NAME"]),
+        _row("your code", [f"{kind}=FILE.py:NAME" for kind in _OWN_CODE]),
         _row("others", _OTHERS),
     ]
     for directory in config_dirs:

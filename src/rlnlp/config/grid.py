@@ -1,4 +1,4 @@
-"""A sweep's jobs, resolved together: a key that only some jobs use applies to those, and duplicates run once."""
+"""Resolves a sweep's jobs together: a key that only some jobs use applies to those, and duplicates run once."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -16,30 +16,26 @@ class Point(NamedTuple):
 
     unused: dict[str, UnusedSettingError]  # the overrides that were left out, and why
     config: Any
-    outcome: Plan | UserError  # with the first seed
+    outcome: Plan | UserError  # resolved with the first seed
 
 
 def resolve_together(
     jobs: list[list[str]], compose: Callable[[list[str]], Any], resolve: Callable[[Any, list[str]], Plan]
 ) -> dict[Overrides, Point]:
-    """The jobs to run, in order, each under the overrides that it uses. One whose settings conflict has its refusal."""
+    """The jobs to run, in order, keyed by the overrides that each uses. An invalid job has its error as its outcome."""
     first_seeds = {_without_seed(job): job for job in reversed(jobs)}
     if len(first_seeds) == 1:
         config = compose(jobs[0])
         return dict.fromkeys(map(tuple, jobs), Point({}, config, resolve(config, jobs[0])))
     points = {key: _point(first_seeds[key], compose, resolve) for key in dict.fromkeys(map(_without_seed, jobs))}
     used = {key: frozenset(key).difference(point.unused) for key, point in points.items()}
-    used_by_any = frozenset().union(*used.values())
-    for point in points.values():
-        for override, refusal in point.unused.items():
-            if override not in used_by_any:
-                raise refusal
+    _refuse_unused_by_all(points, used)
     valid = [used[key] for key, point in points.items() if isinstance(point.outcome, Plan)]
     if not valid:
         raise next(point.outcome for point in points.values() if isinstance(point.outcome, UserError))
     distinct: dict[object, Overrides] = {}
     for key, (unused, _, outcome) in points.items():
-        # Where another of the swept values does apply, a default that nobody asked for should not join it.
+        # If a swept value was dropped here but another value applies, skip the job: it would run an unrequested default.
         if not (unused and any(used[key] < others for others in valid)):
             identity = outcome.model_dump_json(exclude={"overrides"}) if isinstance(outcome, Plan) else used[key]
             distinct.setdefault(identity, key)
@@ -51,8 +47,16 @@ def resolve_together(
     }
 
 
+def _refuse_unused_by_all(points: dict[Overrides, Point], used: dict[Overrides, frozenset[str]]) -> None:
+    used_by_any = frozenset().union(*used.values())
+    for point in points.values():
+        for override, refusal in point.unused.items():
+            if override not in used_by_any:
+                raise refusal
+
+
 def overrides_of(key: str, overrides: list[str]) -> list[str]:
-    """Those that set a key. `baseline=none` sets `baseline.name`, and `reward=f1` sets `reward.weights`."""
+    """The overrides that set a key. `baseline=none` sets `baseline.name`, and `reward=f1` sets `reward.weights`."""
     group, _, setting = key.partition(".")
     keys = {override: parse_override(override)[0] for override in overrides}
     direct = [override for override, typed in keys.items() if f"{typed}.".startswith(f"{key}.")]

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 
 def did_you_mean(name: str, known: Iterable[str], prefix: str = "") -> str:
-    """A sentence, or nothing. A dotted key is also found by its last word, or by that word's initials, as in `lr`."""
+    """A sentence that suggests known names, or "". A dotted key also matches its last word or initials, as in `lr`."""
     known, word = list(known), name.rpartition(".")[2].lower().replace("-", "_")
     words = {key: key.rpartition(".")[2] for key in known}
     initials = {key: "".join(part[:1] for part in last.split("_")) for key, last in words.items() if "_" in last}

@@ -2,11 +2,8 @@
 
 from typing import Any, override
 
-from hydra.core.config_search_path import ConfigSearchPath
 from hydra.core.object_type import ObjectType
-from hydra.core.plugins import Plugins
 from hydra.plugins.config_source import ConfigResult, ConfigSource
-from hydra.plugins.search_path_plugin import SearchPathPlugin
 from omegaconf import OmegaConf
 
 from rlnlp.config.choices import BUILT_IN, find_choice
@@ -16,11 +13,6 @@ from rlnlp.config.registry import known_tasks, load_task
 from rlnlp.plugins import own_code
 
 OWN_KINDS = ("task", *BUILT_IN, "reward", *COMPONENT_GROUPS)
-
-
-def offer_own_choices() -> None:
-    Plugins.instance().register(OwnChoices)
-    Plugins.instance().register(_SearchOwnChoices)
 
 
 def _listed(group: str) -> list[str]:
@@ -72,9 +64,3 @@ class OwnChoices(ConfigSource):
     @override
     def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
         return [] if results_filter == ObjectType.GROUP else sorted(set(_listed(config_path)))
-
-
-class _SearchOwnChoices(SearchPathPlugin):
-    @override
-    def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
-        search_path.append("rlnlp", f"{OwnChoices.scheme()}://")

@@ -18,7 +18,7 @@ from hydra.core.utils import JobRuntime
 from hydra.plugins.search_path_plugin import SearchPathPlugin
 from hydra.version import VersionBase
 
-from rlnlp.config.files import CONFIG_DIR as CONFIG_DIR
+from rlnlp.config.files import CONFIG_DIR
 from rlnlp.config.own_choices import OwnChoices
 from rlnlp.errors import UserError
 

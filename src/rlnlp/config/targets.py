@@ -7,7 +7,7 @@ from rlnlp.plugins import own_code
 from rlnlp.runs.settings import parse_override
 
 METHOD_GROUPS = ("baseline", "estimator", "reward", "objective")
-_TASK_REWARDS = "rlnlp.core.WeightedSum"  # the target of a weighted sum of the task's own rewards
+TASK_REWARDS = "rlnlp.core.WeightedSum"  # the target of a weighted sum of the task's own rewards
 
 
 def name_choices(config: Config, overrides: list[str], typed: set[str]) -> tuple[Config, set[str]]:
@@ -72,7 +72,7 @@ def _stored_name(group: str, target: str) -> str:
 def _reward(values: Config) -> Config:
     target = values.get("_target_")
     reward = {key: value for key, value in values.items() if key != "_target_"}
-    if target in (None, _TASK_REWARDS):
+    if target in (None, TASK_REWARDS):
         return reward
     if reward.get("function") not in (None, target):
         raise UserError("reward._target_ and reward.function set the same thing. Give only one of them.")

@@ -12,7 +12,7 @@ from rlnlp.errors import UserError
 
 @contextmanager
 def replacing(target: Path) -> Iterator[BinaryIO]:
-    """A file to write, which takes the place of `target` once it is whole and on disk. One writer at a time."""
+    """Open a file that replaces `target` once it is complete and on disk. Only one process may write at a time."""
     partial = target.with_name(f".{target.name}.partial")
     try:
         partial.unlink(missing_ok=True)  # in someone else's folder, it could be a link to any file

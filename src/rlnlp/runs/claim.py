@@ -1,4 +1,4 @@
-"""Who may write to a run folder."""
+"""Decides whether a run may write to a folder."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,7 +25,7 @@ _NAMES_IN_USE = (
 
 @contextmanager
 def claim(run: RunFolder, plan: Plan) -> Iterator[None]:
-    """Hold a folder that is free, or that holds this same run unfinished, as it does when a job is requeued."""
+    """Lock a folder that is free, or that holds this same run unfinished, as it does when a job is requeued."""
     try:
         run.path.mkdir(parents=True, exist_ok=True)
     except OSError as error:

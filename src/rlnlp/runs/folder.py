@@ -67,7 +67,7 @@ class RunFolder:
         return self.has_trained() or (self.holds_run() and self.checkpoint("best").exists())
 
     def has_trained(self) -> bool:
-        """Whether it has finished or saved its place. If not, starting it again starts from nothing."""
+        """Whether it has finished or saved a checkpoint. If not, starting it again starts from scratch."""
         return self.holds_run() and (self.checkpoint("last").exists() or self.result().get("status") == "finished")
 
     def holds_run(self) -> bool:
@@ -102,7 +102,7 @@ class RunFolder:
         return Plan.checked(self.config(), "config")
 
     def model_settings(self) -> dict[str, Any]:
-        """The plan's, with what was chosen for those that it left open."""
+        """The plan's model settings, with the values that the training data decided filled in."""
         return self.plan().model | self.result().get("chosen", {})
 
     def result(self) -> dict[str, Any]:
@@ -111,12 +111,12 @@ class RunFolder:
         return result
 
     def update_result(self, **fields: Any) -> None:
-        """Set those fields. None removes one."""
+        """Set the given fields of result.json. A value of None removes its field."""
         known = self.result() if self.holds_run() else {"format": FORMAT}
         write_json(self.path / "result.json", {k: v for k, v in (known | fields).items() if v is not None})
 
     def series(self) -> list[dict[str, Any]]:
-        """Metrics over time: rows of `step`, `stage`, `seconds` and whichever series were measured then."""
+        """Metrics over time: rows of `step`, `stage`, `seconds` and whichever metrics were logged at that step."""
         return _read_lines(self.series_file)
 
     def append_series(self, row: dict[str, Any]) -> None:

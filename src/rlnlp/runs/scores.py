@@ -21,6 +21,6 @@ def score_text(score: float) -> str:
 
 
 def with_reading(name: str) -> str:
-    """A score's name, such as `val/perplexity`, and how to read it if it is no percentage."""
+    """A score's name, such as `val/perplexity`, and how to read it if it is not a percentage."""
     reading = _READINGS.get(name.rpartition("/")[2])
     return f"{name} ({reading})" if reading else name

@@ -9,7 +9,7 @@ def keeps_best(keep: str, splits: Collection[str]) -> bool:
 
 
 def picking_split(keep: str, patience: int | None, splits: Collection[str]) -> str | None:
-    """None if no score has a say. Stopping early is a way of picking weights too."""
+    """The split whose score picks the weights, or None. Early stopping also counts as picking them."""
     if not keeps_best(keep, splits) and not patience:
         return None
     return "selection" if "selection" in splits else "validation"

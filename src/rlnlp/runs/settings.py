@@ -1,4 +1,4 @@
-"""A run's resolved settings under their dotted names."""
+"""Reads settings and overrides by their dotted names."""
 
 import re
 from collections.abc import Mapping
@@ -17,6 +17,6 @@ def flatten(mapping: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def parse_override(override: str) -> tuple[str, str]:
-    """Its key and its value, without the backslashes that a sweep adds."""
+    """The override's key and value, without the backslashes that a sweep adds."""
     key, _, value = override.partition("=")
     return key.lstrip("+~"), "(removed)" if key.startswith("~") else re.sub(r"\\([][(){}:=, \\])", r"\1", value)

@@ -21,14 +21,16 @@ def remember(name: str) -> None:
         mark.touch()
 
 
-def admit(name: str) -> None:
-    """Call this before running the code that `name` stands for."""
-    if not is_trusted(name):
+def admit(*names: str) -> None:
+    """Call this before running the code that the names stand for."""
+    if unknown := [name for name in names if not is_trusted(name)]:
+        flags = " ".join(f"--trust {shlex.quote(name)}" for name in unknown)
         raise UserError(
-            f"This would run the code {name}, from {Path.cwd()}, where you have not named it before. "
-            f"If it is yours, or you have read it, add: --trust {shlex.quote(name)}"
+            f"This would run the code {' and '.join(unknown)}, from {Path.cwd()}, where you have not named it before. "
+            f"If it is yours, or you have read it, add: {flags}"
         )
-    remember(name)
+    for name in names:
+        remember(name)
 
 
 def is_trusted(name: str) -> bool:

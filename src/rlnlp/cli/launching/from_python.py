@@ -2,6 +2,7 @@
 
 __lazy_modules__ = ["numpy", "torch", "rlnlp.jobs.job"]
 
+import multiprocessing
 import random
 import signal
 import threading
@@ -43,10 +44,11 @@ def train_and_load(words: list[str]) -> "Model":
     with _one_at_a_time:
         plan, run = _resolve(words)
         show_method(plan, find_task(plan.task))
-        with never_exiting(), _keeping_random_state():
+        with never_exiting(), _keeping_random_state(), _keeping_settings():
             _train(plan, run)
             show_scores(run)
-            return rlnlp.load(run.path, plan.trainer.accelerator)
+            network = {"model": plan.model["_target_"]} if "_target_" in plan.model else {}
+            return rlnlp.load(run.path, plan.trainer.accelerator, **network)
 
 
 def _resolve(words: list[str]) -> tuple[Plan, RunFolder]:
@@ -71,7 +73,7 @@ def _resolve(words: list[str]) -> tuple[Plan, RunFolder]:
 
 
 def _train(plan: Plan, run: RunFolder) -> None:
-    """A signal makes the run save its place, and then goes to the caller's handler. If that returns, we go on."""
+    """A signal makes the run save a checkpoint, and then goes to the caller's handler. If that returns, go on."""
     while True:
         try:
             run_job(plan, find_task(plan.task), run)
@@ -88,8 +90,24 @@ def _keeping_random_state() -> Iterator[None]:
     python_state, numpy_state = random.getstate(), np.random.get_state()
     gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
     try:
-        with torch.random.fork_rng(gpus), torch.enable_grad():
+        with torch.random.fork_rng(gpus):
             yield
     finally:
         random.setstate(python_state)
         np.random.set_state(numpy_state)
+
+
+@contextmanager
+def _keeping_settings() -> Iterator[None]:
+    """Lightning's Trainer sets torch's global flags, and training on several devices sets the start method."""
+    deterministic = torch.are_deterministic_algorithms_enabled()
+    warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
+    benchmark = torch.backends.cudnn.benchmark
+    start_method = multiprocessing.get_start_method(allow_none=True)
+    try:
+        with torch.enable_grad():
+            yield
+    finally:
+        torch.use_deterministic_algorithms(deterministic, warn_only=warn_only)
+        torch.backends.cudnn.benchmark = benchmark
+        multiprocessing.set_start_method(start_method, force=True)

@@ -15,12 +15,12 @@ _slots: list[BaseFileLock] = []
 
 
 def pass_on_visible_gpus() -> None:
-    """submitit's local executor replaces the list of visible GPUs with the same one for every job."""
+    """Keep a copy of the list of visible GPUs, which submitit's local executor overwrites in every job."""
     os.environ[_VISIBLE_TO_SWEEP] = os.environ.get(_VISIBLE, "all")
 
 
 def take_gpus(sweep: Path, devices: int) -> None:
-    """Put the least used GPUs first in this process's list. Call it before CUDA starts."""
+    """Put the least used GPUs first in this process's list. Call this before CUDA starts."""
     if _slots:
         return
     if visible := os.environ.pop(_VISIBLE_TO_SWEEP, None):

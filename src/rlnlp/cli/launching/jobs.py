@@ -1,4 +1,4 @@
-"""Runs one job, and tells the user about it."""
+"""Runs one job for the command line, and tells the user about it."""
 
 import gc
 import signal
@@ -12,7 +12,7 @@ from rlnlp.cli.launching.gpus import take_gpus
 from rlnlp.cli.launching.slurm import check_tasks
 from rlnlp.cli.process import exit_quickly
 from rlnlp.cli.summary import show_method, show_scores, show_summary
-from rlnlp.cli.terminal import Droppable, say
+from rlnlp.cli.terminal import BestEffortStream, say
 from rlnlp.config.registry import find_task
 from rlnlp.errors import Interrupted, UserError
 from rlnlp.runs.folder import RunFolder, RunIsLiveError
@@ -31,7 +31,7 @@ def train(plan: Plan, run: RunFolder, brief: bool = False) -> None:
 
 
 def run_in_sweep(job: Job, plan: Callable[[], Plan]) -> None:
-    """Unless the job has finished or is damaged. Its failure is shown and recorded, so that the others can go on."""
+    """Run the job unless it has finished or is damaged. A failure is shown and recorded, so that the others go on."""
     if job.status not in ("finished", "unreadable"):
         with _recording_failure(job.folder):
             resolved = plan()
@@ -41,13 +41,13 @@ def run_in_sweep(job: Job, plan: Callable[[], Plan]) -> None:
 
 
 def _run_under_launcher(plan: Plan, spec: TaskSpec, run: RunFolder) -> bool:
-    """Once the run has saved its place, a signal goes on to whoever handled it before.
+    """After a signal has made the run save a checkpoint, pass that signal on to its earlier handler.
 
     submitit's handlers either requeue the job and exit, or return, meaning that it should carry on.
     """
     while True:
         try:
-            with redirect_stderr(Droppable(sys.stderr)):
+            with redirect_stderr(BestEffortStream(sys.stderr)):
                 return _load_trainer()(plan, spec, run)
         except Interrupted as stop:
             handler = signal.getsignal(stop.signal)

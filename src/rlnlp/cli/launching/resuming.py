@@ -7,8 +7,8 @@ from pathlib import Path
 
 from hydra.core.utils import env_override
 
+from rlnlp.cli.launching.admitting import admitted
 from rlnlp.cli.launching.jobs import run_in_sweep, train
-from rlnlp.cli.launching.own_code import admitted
 from rlnlp.cli.summary import finish_sweep, show_summary
 from rlnlp.cli.terminal import quoted, say
 from rlnlp.config.composing import plans_for
@@ -44,7 +44,7 @@ def resume(path: Path, trusted: Sequence[str] = (), config_dirs: Sequence[Path] 
     else:
         with _continuing_in(run.plan().runtime.directory, trusted):
             train(admitted(run.plan()), run, brief=True)
-    if run.result()["status"] == "finished":  # on a node that only helped, it may not be yet
+    if run.result()["status"] == "finished":  # on a node other than the first, it may not be yet
         show_summary(run)
     return 0
 
@@ -53,7 +53,7 @@ def _plan_of(job: Job, sweep: SweepFolder, config_dirs: Sequence[Path]) -> Plan:
     if job.folder.holds_plan():
         return admitted(job.folder.plan())
     if any("hydra.searchpath" in override for override in job.overrides):
-        raise UserError("Its overrides set hydra.searchpath, which would import code. No sweep records that.")
+        raise UserError("Its overrides set hydra.searchpath, which would import code. A sweep never records that.")
     return admitted(plans_for(job.overrides, config_dirs=config_dirs or _recorded_config_dirs(sweep))[0])
 
 
@@ -71,10 +71,10 @@ def _recorded_config_dirs(sweep: SweepFolder) -> list[Path]:
 
 @contextmanager
 def _continuing_in(directory: str, trusted: Sequence[str]) -> Iterator[None]:
-    """If the directory is gone, as it is on another machine, relative paths start from the current one."""
+    """Work where the command was typed or, if that directory is gone, in the current one."""
     with (
         chdir(directory) if Path(directory).is_dir() else nullcontext(),
-        env_override({"PYTHONSAFEPATH": "1"}),  # or a worker process would import from that directory first
+        env_override({"PYTHONSAFEPATH": "1"}),  # keeps that directory off a worker's sys.path
         trust.stored_names(trusted),
     ):
         yield

@@ -11,10 +11,10 @@ from hydra.core.plugins import Plugins
 from omegaconf import DictConfig, OmegaConf
 
 from rlnlp.cli.launching import slurm
+from rlnlp.cli.launching.admitting import own_names
 from rlnlp.cli.launching.gpus import pass_on_visible_gpus
 from rlnlp.cli.launching.hydra_context import HydraCallbacks, hydra_context
 from rlnlp.cli.launching.jobs import run_in_sweep
-from rlnlp.cli.launching.own_code import remember_code
 from rlnlp.cli.summary import finish_sweep
 from rlnlp.cli.terminal import say
 from rlnlp.config.composing import as_typed, compose_sweep, plan_from, resolve_grid
@@ -84,7 +84,8 @@ class Sweep:
         for point in points.values():
             if isinstance(point.outcome, Plan):
                 _check_nodes(point.config)
-                remember_code(point.outcome)
+                for name in own_names(point.outcome):
+                    trust.remember(name)  # `resume` may be the first to load the code of a job that never started
         groups = _by_resources(points) if self.on_slurm else [list(points)]
         order = [overrides for group in groups for overrides in group]
         jobs = {each: Job(RunFolder(self.folder.path / str(number)), list(each)) for number, each in enumerate(order)}
