@@ -19,9 +19,9 @@ from rlnlp.config.composing import (
     plan_from,
     resolve_grid,
 )
+from rlnlp.config.composing.errors import plain_errors
+from rlnlp.config.composing.search_path import searching
 from rlnlp.config.files import CONFIG_DIR
-from rlnlp.config.hydra_errors import plain_errors
-from rlnlp.config.search_path import searching
 from rlnlp.errors import UserError
 from rlnlp.runs.plan import Plan
 

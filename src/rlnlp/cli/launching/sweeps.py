@@ -18,8 +18,8 @@ from rlnlp.cli.launching.jobs import run_in_sweep
 from rlnlp.cli.summary import finish_sweep
 from rlnlp.cli.terminal import say
 from rlnlp.config.composing import as_typed, compose_sweep, plan_from, resolve_grid
-from rlnlp.config.grid import Overrides, Point
-from rlnlp.config.hydra_errors import plain_errors
+from rlnlp.config.composing.errors import plain_errors
+from rlnlp.config.composing.grid import Overrides, Point
 from rlnlp.config.resolve import refuse_empty
 from rlnlp.errors import UserError
 from rlnlp.runs import trust

@@ -35,7 +35,7 @@ def resolve_together(
         raise next(point.outcome for point in points.values() if isinstance(point.outcome, UserError))
     distinct: dict[object, Overrides] = {}
     for key, (unused, _, outcome) in points.items():
-        # If a swept value was dropped here but another value applies, skip the job: it would run an unrequested default.
+        # Skip a job that dropped a swept value if another value applies, since it would run an unrequested default.
         if not (unused and any(used[key] < others for others in valid)):
             identity = outcome.model_dump_json(exclude={"overrides"}) if isinstance(outcome, Plan) else used[key]
             distinct.setdefault(identity, key)

@@ -16,13 +16,13 @@ from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from rlnlp.config.composing.errors import PLUGIN_EXTRAS, UnknownKeyError, plain_errors
+from rlnlp.config.composing.grid import Overrides, Point, overrides_of, resolve_together
+from rlnlp.config.composing.search_path import config_loader
 from rlnlp.config.files import CONFIG_DIR as CONFIG_DIR
-from rlnlp.config.grid import Overrides, Point, overrides_of, resolve_together
 from rlnlp.config.hints import did_you_mean
-from rlnlp.config.hydra_errors import PLUGIN_EXTRAS, UnknownKeyError, plain_errors
 from rlnlp.config.lightning import without_needless_plus
 from rlnlp.config.resolve import PATH_KEYS, refuse_empty, resolve
-from rlnlp.config.search_path import config_loader
 from rlnlp.errors import UserError
 from rlnlp.runs.folder import RunFolder
 from rlnlp.runs.plan import Plan
