@@ -14,14 +14,14 @@ _LITTLE_SIMULATION = "model.openings=2 model.side_by_side=false"
 # The demos' sizes, whose short steps show any time that is spent between steps.
 # Each has its task, its timed stage, further overrides, and the steps per logged row on a CPU and on a GPU.
 _SMALL = [
-    ("babi", "main", "", 50, 200),
-    ("babi", "main", "baseline=leave_one_out", 50, 200),
-    ("dcnplus", "main", "", 5, 25),
-    ("mnemonic_reader", "main", "", 5, 25),
-    ("transformer_qa", "main", "model.encoder={bert} trainer.batch_size=8", 5, 25),
-    ("refresh", "main", "", 20, 50),
-    ("dialogue", "forward", "", 15, 50),
-    ("dialogue", "simulation", "model.last_turns=2", 3, 15),
+    ("babi", "main", "", 20, 200),
+    ("babi", "main", "baseline=leave_one_out trainer.batch_size=4", 50, 200),
+    ("dcnplus", "main", "", 3, 25),
+    ("mnemonic_reader", "main", "", 2, 25),
+    ("transformer_qa", "main", "model.encoder={bert} trainer.batch_size=8", 4, 25),
+    ("refresh", "main", "", 10, 50),
+    ("dialogue", "forward", "", 10, 50),
+    ("dialogue", "simulation", "model.last_turns=2", 2, 15),
 ]
 
 
