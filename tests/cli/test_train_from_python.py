@@ -51,7 +51,7 @@ def process_state():
         "gc": (gc.isenabled(), gc.get_freeze_count()),
         "streams": (sys.stdout, sys.stderr),
         "torch": (torch.get_num_threads(), torch.is_grad_enabled(), torch.get_rng_state().tolist()),
-        "cudnn": torch.backends.cudnn.benchmark,
+        "flags": (torch.backends.cudnn.benchmark, torch.are_deterministic_algorithms_enabled()),
         "random": (random.getstate(), np.random.get_state()[1].tolist()),
         "hydra": (GlobalHydra.instance().hydra, HydraConfig.instance().cfg),
     }
@@ -72,7 +72,7 @@ def test_it_leaves_the_process_as_it_found_it():
     random.seed(1), np.random.seed(1), torch.manual_seed(1)
     with torch.no_grad():
         before = process_state()
-        rlnlp.train(*BABI, "seed=1", "trainer.threads=2", "trainer.benchmark=true")
+        rlnlp.train(*BABI, "seed=1", "trainer.threads=2", "trainer.deterministic=true")
         assert process_state() == before
 
 
@@ -82,9 +82,11 @@ import atexit, gc, sys, threading, rlnlp
 assert not {{"hydra", "omegaconf"}} & sys.modules.keys()
 atexit.register(print, "last words", file=sys.stderr)
 frozen = gc.get_freeze_count()
-rlnlp.train(*{BABI!r})
+def defined_here(predictions, *_):  # as in a notebook, it has no file
+    return [1.0] * len(predictions)
+rlnlp.train(*{BABI!r}, "reward=__main__:defined_here")
 assert gc.isenabled() and gc.get_freeze_count() == frozen
-assert [thread.name for thread in threading.enumerate() if not thread.daemon] == ["MainThread"]
+assert [thread.name for thread in threading.enumerate()] == ["MainThread"]
 """
     environment = os.environ | {"PYTHONPATH": str(RUN_PY.parent / "src")}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)

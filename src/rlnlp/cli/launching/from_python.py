@@ -1,8 +1,9 @@
 """Trains one run inside the caller's process, and leaves that process as it found it."""
 
-__lazy_modules__ = ["numpy", "torch", "rlnlp.jobs.job"]
+__lazy_modules__ = ["numpy", "torch", "tqdm", "rlnlp.jobs.job"]
 
 import multiprocessing
+import os
 import random
 import signal
 import threading
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
+from tqdm import tqdm
 
 import rlnlp
 from rlnlp.cli.arguments import read_arguments, take_config_dirs
@@ -36,6 +38,7 @@ from rlnlp.runs.signals import never_exiting
 if TYPE_CHECKING:
     from rlnlp.model import Model
 
+_CUBLAS_WORKSPACE = "CUBLAS_WORKSPACE_CONFIG"  # Lightning sets it for trainer.deterministic=true
 # Hydra's state and torch's random numbers belong to the whole process, so calls from several threads take turns.
 _one_at_a_time = threading.RLock()
 
@@ -104,6 +107,8 @@ def _keeping_settings() -> Iterator[None]:
     warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
     benchmark = torch.backends.cudnn.benchmark
     start_method = multiprocessing.get_start_method(allow_none=True)
+    had_workspace = _CUBLAS_WORKSPACE in os.environ
+    monitor_interval, tqdm.monitor_interval = tqdm.monitor_interval, 0  # or tqdm would leave a thread running
     try:
         with torch.enable_grad():
             yield
@@ -111,3 +116,6 @@ def _keeping_settings() -> Iterator[None]:
         torch.use_deterministic_algorithms(deterministic, warn_only=warn_only)
         torch.backends.cudnn.benchmark = benchmark
         multiprocessing.set_start_method(start_method, force=True)
+        tqdm.monitor_interval = monitor_interval
+        if not had_workspace:
+            os.environ.pop(_CUBLAS_WORKSPACE, None)

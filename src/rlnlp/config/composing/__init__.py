@@ -90,7 +90,8 @@ def compose_sweep(overrides: list[str]) -> tuple[DictConfig, list[UnusedSettingE
 
     Hydra leaves swept choices out of this config. It therefore has no `model.hops` if `model=` is swept.
     """
-    loader, left_out = GlobalHydra.instance().config_loader(), []
+    loader = GlobalHydra.instance().config_loader()
+    left_out: list[UnusedSettingError] = []
     while True:
         try:
             with plain_errors():
