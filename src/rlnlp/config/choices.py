@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Collection
 from typing import Any, Literal
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from rlnlp.config.files import Config, choice_files
 from rlnlp.errors import UserError
@@ -37,7 +37,7 @@ class Traits(Settings):
     only_baselines: tuple[str, ...] = ()
     unfit_baselines: tuple[str, ...] = ()
     # Of an objective:
-    terms: tuple[Literal["supervised", "rl"], ...] = ("supervised", "rl")
+    terms: tuple[Literal["supervised", "rl"], ...] = Field(("supervised", "rl"), min_length=1)
 
 
 class Choice(Traits):

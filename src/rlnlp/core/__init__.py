@@ -1,6 +1,7 @@
 """The policy-gradient core, in plain PyTorch.
 
-Axes: B examples, A actions per example, T steps per action, V options per step. In a mask, True means real.
+Shapes use four letters: B examples, A actions per example, T steps per action and V options per step. In a mask, True
+marks what is real and False marks padding.
 """
 
 from rlnlp.core.baselines import (
@@ -16,7 +17,7 @@ from rlnlp.core.baselines import (
     SelfCritical,
     Trial,
 )
-from rlnlp.core.estimators import Candidates, Clipped, Estimator, Exact, Sampled, TopK
+from rlnlp.core.estimators import Candidates, Clipped, Draw, Estimator, Exact, Sampled, TopK, equal_masses
 from rlnlp.core.loss import Term, policy_gradient_loss
 from rlnlp.core.method import Experience, Loss, Method
 from rlnlp.core.objectives import Mixed, Mixer, Objective, Reinforcement, Supervised, Uncertainty
@@ -30,6 +31,7 @@ __all__ = [
     "Choose",
     "Clipped",
     "Credit",
+    "Draw",
     "DynamicCritical",
     "Estimator",
     "Exact",
@@ -59,5 +61,6 @@ __all__ = [
     "Trial",
     "Uncertainty",
     "WeightedSum",
+    "equal_masses",
     "policy_gradient_loss",
 ]

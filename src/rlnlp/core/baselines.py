@@ -1,4 +1,4 @@
-"""Baselines decide how much each action counts. One that ignores the action it is used for adds no bias."""
+"""Baselines turn rewards into advantages. One adds no bias if it does not depend on the action it is used for."""
 
 from typing import NamedTuple, override
 
@@ -10,7 +10,7 @@ from rlnlp.core.shapes import check_shape
 
 
 class Trial(NamedTuple):
-    """The actions that were looked at and what they earned."""
+    """What a baseline is given: the sampled actions and their rewards."""
 
     policy: Policy
     reward: Reward
@@ -20,6 +20,8 @@ class Trial(NamedTuple):
 
 
 class Credit(NamedTuple):
+    """What a baseline returns: the actions to reinforce and their advantages."""
+
     log_probs: Tensor  # [B, A, T] of the actions to reinforce
     advantages: Tensor  # [B, A]
     baseline: Tensor  # [B, A or 1]
@@ -27,13 +29,13 @@ class Credit(NamedTuple):
 
 
 class Baseline(nn.Module):
-    """A subclass writes `value`, and keeps any state in buffers so that checkpoints hold it."""
+    """The base class of baselines. A subclass implements `value`, and keeps any state in buffers."""
 
-    # For its own parameters, if it has any. A fine-tuned policy's rate would be far too low for them.
+    # The rate for the baseline's own parameters. A fine-tuned policy's rate would be far too low for them.
     learning_rate = 0.01
 
     def value(self, trial: Trial) -> Tensor:
-        """[B, A or 1] to subtract from the rewards."""
+        """Return what to subtract from the rewards, with shape [B, A or 1]."""
         raise NotImplementedError
 
     def forward(self, trial: Trial) -> Credit:
@@ -65,13 +67,15 @@ def _check_value(value: Tensor, trial: Trial, source: str) -> None:
 
 
 class NoBaseline(Baseline):
+    """Subtracts nothing, so each advantage is the reward itself."""
+
     @override
     def value(self, trial: Trial) -> Tensor:
         return torch.zeros_like(trial.rewards)
 
 
 class MovingAverage(Baseline):
-    """The mean reward of earlier batches. It is updated after use, so no sample is in its own baseline."""
+    """An EMA of the rewards of earlier batches. It is updated after use, so no sample is in its own baseline."""
 
     total: Tensor
     weight: Tensor
@@ -80,7 +84,7 @@ class MovingAverage(Baseline):
         super().__init__()
         self.decay = decay
         self.register_buffer("total", torch.zeros(()))
-        # Dividing by the weight seen so far stops the first values from being pulled towards zero.
+        # Dividing by this weight is Adam's bias correction, which keeps early values from being too near zero.
         self.register_buffer("weight", torch.zeros(()))
 
     @override
@@ -97,7 +101,7 @@ class Learned(Baseline):
     """A critic, fitted to the rewards by squared error. Its loss does not reach the policy's network.
 
     It predicts the difference from the moving average of the rewards, which finds their level after one batch.
-    Gradient steps alone would take longer, the further that level is from zero.
+    Gradient steps alone would be slow to reach a level that is far from zero.
     """
 
     learning_rate = 0.001
@@ -130,13 +134,13 @@ class SelfCritical(Baseline):
 
 
 class DynamicCritical(Baseline):
-    """Reinforce the better of the sample and the greedy action, by its margin (Hu et al. 2018). Biased by design."""
+    """Reinforces the better of the sample and the greedy action by its margin (Hu et al. 2018). It is biased."""
 
     def forward(self, trial: Trial) -> Credit:
         greedy = trial.policy.greedy()
         greedy_rewards = trial.reward(greedy.outcomes)
         margins = trial.rewards - greedy_rewards
-        # Whole actions are compared, because the two runs need not take the same number of steps.
+        # Whole actions are compared, because the two need not have the same number of steps.
         log_probs = trial.rollout.log_probs.sum(-1).where(margins > 0, greedy.log_probs.sum(-1))
         return Credit(log_probs[..., None], margins.abs(), trial.rewards.minimum(greedy_rewards))
 
@@ -151,7 +155,7 @@ class LeaveOneOut(Baseline):
 
 
 class GroupNormalized(Baseline):
-    """Rewards standardised among the example's samples, as in GRPO (Shao et al. 2024). Biased by design."""
+    """Rewards standardised among the example's samples, as in GRPO (Shao et al. 2024). It is biased."""
 
     def __init__(self, epsilon: float = 1e-4) -> None:
         super().__init__()
@@ -175,7 +179,7 @@ class Expected(Baseline):
 
 
 def _centred(rewards: Tensor) -> Tensor:
-    """Rewards less their example's mean. Taking differences first makes a tie exactly zero."""
+    """The rewards minus their example's mean. Taking differences first makes a tie exactly zero."""
     if rewards.shape[1] < 2:
         raise ValueError("this baseline needs at least two samples per example")
     differences = rewards - rewards[:, :1]

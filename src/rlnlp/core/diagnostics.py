@@ -10,13 +10,15 @@ from rlnlp.core.estimators import Exact
 from rlnlp.core.method import Method
 from rlnlp.core.policies import Policy, Reward, TablePolicy
 
-# With fewer samples of unusual reward, the draws miss most of the exact gradient and understate their own variance.
+# With fewer samples of unusual reward, the estimates miss most of the exact gradient and understate their variance.
 _UNUSUAL_SAMPLES = 30
-# The exact gradient's norm must be this many standard errors of the draws' mean, or chance would pass for bias.
+# The exact gradient's norm must be this many standard errors of the estimates' mean, or chance would pass for bias.
 _STANDARD_ERRORS = 3
 
 
 class GradientMoments(NamedTuple):
+    """The mean and variance of `draws` independent estimates of one gradient."""
+
     mean: Tensor  # flat, over all parameters
     variance: float  # summed over all parameters
     draws: int
@@ -28,7 +30,7 @@ class GradientMoments(NamedTuple):
     def bias(self, exact: Tensor) -> float:
         """The mean's distance from the exact gradient, over that gradient's norm.
 
-        A mean of few draws is off by chance alone; that part of the squared distance is taken out.
+        A mean of few estimates is off by chance alone, so that part of the squared distance is subtracted.
         """
         squared = float((self.mean - exact).square().sum()) - self.variance / self.draws
         return (max(squared, 0.0) / float(exact.square().sum())) ** 0.5
@@ -42,7 +44,7 @@ def measurable_gradient(
 ) -> Tensor | None:
     """The exact gradient, or None if it is too small to measure against with so many samples of each example.
 
-    It comes from the actions whose reward differs from the likeliest action's, which a settled policy hardly draws.
+    It comes from the actions whose reward differs from the greedy action's, which a confident policy rarely samples.
     """
     rollout, mass = policy.rows()
     rewards = reward(rollout.outcomes)

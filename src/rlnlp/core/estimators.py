@@ -1,4 +1,4 @@
-"""Estimators decide which actions are looked at, and with what mass."""
+"""Estimators decide which actions are scored, how much each one weighs, and how they enter the loss."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -7,28 +7,42 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from rlnlp.core.loss import policy_gradient_loss
 from rlnlp.core.policies import Policy, Rollout, TablePolicy
 
 
 class Draw(NamedTuple):
+    """What an estimator returns: the actions to score, and the weight of each in the estimate."""
+
     policy: Policy  # the distribution that the actions belong to
     rollout: Rollout
     mass: Tensor  # [B, A], summing to one per example
-    on_policy: bool = True
+    on_policy: bool = True  # if False, the entropy and KL terms take samples of their own
 
 
 def equal_masses(policy: Policy, rollout: Rollout) -> Draw:
+    """A draw in which every action has the same weight, as in a Monte Carlo estimate."""
     return Draw(policy, rollout, torch.full_like(rollout.log_probs[..., 0], 1 / rollout.log_probs.shape[1]))
 
 
 class Estimator(ABC):
+    """The base class of estimators. A subclass implements `__call__`, and may override `loss`."""
+
     @abstractmethod
-    def __call__(self, policy: Policy) -> Draw: ...
+    def __call__(self, policy: Policy) -> Draw:
+        """Choose the actions to score."""
+
+    def loss(self, weights: Tensor, log_probs: Tensor) -> Tensor:
+        """Return the surrogate loss [B] for the actions' log-probabilities [B, A, T].
+
+        `weights` [B, A, T or 1] is each action's mass times its advantage. With several turns, each is a row of B.
+        """
+        return policy_gradient_loss(weights, log_probs)
 
 
 @dataclass(frozen=True)
 class Sampled(Estimator):
-    """REINFORCE (Williams 1992): independent draws of equal mass."""
+    """REINFORCE (Williams 1992): independent samples from the policy, with equal weights."""
 
     samples: int = 1
 
@@ -38,21 +52,21 @@ class Sampled(Estimator):
 
 @dataclass(frozen=True)
 class Clipped(Sampled):
-    """PPO (Schulman et al. 2017): one draw serves several updates. Biased by design, from the second update on."""
+    """PPO (Schulman et al. 2017): each batch of samples serves several updates. All but the first are biased."""
 
     updates: int = 4
     clip: float = 0.2
 
     def weights(self, advantages: Tensor, log_ratios: Tensor) -> tuple[Tensor, Tensor]:
-        """Each step's advantage x ratio, and where the clip binds, which makes that zero."""
+        """Return each step's advantage times its ratio, or zero if it is clipped, and the mask of clipped steps."""
         ratios = log_ratios.exp()
-        binds = (ratios - 1) * advantages.sign() > self.clip
-        return (advantages * ratios).where(~binds, 0), binds
+        is_clipped = (ratios - 1) * advantages.sign() > self.clip
+        return (advantages * ratios).where(~is_clipped, 0), is_clipped
 
 
 @dataclass(frozen=True)
 class TopK(Estimator):
-    """Draws among the table's k likeliest rows but the first, so never the greedy one (Hu et al. 2018). Biased."""
+    """Samples among the table's k most probable rows, except the greedy one (Hu et al. 2018). It is biased."""
 
     samples: int = 1
     k: int = 10
@@ -60,16 +74,16 @@ class TopK(Estimator):
     def __call__(self, policy: Policy) -> Draw:
         table = policy.table()
         logits = table.logits.detach()
-        greedy = logits.argmax(1, keepdim=True)  # of tied rows, `topk` may put another first
+        greedy = logits.argmax(1, keepdim=True)  # among tied rows, `topk` may put another first
         others, rows = logits.scatter(1, greedy, -torch.inf).topk(min(self.k - 1, logits.shape[1]))
         allowed = ~others.isneginf()
-        drawn = TablePolicy(others, allowed, rows.where(allowed, greedy)[..., None]).sample(self.samples).outcomes
-        return equal_masses(table, table.score(drawn))._replace(on_policy=False)
+        sampled = TablePolicy(others, allowed, rows.where(allowed, greedy)[..., None]).sample(self.samples).outcomes
+        return equal_masses(table, table.score(sampled))._replace(on_policy=False)
 
 
 @dataclass(frozen=True)
 class Exact(Estimator):
-    """Every row of the policy's table, with its probability as its mass: a gradient with no sampling noise."""
+    """Weighs every row of the policy's table by its probability, so the gradient has no sampling noise."""
 
     def __call__(self, policy: Policy) -> Draw:
         table = policy.table()
@@ -78,9 +92,9 @@ class Exact(Estimator):
 
 @dataclass(frozen=True)
 class Candidates(Estimator):
-    """REFRESH (Narayan et al. 2018): one of the policy's candidates, drawn uniformly whatever the model thinks.
+    """REFRESH (Narayan et al. 2018): samples one of the policy's candidates uniformly, whatever their probabilities.
 
-    Biased by design: this is cross-entropy weighted by reward, and not the gradient of the expected reward.
+    It is biased: this is cross-entropy weighted by reward, and not the gradient of the expected reward.
     The task finds the candidates beforehand: they are the `k` best subsets of the `p` best items.
     """
 
@@ -90,6 +104,6 @@ class Candidates(Estimator):
     def __call__(self, policy: Policy) -> Draw:
         rollout = policy.candidates()
         examples, count, _ = rollout.log_probs.shape
-        drawn = torch.randint(count, (examples, 1, 1), device=rollout.log_probs.device)
-        rollout = Rollout(*(part.take_along_dim(drawn, 1) for part in rollout))
+        sampled = torch.randint(count, (examples, 1, 1), device=rollout.log_probs.device)
+        rollout = Rollout(*(part.take_along_dim(sampled, 1) for part in rollout))
         return Draw(policy, rollout, torch.ones_like(rollout.log_probs[..., 0]), on_policy=False)

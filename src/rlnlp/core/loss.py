@@ -1,4 +1,4 @@
-"""The one policy-gradient formula."""
+"""The policy-gradient loss, which every method uses."""
 
 from typing import NamedTuple
 
@@ -7,14 +7,14 @@ from torch import Tensor
 
 
 class Term(NamedTuple):
-    """One term of a loss, per example. A policy gradient's surrogate has no meaningful value, hence the pair."""
+    """One term of a loss, per example. It has two parts, since a surrogate's own value means nothing."""
 
     surrogate: Tensor  # [B], for the gradient
     value: Tensor  # [B], never negative; for logs and learned loss weights
 
 
 def policy_gradient_loss(weights: Tensor, log_probs: Tensor) -> Tensor:
-    """[B] losses whose descent raises each log-probability [B, A, T] in proportion to its weight.
+    """Return losses [B] whose descent raises each log-probability [B, A, T] in proportion to its weight.
 
     Steps are summed, not averaged: dividing by an action's length would be a different, biased estimator.
     """
@@ -22,7 +22,7 @@ def policy_gradient_loss(weights: Tensor, log_probs: Tensor) -> Tensor:
 
 
 def to_go(values: Tensor, discount: float = 1.0) -> Tensor:
-    """Along the last axis, the sum of each value and those after it, times `discount` for each place between."""
+    """The discounted sum of each value and those after it along the last axis, as in a reward-to-go."""
     if discount == 1:
         return values.flip(-1).cumsum(-1).flip(-1)
     places = torch.arange(values.shape[-1], device=values.device, dtype=values.dtype)

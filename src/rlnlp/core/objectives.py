@@ -9,12 +9,16 @@ from rlnlp.core.loss import Term
 
 
 class Objective(nn.Module):
-    """A subclass names the terms that it needs, and `forward` takes them by those names and returns losses [B]."""
+    """The base class of objectives.
+
+    A subclass lists the terms that it needs in `terms`. Its `forward` takes each as a `Term` under that name, and
+    returns the losses [B].
+    """
 
     terms: tuple[str, ...] = ("supervised", "rl")
 
     def series(self) -> dict[str, Tensor]:
-        """Scalars of its own to log."""
+        """Return the objective's own scalar metrics, by the names under which they are logged."""
         return {}
 
     def anneal(self, done: float) -> None:
@@ -25,6 +29,8 @@ class Objective(nn.Module):
 
 
 class Supervised(Objective):
+    """The task's supervised loss alone."""
+
     terms = ("supervised",)
 
     def forward(self, supervised: Term) -> Tensor:
@@ -32,6 +38,8 @@ class Supervised(Objective):
 
 
 class Reinforcement(Objective):
+    """The policy-gradient loss alone."""
+
     terms = ("rl",)
 
     def forward(self, rl: Term) -> Tensor:
@@ -52,7 +60,7 @@ class Mixed(Objective):
 class Mixer(Objective):
     """Cross-entropy on the reference's first `prefix` steps, and RL on the rest (Ranzato et al. 2016).
 
-    The task reads `prefix` to build both terms. It falls from `handover` to zero, in equal shares of the stage.
+    The task reads `prefix` to build both terms. It falls from `handover` to zero at an even pace over the stage.
     """
 
     prefix: Tensor

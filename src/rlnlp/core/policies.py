@@ -1,4 +1,4 @@
-"""Distributions over actions. Each draws and scores from the same logits, so the two cannot disagree."""
+"""Distributions over actions. Each samples and scores from the same logits, so the two cannot disagree."""
 
 from collections.abc import Callable
 from typing import NamedTuple, Protocol, override
@@ -9,15 +9,20 @@ from torch import Tensor
 from rlnlp.core.loss import Term, policy_gradient_loss, to_go
 
 type Reward = Callable[[Tensor], Tensor]  # outcomes [B, A, ...] -> rewards [B, A], or [B, A, turns] for several turns
+"""A function that gives each action's outcome its reward."""
 
 
 class Rollout(NamedTuple):
+    """Several actions for each example, with their log-probabilities."""
+
     choices: Tensor  # [B, A, T] the option taken at each step
     log_probs: Tensor  # [B, A, T], zero at steps after the action ended
     outcomes: Tensor  # [B, A, ...] what a reward is given
 
 
 class Choose(Protocol):
+    """The function that `Policy.unroll` calls at each step. It samples, takes the greedy choice or replays one."""
+
     def __call__(self, logits: Tensor, active: Tensor | None = None) -> Tensor:
         """Take one step: logits [B, A or 1, V], -inf where forbidden -> choices [B, A].
 
@@ -34,26 +39,29 @@ def log_softmax(logits: Tensor) -> Tensor:
 class Policy:
     """An action made of steps, each of which may depend on those before it.
 
-    A subclass writes only `unroll`. One with too many options to keep every step's logits writes `sample`, `greedy`
-    and `score` instead.
+    A subclass implements only `unroll`. If it has too many options to keep every step's logits in memory, it
+    implements `sample`, `greedy` and `score` instead.
     """
 
-    turns = 1  # the steps fall into this many runs of equal length, each with a reward of its own
-    discount = 1.0  # how much a turn answers for the next one's reward. Below 1, the gradient is not that of their sum.
+    turns = 1  # the steps are divided into this many turns of equal length, each with its own reward
+    discount = 1.0  # applied to later turns' rewards. Below 1, the gradient is not that of the rewards' sum.
 
     def unroll(self, choose: Choose, count: int) -> Tensor:
         """Build `count` actions per example, calling `choose` once per step, and return their outcomes."""
         raise NotImplementedError
 
     def sample(self, count: int) -> Rollout:
-        def draw(log_probs: Tensor, step: int) -> Tensor:
-            # The Gumbel trick: unlike `multinomial`, it never waits for the host.
+        """Sample `count` independent actions for each example."""
+
+        def pick(log_probs: Tensor, step: int) -> Tensor:
+            # The Gumbel-max trick: unlike `multinomial`, it never waits for the host.
             noise = log_probs.new_empty(len(log_probs), count, log_probs.shape[-1]).exponential_()
             return (log_probs - noise.clamp_min(torch.finfo(noise.dtype).tiny).log()).argmax(-1)
 
-        return self._record(draw, count)
+        return self._record(pick, count)
 
     def greedy(self) -> Rollout:
+        """The action that takes the most probable option at every step."""
         return self._record(lambda log_probs, step: log_probs.argmax(-1), 1)
 
     def score(self, choices: Tensor) -> Rollout:
@@ -82,15 +90,16 @@ class Policy:
         return Term(self._surrogate_of_sum(log_ratio, rollout), value)
 
     def _surrogate_of_sum(self, per_step: Tensor, rollout: Rollout) -> Tensor:
-        """[B] with the gradient of the expected sum of log-ratios [B, A, T]: each step answers for what follows it.
+        """A surrogate [B] whose gradient is that of the expected sum of the log-ratios [B, A, T].
 
+        The weight on step t is the sum of the log-ratios from t to the end, minus its mean over the other samples.
         Differentiating the sampled log-probabilities themselves would have zero expected gradient.
         """
         within, samples = to_go(per_step.unflatten(2, (self.turns, -1))), per_step.shape[1]
         later = to_go(within[..., 0], self.discount) - within[..., 0]
         weights = (within + later[..., None]).flatten(2)
         if samples > 1:
-            weights = weights - (weights.sum(1, keepdim=True) - weights) / (samples - 1)  # the others are a baseline
+            weights = weights - (weights.sum(1, keepdim=True) - weights) / (samples - 1)
         return -policy_gradient_loss(weights / samples, rollout.log_probs)
 
     def _record(self, pick: Callable[[Tensor, int], Tensor], count: int) -> Rollout:
@@ -113,7 +122,7 @@ class Policy:
 
 
 class TablePolicy(Policy):
-    """One choice among V rows. Its outcome is the row's number [B, A, 1], or its entry in `outcomes` [B, V, K]."""
+    """One choice among V rows. Its outcome is the row's index [B, A, 1], or its entry in `outcomes` [B, V, K]."""
 
     def __init__(self, logits: Tensor, mask: Tensor | None = None, outcomes: Tensor | None = None) -> None:
         if mask is not None:

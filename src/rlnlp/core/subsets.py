@@ -1,4 +1,4 @@
-"""Policies that choose several of V items. A subset is its items' numbers [..., size], filled out with -1."""
+"""Policies that choose several of V items. A subset is its items' indices [..., size], padded with -1."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -13,9 +13,10 @@ from rlnlp.core.policies import Choose, Policy, Rollout, TablePolicy
 
 
 class SubsetPolicy(Policy):
-    """`size` items without replacement, or all of them if there are fewer. `mask` is True for a leading run of items.
+    """Samples `size` items without replacement, or all of them if there are fewer.
 
-    A draw is scored in the order drawn (Plackett-Luce): scoring it sorted would bias the gradient.
+    `mask` is True for the real items, which must come before the padding. A subset is scored in the order in which
+    it was sampled (Plackett-Luce), because scoring it in sorted order would bias the gradient.
     """
 
     def __init__(
@@ -50,7 +51,7 @@ class SubsetPolicy(Policy):
     def table(self) -> TablePolicy:
         """A softmax over the subsets of the first `table_items` items, each scored by the sum of its logits.
 
-        It has the same best subset as the draws have, but it is a distribution of its own.
+        It has the same best subset as sampling has, but it is a different distribution.
         """
         subsets, allowed = list_subsets(self.mask[:, : self.table_items], [self.size])
         return TablePolicy(take_items(self.logits, subsets).sum(-1), allowed, subsets)
@@ -78,12 +79,12 @@ def list_subsets(mask: Tensor, sizes: Sequence[int]) -> tuple[Tensor, Tensor]:
 
 
 def take_items(values: Tensor, subsets: Tensor, absent: int = 0) -> Tensor:
-    """Values [B, V] -> those of the subsets' items [B, A, size], with `absent` for -1."""
+    """Gather the values [B, V] of the subsets' items [B, A, size], with `absent` in place of padding."""
     return values.gather(1, subsets.clamp_min(0).flatten(1)).view(subsets.shape).where(subsets >= 0, absent)
 
 
 @cache
 def _combinations(items: int, sizes: tuple[int, ...], device: torch.device) -> Tensor:
-    """Kept, because a CUDA graph cannot record the copy to the device."""
+    """The result is cached, because a CUDA graph cannot record the copy to the device."""
     rows = [[*row, *[-1] * (max(sizes) - size)] for size in sizes for row in combinations(range(items), size)]
     return torch.tensor(rows, device=device)

@@ -1,7 +1,7 @@
 """Rewards that arrive turn by turn. A turn is credited with its own reward and the later ones, never the earlier.
 
-Each turn is shown to the baseline as an example of its own, whose reward is the mean from that turn on. So every
-baseline serves unchanged, and one running average or critic suits all turns.
+Each turn is shown to the baseline as an example of its own, whose reward is the mean reward from that turn on. Every
+baseline therefore works unchanged, and one EMA or critic suits all turns.
 """
 
 from typing import override
@@ -34,7 +34,7 @@ def split(steps: Tensor, turns: int) -> Tensor:
 
 
 def turn_masses(mass: Tensor, policy: Policy) -> Tensor:
-    """[B, A] -> [B x turns, A], times the number of turns left, which makes a mean to go a sum again."""
+    """The masses [B, A] as [B x turns, A], times the number of turns left, which turns a mean reward into a sum."""
     return split(mass[..., None] * to_go(mass.new_ones(policy.turns), policy.discount), policy.turns)[..., 0]
 
 
