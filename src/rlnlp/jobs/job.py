@@ -63,7 +63,8 @@ def run_job(plan: Plan, spec: TaskSpec, run: RunFolder) -> bool:
 def _checked_inputs(plan: Plan, spec: TaskSpec, run: RunFolder) -> tuple[Prepared, dict[str, Any]]:
     for stage in plan.stages.values():
         if stage.reward and stage.reward.function:
-            UserReward(stage.reward.function)  # a misspelt name should not cost a warm start
+            # A misspelt name should not cost a warm start.
+            UserReward(stage.reward.function, options=stage.reward.options)
     prepared = prepare(plan, spec, run)
     inputs = describe_inputs(plan, spec, run, prepared.files)
     refuse_changes(plan, spec, run, prepared.summary() | {"inputs": inputs})

@@ -42,10 +42,6 @@ def _build(group: str, settings: ChoiceSettings, **offered: Any) -> Any:
     if choice.is_built_in:
         return kind(**arguments)
     try:
-        built = kind(**arguments)
+        return kind(**arguments)
     except Exception as error:  # this runs the user's code
         raise UserError(f"Could not build the {group} {choice.name}: {own_code.describe_error(error)}.") from error
-    # A CUDA graph would freeze a counter, a global or `random.random()` without any error, so the author must opt in.
-    # An estimator may be a frozen dataclass, which refuses an ordinary assignment.
-    object.__setattr__(built, "capturable", getattr(built, "capturable", False))
-    return built

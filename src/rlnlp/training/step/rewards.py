@@ -27,7 +27,7 @@ class TaskReward:
         if unknown := self.settings.weights.keys() - task.rewards.keys():
             raise UserError(f"This task has no reward {min(unknown)!r}. Choose from: {', '.join(task.rewards)}.")
         name = self.settings.function
-        self.function = UserReward(name, choice if callable(choice) else None) if name else None
+        self.function = UserReward(name, choice if callable(choice) else None, self.settings.options) if name else None
 
     def __call__(self, network: nn.Module | None, batch: Batch, examples: Callable[[], Sequence[Any]]) -> Reward:
         """The reward for one batch. `examples` is called only if the user's function needs them."""

@@ -6,14 +6,15 @@ from typing import Any
 
 from rlnlp.errors import UserError
 from rlnlp.plugins import own_code, own_files
+from rlnlp.plugins.rewards import load_reward
 
 
 class UserReward:
     """Calls the function, and checks what it returns. Without `function`, it loads the one that `name` stands for."""
 
-    def __init__(self, name: str, function: Callable[..., Any] | None = None) -> None:
+    def __init__(self, name: str, function: Callable[..., Any] | None = None, options: dict | None = None) -> None:
         self.name, self.is_from_file = name, function is None
-        self._function = function or own_code.load("reward", name)
+        self._function = function or load_reward(name, options or {})
         if not callable(self._function):
             raise UserError(f"The reward {name} must be a function, but it is {self._function!r:.80}.")
 
