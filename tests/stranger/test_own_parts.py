@@ -240,6 +240,8 @@ def test_a_reward_takes_options(typed):
         ("estimator=my_parts.py:Summed", r"Summed.loss must return shape \(16,\)"),
         ("reward=my_parts.py:constant +reward.valu=1", "reward.valu is not an argument"),
         ("reward=accuracy +reward.value=1", "reward.value is not a setting"),
+        ("optimizer=sgd optimizer.momentum=-1", "Invalid momentum"),
+        ("scheduler._target_=torch.optim.lr_scheduler.StepLR", "step_size"),
         ("optimizer=my_parts.py:Marking", "must name a subclass of torch.optim.Optimizer"),
         ("+callbacks.mine._target_=my_parts.Marking +callbacks.mine.pth=a", "callbacks.mine.pth is not an argument"),
     ],
@@ -252,7 +254,7 @@ def test_a_mistake_is_refused_by_name(typed, message, capsys):
 
 def test_lightnings_parts_can_be_the_users_own():
     own = train(
-        "own",
+        Path("own"),
         *BABI,
         *("optimizer=my_parts.py:Plain", "optimizer.momentum=0.9", "scheduler=my_parts.py:Halving"),
         *("+callbacks.mine=my_parts.py:Marking", "+logger.mine._target_=my_parts.Table", "+logger.mine.name=table"),
@@ -270,14 +272,16 @@ def test_an_option_can_have_a_target():
     run = train(
         Path("run"), *BABI, "optimizer.lr=0.8", "scheduler._target_=torch.optim.lr_scheduler.LambdaLR", *function
     )
-    assert logged(run, "learning_rate") == pytest.approx([0.8, 0.4, 0.2, 0.1])
+    assert logged(run, "train/learning_rate") == pytest.approx([0.8, 0.4, 0.2, 0.1])
     assert list(run.result()["inputs"]["code"]) == ["my_parts.py"]
 
 
 @pytest.mark.parametrize("name", choice_files("scheduler"))
 def test_every_schedulers_file_trains(name):
     milestones = ["scheduler.milestones=[2]"] if name == "multi_step" else []
-    rates = logged(train(Path("run"), *BABI, f"scheduler={name}", "optimizer.lr=0.01", *milestones), "learning_rate")
+    rates = logged(
+        train(Path("run"), *BABI, f"scheduler={name}", "optimizer.lr=0.01", *milestones), "train/learning_rate"
+    )
     assert len(rates) == 4
     assert 0 < max(rates) <= 0.01 + 1e-9
 
@@ -289,6 +293,12 @@ def test_own_parts_are_swept_and_reported_on():
     found = [stage.estimator and (stage.estimator.name, stage.estimator.p) for stage in stages]
     assert found == [None, ("sampled", None), ("my_parts.py:Nucleus", 0.5)]
     assert "estimator=my_parts.py:Nucleus" in Path("sweep/report.md").read_text()
+
+
+def test_a_sweeps_control_leaves_out_a_target():
+    plans = plans_for(["task=babi", "objective=supervised,rl", "baseline._target_=my_parts.Fixed", "+baseline.level=1"])
+    baselines = [plan.stages["main"].baseline for plan in plans]
+    assert [baseline and baseline.level for baseline in baselines] == [None, 1]
 
 
 def stopped(*typed):
@@ -304,11 +314,10 @@ def test_a_run_from_a_config_dir_resumes_without_it_once_its_code_is_trusted(tmp
     unbroken, run = train(Path("unbroken"), *BABI, "trainer.validate_every=0.1", *typed), stopped(*typed)
     shutil.rmtree("my_conf")
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "another account"))
-    trusted = []
-    for name in (f"{EXAMPLE}:Ramp", "my_parts:Fixed", "my_parts.Plain"):
-        assert main(["resume", "run", *trusted]) == 1
-        assert f"--trust {name}" in capsys.readouterr().err
-        trusted += ["--trust", name]
+    trusted = ["--trust", f"{EXAMPLE}:Ramp", "--trust", "my_parts:Fixed", "--trust", "my_parts.Plain"]
+    assert main(["resume", "run"]) == 1
+    assert " ".join(trusted) in capsys.readouterr().err
+    assert main(["resume", "run", *trusted[:-2]]) == 1
     assert main(["resume", "run", *trusted]) == 0
     assert_same_result(run, unbroken)
 

@@ -7,12 +7,12 @@ import inspect
 from collections.abc import Collection
 from typing import Any, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from rlnlp.config.files import Config, choice_files
 from rlnlp.errors import UserError
 from rlnlp.plugins import own_code
-from rlnlp.runs.plan import ModelSettings, Plan, Settings
+from rlnlp.runs.plan import ModelSettings, Plan, Settings, Share
 from rlnlp.training.spec import TaskSpec
 
 _BIAS_LABELS = {True: "unbiased", False: "biased by design", None: "bias unknown"}
@@ -20,6 +20,8 @@ _BIAS_LABELS = {True: "unbiased", False: "biased by design", None: "bias unknown
 _ABILITIES = {"sampled": "sampling", "exact": "table", "candidates": "candidates"}
 # The traits that the user's class may set as attributes.
 _ATTRIBUTES = ("needs", "unbiased", "min_samples", "takes_baseline", "terms")
+# Options that stored runs have no key for. A new run pools with those runs only if it leaves out their defaults too.
+_NEWER_OPTIONS = (("objective", "limit"), ("baseline", "hidden"), ("baseline", "epsilon"))
 REGULARISERS = ("entropy", "kl")  # settings of every objective, which `Method` applies
 
 
@@ -40,7 +42,25 @@ class Traits(Settings):
     terms: tuple[Literal["supervised", "rl"], ...] = Field(("supervised", "rl"), min_length=1)
 
 
+class _Ranges(Settings):
+    """The values that the options of the built-in choices can take."""
+
+    rl_weight: float | None = Field(None, ge=0, le=1)
+    handover: NonNegativeInt | None = None
+    limit: NonNegativeFloat | None = None
+    samples: PositiveInt | None = None
+    p: int | None = Field(None, ge=1, le=16)
+    k: PositiveInt | None = None
+    updates: PositiveInt | None = None
+    clip: PositiveFloat | None = None
+    decay: Share | None = None
+    hidden: PositiveInt | None = None
+    epsilon: PositiveFloat | None = None
+
+
 class Choice(Traits):
+    """An objective, estimator or baseline that can be chosen."""
+
     name: str  # as it is typed and stored
     target: str
     options: dict[str, Any]  # with their defaults
@@ -56,6 +76,11 @@ class Choice(Traits):
 
     def fits(self, model: ModelSettings) -> bool:
         return set(self.needs) <= {"features", *map(_ABILITIES.get, model.estimators)}
+
+    def checked_options(self, given: Config, group: str) -> Config:
+        """Its options, each with the given value or else its default."""
+        options = {key: given.get(key, default) for key, default in self.options.items()}
+        return _Ranges.checked(options, group).model_dump(exclude_unset=True) if self.is_built_in else options
 
 
 def _read_group(group: str) -> dict[str, Choice]:
@@ -134,6 +159,17 @@ def takes_baseline(estimator_name: str, baseline_name: str, model: ModelSettings
 
 def baselines_of(estimator: str, model: ModelSettings) -> list[str]:
     return [name for name in BASELINES if takes_baseline(estimator, name, model)]
+
+
+def as_stored(method: Config) -> Config:
+    """A stage's method, without the newer options that are at their defaults."""
+    stored = dict(method)
+    for group, option in _NEWER_OPTIONS:
+        values = stored.get(group, {})
+        choice = BUILT_IN[group].get(values.get("name"))
+        if choice and option in choice.options and values[option] == choice.options[option]:
+            stored[group] = {key: value for key, value in values.items() if key != option}
+    return stored
 
 
 def describe_method(spec: TaskSpec, plan: Plan, stage_name: str) -> str:

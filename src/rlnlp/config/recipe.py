@@ -1,6 +1,6 @@
-"""Each stage's method. What was typed beats an experiment file, which beats the task's defaults.
+"""Resolves each stage's method. What was typed overrides an experiment file, which overrides the task's defaults.
 
-A default that conflicts with a choice gives way. A choice that no stage can use is refused, never ignored.
+A default that conflicts with a choice is dropped. A choice that no stage can use is refused, and never ignored.
 """
 
 from collections.abc import Collection
@@ -9,14 +9,13 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
-
 from rlnlp.config.choices import (
     BASELINES,
     BUILT_IN,
     OBJECTIVES,
     REGULARISERS,
     Choice,
+    as_stored,
     baselines_of,
     estimators_of,
     find_choice,
@@ -26,28 +25,11 @@ from rlnlp.config.choices import (
 from rlnlp.config.files import Config
 from rlnlp.config.targets import METHOD_GROUPS
 from rlnlp.errors import UserError
-from rlnlp.runs.plan import ModelSettings, Settings, Share, Stage
+from rlnlp.runs.plan import ModelSettings, Stage
 from rlnlp.training.spec import Defaults, TaskSpec, UnusedSettingError
 
 _NEUTRAL = {"reward.function_weight": 1, "reward.function_best": 1, "reward.weights": {}}
-_NEWER_OPTIONS = (("objective", "limit"), ("baseline", "hidden"), ("baseline", "epsilon"))
 _TRUE_OF_ANY_SUPERVISED_STAGE = (("objective.name", "supervised"), ("objective.kl", 0), ("objective.entropy", 0))
-
-
-class _Ranges(Settings):
-    """The values that the options of the built-in choices can take."""
-
-    rl_weight: float | None = Field(None, ge=0, le=1)
-    handover: NonNegativeInt | None = None
-    limit: NonNegativeFloat | None = None
-    samples: PositiveInt | None = None
-    p: int | None = Field(None, ge=1, le=16)
-    k: PositiveInt | None = None
-    updates: PositiveInt | None = None
-    clip: PositiveFloat | None = None
-    decay: Share | None = None
-    hidden: PositiveInt | None = None
-    epsilon: PositiveFloat | None = None
 
 
 class ConflictError(UserError):
@@ -66,7 +48,7 @@ def resolve_stages(config: Config, typed: set[str], spec: TaskSpec, model: Model
         # A stage that only scores can use no choice, though its sample outputs show its default reward.
         methods = recipe.methods(training) or Recipe({}, spec, model).methods(following)
         return {
-            name: Stage.checked(stage.model_dump() | _as_stored(methods.get(name, {})), f"stages.{name}")
+            name: Stage.checked(stage.model_dump() | as_stored(methods.get(name, {})), f"stages.{name}")
             for name, stage in stages.items()
         }
 
@@ -78,16 +60,6 @@ def resolve_stages(config: Config, typed: set[str], spec: TaskSpec, model: Model
             with suppress(ConflictError, UnusedSettingError):
                 return without(dropped)
     return without(inherited)
-
-
-def _as_stored(method: Config) -> Config:
-    """Stored runs have no key for the newer options, so new runs pool with them only if a default is left out too."""
-    stored = dict(method)
-    for group, option in _NEWER_OPTIONS:
-        choice = BUILT_IN[group].get(method.get(group, {}).get("name"))
-        if choice and option in choice.options and method[group][option] == choice.options[option]:
-            stored[group] = {key: value for key, value in method[group].items() if key != option}
-    return stored
 
 
 def _supervised_stages(config: Config, typed: set[str], spec: TaskSpec, model: ModelSettings) -> dict[str, Stage]:
@@ -120,7 +92,7 @@ def _supervised_stage(name: str, values: Any, typed: set[str], spec: TaskSpec) -
 
 
 def _chosen(config: Config, typed: set[str]) -> Config:
-    """The method's settings that say something, under their dotted names."""
+    """The method's settings that are neither null nor neutral, under their dotted names."""
     settings = {f"{group}.{key}": value for group in METHOD_GROUPS for key, value in config[group].items()}
     chosen = {key: value for key, value in settings.items() if value not in (None, _NEUTRAL.get(key))}
     # `exact` has no baseline anyway. Typed over an experiment's `exact`, though, `none` asks for REINFORCE.
@@ -211,7 +183,7 @@ class Recipe:
         return estimator
 
     def _baseline(self, estimator: Config, defaults: Defaults) -> Config:
-        # An estimator without the option may still look at several actions, but only a default relies on having one.
+        # Without the option, the number of actions is unknown, so the default must be a baseline that needs only one.
         samples = estimator.get("samples", 1)
         limit = samples if isinstance(samples, int) and samples > 0 else float("inf")
         possible = baselines_of(estimator["name"], self.model)
@@ -265,10 +237,7 @@ class Recipe:
         if unknown := given.keys() - {"name", *known, *shared}:
             key = f"{group}.{min(unknown)}"
             raise UnusedSettingError(f"{key} is not a setting of {group}={name}.", key)
-        options = {key: given.get(key, default) for key, default in choice.options.items()}
-        if choice.is_built_in:
-            options = _Ranges.checked(options, group).model_dump(exclude_unset=True)
-        return {"name": name} | options | shared
+        return {"name": name} | choice.checked_options(given, group) | shared
 
     def _explain_unused(self, key: str, methods: list[Config]) -> str:
         group, _, option = key.partition(".")

@@ -124,7 +124,7 @@ class ChoiceSettings(Settings):
     """An objective, estimator or baseline, with its options.
 
     Stored runs have a key for each option of the built-in choices, which is null where it does not apply. Those fields
-    have no type, since the user's class may have an option of the same name. `config.recipe` checks their ranges.
+    have no type, since the user's class may have an option of the same name. `config.choices` checks their ranges.
     """
 
     model_config = ConfigDict(extra="allow")
