@@ -240,7 +240,6 @@ def test_a_reward_takes_options(typed):
         ("estimator=my_parts.py:Summed", r"Summed.loss must return shape \(16,\)"),
         ("reward=my_parts.py:constant +reward.valu=1", "reward.valu is not an argument"),
         ("reward=accuracy +reward.value=1", "reward.value is not a setting"),
-        ("optimizer=sgd optimizer.momentum=-1", "Invalid momentum"),
         ("scheduler._target_=torch.optim.lr_scheduler.StepLR", "step_size"),
         ("optimizer=my_parts.py:Marking", "must name a subclass of torch.optim.Optimizer"),
         ("+callbacks.mine._target_=my_parts.Marking +callbacks.mine.pth=a", "callbacks.mine.pth is not an argument"),

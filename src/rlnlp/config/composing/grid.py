@@ -60,7 +60,7 @@ def overrides_of(key: str, overrides: list[str]) -> list[str]:
     group, _, setting = key.partition(".")
     keys = {override: parse_override(override)[0] for override in overrides}
     direct = [override for override, typed in keys.items() if f"{typed}.".startswith(f"{key}.")]
-    by_group = [override for override, typed in keys.items() if typed == group]
+    by_group = [override for override, typed in keys.items() if typed in (group, f"{group}._target_")]
     return direct or (by_group if setting.partition(".")[0] in ("name", "weights", "function") else [])
 
 
