@@ -140,7 +140,7 @@ def test_group_normalized_follows_its_formula_and_is_biased(shape, samples):
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_the_proof_catches_a_flipped_sign(shape, monkeypatch):
-    monkeypatch.setattr("rlnlp.core.method.policy_gradient_loss", lambda *args: -policy_gradient_loss(*args))
+    monkeypatch.setattr("rlnlp.core.estimators.policy_gradient_loss", lambda *args: -policy_gradient_loss(*args))
     problem = shape()
     assert_exact(relative_error(estimated_gradient(sampled(SelfCritical()), problem), problem), 2)
 
