@@ -1,5 +1,6 @@
 # A Hugging Face encoder, fine-tuned to choose a bAbI answer. docs/babi.md explains each setting.
 name: bert
+_target_: rlnlp.tasks.babi.models.bert.BertReader
 encoder: ${.sizes.${size}.encoder}
 dropout: 0.1
 max_pieces: null  # the encoder's own limit

@@ -1,5 +1,6 @@
 # Xiong, Zhong and Socher 2018. docs/span-qa.md explains each switch.
 name: dcnplus
+_target_: rlnlp.tasks.span_qa.models.dcn.DCN
 vectors: ${.sizes.${size}.vectors}
 encoder: null
 korean_syllables: true

@@ -1,5 +1,6 @@
 # Our own model, which scores whole extracts of one to `sentences` sentences.
 name: extract_scorer
+_target_: rlnlp.tasks.summarization.models.extract_scorer.ExtractScorer
 sentences: 3
 vectors: ${.sizes.${size}.vectors}
 widths: 2

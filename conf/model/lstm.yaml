@@ -1,5 +1,6 @@
 # A bAbI baseline. docs/babi.md explains each setting.
 name: lstm
+_target_: rlnlp.tasks.babi.models.recurrent.RecurrentReader
 embedding: 31  # the LSTM layer adds at least one feature, up to a multiple of eight
 hidden: 64
 layers: 1

@@ -1,5 +1,6 @@
 # Sukhbaatar et al. 2015. docs/babi.md explains each setting, and where the defaults differ from the paper.
 name: memory_network
+_target_: rlnlp.tasks.babi.models.memory.MemoryNetwork
 hidden: ${.sizes.${size}.hidden}
 hops: 4
 memories: null  # no limit

@@ -1,5 +1,6 @@
 # Hu et al. 2018, arXiv v6. docs/span-qa.md explains each switch.
 name: mnemonic_reader
+_target_: rlnlp.tasks.span_qa.models.mnemonic.MnemonicReader
 vectors: ${.sizes.${size}.vectors}
 encoder: null
 korean_syllables: true

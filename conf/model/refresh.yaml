@@ -1,5 +1,6 @@
 # Narayan, Cohen and Lapata 2018. docs/summarization.md explains each setting.
 name: refresh
+_target_: rlnlp.tasks.summarization.models.refresh.Refresh
 sentences: 3
 vectors: ${.sizes.${size}.vectors}
 widths: ${.sizes.${size}.widths}

@@ -3,6 +3,7 @@ defaults:
   - /shared/dialogue@_here_
 
 name: seq2seq
+_target_: rlnlp.tasks.dialogue.models.seq2seq.Seq2Seq
 vocabulary: ${.sizes.${size}.vocabulary}
 hidden: ${.sizes.${size}.hidden}
 layers: ${.sizes.${size}.layers}

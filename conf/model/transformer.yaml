@@ -1,5 +1,6 @@
 # A Hugging Face encoder, fine-tuned to point at spans. docs/span-qa.md explains each setting.
 name: transformer
+_target_: rlnlp.tasks.span_qa.models.transformer.TransformerReader
 encoder: ${.sizes.${size}.encoder}
 dropout: ${.sizes.${size}.dropout}
 max_answer_tokens: null  # by the training data's script

@@ -2,6 +2,7 @@
 defaults:
   - /shared/dialogue@_here_
 
+_target_: rlnlp.tasks.dialogue.models.pretrained.load_language_model
 pretrained: distilbert/distilgpt2
 
 sizes:

@@ -1,4 +1,5 @@
 # REFRESH with a frozen sentence encoder in place of its convolutions.
+_target_: rlnlp.tasks.summarization.models.refresh.Refresh
 sentences: 3
 encoder: sentence-transformers/all-MiniLM-L6-v2
 hidden: ${.sizes.${size}.hidden}

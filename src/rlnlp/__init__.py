@@ -66,14 +66,17 @@ __getattr__ = lazy_exports(
 )
 
 
-def load(run: str | Path, accelerator: str = "auto", task: str | None = None, **decoding: object) -> "Model":
+def load(
+    run: str | Path, accelerator: str = "auto", task: str | None = None, model: str | None = None, **decoding: object
+) -> "Model":
     """The trained model in a run folder. `accelerator` is `auto`, `cpu` or `cuda`.
 
-    `task` is `FILE.py:NAME` or `MODULE:NAME`, for a task of your own that is not installed.
+    `task` is `FILE.py:NAME` or `MODULE:NAME`, for a task of your own that is not installed. `model` names a network
+    of your own in the same way. A run folder alone never causes such code to be imported.
     `decoding` changes the model settings that only affect prediction, such as `trigram_blocking=True`.
     """
     named = load_task(task).name if task and task not in TASKS else task
-    model = Model(run, accelerator, **decoding)
-    if named and named != model.plan.task:
-        raise UserError(f"{run} was trained for task={model.plan.task}, not task={task}.")
-    return model
+    loaded = Model(run, accelerator, model, **decoding)
+    if named and named != loaded.plan.task:
+        raise UserError(f"{run} was trained for task={loaded.plan.task}, not task={task}.")
+    return loaded

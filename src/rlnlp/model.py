@@ -22,6 +22,7 @@ from rlnlp.training.checkpoints import load_checkpoint, load_weights, unfinished
 from rlnlp.training.devices import choose_device, explaining_lack_of_memory
 from rlnlp.training.evaluation import predict
 from rlnlp.training.preparing.overlap import count_shared, input_hashes, load_hashes
+from rlnlp.training.spec import TARGET
 from rlnlp.training.task import Prediction
 
 type Examples = str | Path | Iterable[Mapping[str, Any]]  # a file, or rows with the fields that a file's rows have
@@ -36,17 +37,20 @@ class Model:
     """What `rlnlp.load` returns."""
 
     @paused_collector()
-    def __init__(self, run: str | Path, accelerator: str = "auto", **decoding: object) -> None:
+    def __init__(
+        self, run: str | Path, accelerator: str = "auto", model: str | None = None, **decoding: object
+    ) -> None:
         self.folder = folder = RunFolder.open(run)
         self.plan = folder.plan()
         weights = load_checkpoint(folder.checkpoint("best"))["weights"]
         spec = find_task(self.plan.task)
         reading = {key.removeprefix("data."): decoding.pop(key) for key in list(decoding) if key.startswith("data.")}
+        settings = _with_named_network(folder, model or decoding.pop(TARGET, None))
         changeable = spec.model_settings(self.plan.model).decoding_keys
         if fixed := sorted(decoding.keys() - changeable):
             choices = ", ".join(sorted(changeable)) or "nothing"
             raise UserError(f"{fixed[0]} cannot be set after training. This model lets you set: {choices}.")
-        self.task = spec.task(folder.model_settings() | decoding, folder.model, self.plan.data, accelerator)
+        self.task = spec.task(settings | decoding, folder.model, self.plan.data, accelerator)
         if reading:
             self.task.set_reading(reading)
         self.network = self.task.network().eval()
@@ -121,6 +125,28 @@ class Model:
                 publish(written, target)
         except OSError as error:
             raise UserError(f"Could not export to {folder}: {error}") from error
+
+
+def _with_named_network(folder: RunFolder, named: object) -> dict[str, Any]:
+    """The run's model settings. A run folder may come from anyone, so only the caller can name a network to import."""
+    settings = folder.model_settings()
+    if TARGET not in settings:
+        if named and named != settings["name"]:
+            raise UserError(f"{folder.path} was trained with model={settings['name']}, not model={named}.")
+        return settings
+    stored = str(settings[TARGET])
+    if not named:
+        raise UserError(
+            f"{folder.path} was trained with the network {stored}, which is not built in. "
+            f"If it is yours, or you have read it, add: model={stored}"
+        )
+    if _class_name(str(named)) != _class_name(stored):  # its file may have moved
+        raise UserError(f"{folder.path} was trained with model={stored}, not model={named}.")
+    return settings | {TARGET: str(named)}
+
+
+def _class_name(target: str) -> str:
+    return re.split(r"[:.]", target)[-1]
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from rlnlp.config.models import model_config, own_models
 from rlnlp.config.registry import known_tasks, load_task
 from rlnlp.plugins import own_code
 
-OWN_KINDS = ("task", *BUILT_IN, "reward", *COMPONENT_GROUPS)
+OWN_KINDS = ("task", "model", *BUILT_IN, "reward", *COMPONENT_GROUPS)
 
 
 def _listed(group: str) -> list[str]:
@@ -48,7 +48,7 @@ class OwnChoices(ConfigSource):
 
     @override
     def is_group(self, config_path: str) -> bool:
-        return config_path in (*OWN_KINDS, "model")
+        return config_path in OWN_KINDS
 
     @override
     def is_config(self, config_path: str) -> bool:

@@ -22,7 +22,7 @@ _OTHER_KEYS = ("size", "data", "model", "stages")
 # The keys whose values name a file, a folder or a column.
 PATH_KEYS = (
     r"data\.(train|validation|test|path|\w+_column)|model\.(encoder|pretrained|vectors)|hydra\.(run|sweep)\.dir"
-    r"|init_from|cache_dir|task|objective|estimator|baseline|reward(\.function)?"
+    r"|init_from|cache_dir|task|model|objective|estimator|baseline|reward(\.function)?"
     r"|optimizer|scheduler|(callbacks|logger)(\.\w+)?|[\w.]+\._target_"
 )
 

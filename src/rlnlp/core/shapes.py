@@ -1,5 +1,7 @@
 """Checks on what a user's code returns. A tensor of the wrong shape would often broadcast to a wrong gradient."""
 
+from typing import Any
+
 from torch import Tensor
 
 from rlnlp.errors import UserError
@@ -15,3 +17,10 @@ def check_shape(value: object, source: str, axes: str, *allowed: tuple[int, ...]
     if found not in allowed:
         wanted = " or ".join(map(str, dict.fromkeys(allowed)))
         raise ShapeError(f"{source} must return shape {wanted}, not {found}: a tensor of [{axes}].")
+
+
+def check_pair(value: object, source: str, parts: str) -> tuple[Any, Any]:
+    """Refuse anything but a tuple of two. A tensor with two rows would otherwise be unpacked without an error."""
+    if not isinstance(value, tuple) or len(value) != 2:
+        raise ShapeError(f"{source} must return a tuple of two, {parts}, but it returned a {type(value).__name__}.")
+    return value

@@ -18,7 +18,7 @@ from rlnlp.runs.folder import FORMAT, RunFolder
 from rlnlp.runs.identity import asset_sources, first_format, named_inputs, setting_fingerprint
 from rlnlp.runs.plan import Plan
 from rlnlp.runs.sweep import SweepFolder
-from rlnlp.training.spec import TaskSpec
+from rlnlp.training.spec import TARGET, TaskSpec
 
 type Code = dict[Path, OwnFile]
 
@@ -32,6 +32,8 @@ def code_of(plan: Plan, spec: TaskSpec, stages: Collection[str] = ()) -> Code:
         for name in (spec.task_class, spec.module_class):
             if isinstance(name, str) and not name.startswith("rlnlp."):
                 code |= own_files.files_behind(Path(inspect.getfile(resolve_name(name))))
+    if stages and (network := plan.model.get(TARGET)):
+        code |= own_code.files_of("model", network)
     for component in plan.components().values() if stages else ():
         code |= components.files_of(component)
     for stage in (plan.stages[name] for name in stages):

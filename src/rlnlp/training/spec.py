@@ -4,13 +4,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, override
+
+from pydantic import ConfigDict
 
 from rlnlp.errors import UserError
+from rlnlp.plugins import own_code
 from rlnlp.runs.plan import DataSettings, DemoData, FileData, ModelSettings, Plan
 
 if TYPE_CHECKING:
     from rlnlp.training.task import Task
+
+TARGET = "_target_"
 
 
 class UnusedSettingError(UserError):
@@ -19,6 +24,49 @@ class UnusedSettingError(UserError):
     def __init__(self, message: str, key: str = "") -> None:
         super().__init__(message)
         self.key = key
+
+
+class NetworkContract(NamedTuple):
+    """What a model's `_target_` must be. Classes are given by their dotted names, so that none is imported."""
+
+    built_in: str  # the `_target_` in the model's YAML file
+    base_class: str  # the class that a user's network must extend
+    supplied: tuple[str, ...]  # the constructor arguments that the task gives by name, besides `settings`
+    private_settings: tuple[str, ...] = ()  # the settings that the task does not read, and only a network does
+
+    def load(self, name: str) -> type:
+        """Import the user's class, which must extend the base class and define all its abstract methods."""
+        loaded = own_code.load("model", name)
+        if not (isinstance(loaded, type) and issubclass(loaded, resolve_name(self.base_class))):
+            raise UserError(f"model={name} must name a subclass of {self.base_class}, but it is {loaded!r:.80}.")
+        if missing := sorted(getattr(loaded, "__abstractmethods__", ())):
+            raise UserError(f"model={name} must define the method {' and '.join(missing)}. See docs/models.md.")
+        return loaded
+
+
+class NetworkSettings(ModelSettings):
+    """The settings of a model whose network a user can replace.
+
+    A built-in network's `_target_` is never stored, so that its runs pool with those of earlier releases. A user's
+    `_target_` and its further constructor arguments are kept as extra fields.
+    """
+
+    model_config = ConfigDict(extra="allow")
+    contract: ClassVar[NetworkContract]
+
+    @classmethod
+    @override
+    def checked(cls, values: Any, key: str = "") -> Self:
+        if values.get(TARGET) == cls.contract.built_in:
+            values = {name: value for name, value in values.items() if name != TARGET}
+        if TARGET not in values and (unknown := values.keys() - cls.model_fields.keys()):
+            raise UserError(f"model.{min(unknown)} is not a setting here.")
+        return super().checked(values, key)
+
+    @property
+    def own_network(self) -> str | None:
+        """The name of the user's network, or None if the network is the built-in one."""
+        return (self.model_extra or {}).get(TARGET)
 
 
 class Defaults(NamedTuple):

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, ClassVar, NamedTuple
 
 import torch
@@ -15,8 +16,10 @@ from rlnlp.data.downloads import fetch
 from rlnlp.data.files.records import Reading, Record, read_records
 from rlnlp.data.files.streams import Identifiers, Input, Stream, gather
 from rlnlp.errors import UserError
+from rlnlp.plugins import own_code, own_files
 from rlnlp.runs.plan import SPLITS, DataSettings, FileData, ModelSettings, TrainerSettings
 from rlnlp.training.evaluation import predict
+from rlnlp.training.spec import TARGET, NetworkSettings
 
 type Prediction = dict[str, Any]
 
@@ -189,3 +192,24 @@ class Task[Example, Model: ModelSettings](ABC):
     def export(self, network: Any, folder: Path) -> None:
         """Fill the empty `folder` with the trained model in another library's format."""
         raise UserError(f"model={self.settings.name} has no other format. export works with task=transformer_qa.")
+
+
+def build_network(settings: NetworkSettings, **supplied: Any) -> Any:
+    """Call the model's `_target_` with those of the supplied values and of the settings that it takes by name."""
+    available = settings.model_dump(exclude={"name", TARGET}) | {"settings": settings} | supplied
+    name = settings.own_network
+    if name is None:
+        return _call_by_name(resolve_name(settings.contract.built_in), available)
+    network_class = settings.contract.load(name)
+    try:
+        with own_files.watching():
+            network = _call_by_name(network_class, available)
+    except Exception as error:  # this runs the user's code
+        raise UserError(f"Could not build model={name}: {own_code.describe_error(error)}.") from error
+    # A CUDA graph would silently freeze any Python logic in the network, so its author has to opt in.
+    network.capturable = getattr(network, "capturable", False)
+    return network
+
+
+def _call_by_name(target: Callable[..., Any], available: Mapping[str, Any]) -> Any:
+    return target(**{name: available[name] for name in own_code.arguments_of(target) if name in available})

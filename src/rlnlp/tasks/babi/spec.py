@@ -4,8 +4,8 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field, PositiveInt, field_validator
 
-from rlnlp.runs.plan import DemoData, FileData, ModelSettings, Share
-from rlnlp.training.spec import TaskSpec
+from rlnlp.runs.plan import DemoData, FileData, Share
+from rlnlp.training.spec import NetworkContract, NetworkSettings, TaskSpec
 
 TASK_NUMBERS = range(1, 21)
 
@@ -37,7 +37,13 @@ class BabiData(FileData):
 _ENTROPY_FROM_SCRATCH = 0.3
 
 
-class RecurrentSettings(ModelSettings):
+class RecurrentSettings(NetworkSettings):
+    contract: ClassVar[NetworkContract] = NetworkContract(
+        built_in="rlnlp.tasks.babi.models.recurrent.RecurrentReader",
+        base_class="rlnlp.tasks.babi.Classifier",
+        supplied=("answers", "vocabulary_size", "vocabulary"),
+        private_settings=("embedding", "hidden", "layers", "dropout"),
+    )
     encoding_keys: ClassVar[set[str]] = {"question_first", "max_words"}
     open_keys: ClassVar[set[str]] = {"max_words"}
     on_policy_entropy: ClassVar[float] = _ENTROPY_FROM_SCRATCH
@@ -51,7 +57,13 @@ class RecurrentSettings(ModelSettings):
     max_words: PositiveInt | None
 
 
-class BertSettings(ModelSettings):
+class BertSettings(NetworkSettings):
+    contract: ClassVar[NetworkContract] = NetworkContract(
+        built_in="rlnlp.tasks.babi.models.bert.BertReader",
+        base_class="rlnlp.tasks.babi.Classifier",
+        supplied=("answers", "vocabulary_size", "vocabulary", "encoder_folder"),
+        private_settings=("dropout",),
+    )
     encoding_keys: ClassVar[set[str]] = {"encoder", "max_pieces"}
     open_keys: ClassVar[set[str]] = {"max_pieces"}
 
@@ -60,7 +72,13 @@ class BertSettings(ModelSettings):
     max_pieces: int | None = Field(ge=8)
 
 
-class MemorySettings(ModelSettings):
+class MemorySettings(NetworkSettings):
+    contract: ClassVar[NetworkContract] = NetworkContract(
+        built_in="rlnlp.tasks.babi.models.memory.MemoryNetwork",
+        base_class="rlnlp.tasks.babi.Classifier",
+        supplied=("answers", "vocabulary_size", "vocabulary"),
+        private_settings=("hidden", "hops", "learned_positions", "nonlinear"),
+    )
     encoding_keys: ClassVar[set[str]] = {"memories"}
     open_keys: ClassVar[set[str]] = {"memories"}
     on_policy_entropy: ClassVar[float] = _ENTROPY_FROM_SCRATCH

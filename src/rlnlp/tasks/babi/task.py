@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from rlnlp.core import TablePolicy
+from rlnlp.core.shapes import check_shape
 from rlnlp.data.cache import Cache
 from rlnlp.data.corpus import Batch, Corpus
 from rlnlp.data.downloads import fetch
@@ -22,13 +23,10 @@ from rlnlp.tasks.babi.data import encoding, release
 from rlnlp.tasks.babi.data.demo import demo_questions
 from rlnlp.tasks.babi.data.reader import Question, stream_questions
 from rlnlp.tasks.babi.data.vocabulary import UNSEEN_ANSWER, Vocabulary
-from rlnlp.tasks.babi.models.bert import BertReader
 from rlnlp.tasks.babi.models.classifier import Classifier
-from rlnlp.tasks.babi.models.memory import MemoryNetwork
-from rlnlp.tasks.babi.models.recurrent import RecurrentReader
 from rlnlp.tasks.babi.spec import BabiData, BabiSettings, BertSettings, MemorySettings
 from rlnlp.training.preparing.prepare import split_by_document
-from rlnlp.training.task import Act, Chosen, Prediction, Task
+from rlnlp.training.task import Act, Chosen, Prediction, Task, build_network
 
 
 def accuracy(batch: Batch, outcomes: Tensor) -> Tensor:
@@ -106,18 +104,23 @@ class Babi(Task[Question, BabiSettings]):
 
     @override
     def network(self) -> Classifier:
-        words, answers = len(self._vocabulary.words), len(self._vocabulary.answers)
-        if isinstance(self.settings, BertSettings):
-            return BertReader(self.settings, self.folder / "encoder", answers)
-        if isinstance(self.settings, MemorySettings):
-            return MemoryNetwork(self.settings, self._vocabulary)
-        return RecurrentReader(self.settings, words, answers)
+        vocabulary = self._vocabulary
+        return build_network(
+            self.settings,
+            answers=len(vocabulary.answers),
+            vocabulary_size=len(vocabulary.words),
+            vocabulary=vocabulary,
+            encoder_folder=self.folder / "encoder",
+        )
 
     @override
     def act(self, network: Classifier, batch: Batch) -> Act:
         """An answer is an action."""
         features = network.features(batch)
+        rows, name = len(batch["answer"]), type(network).__name__
+        check_shape(features, f"{name}.features", "batch, feature_size", (rows, network.feature_size))
         logits = network.head(features)
+        check_shape(logits, f"{name}.head", "batch, answers", (rows, len(self._vocabulary.answers)))
         supervised = F.cross_entropy(logits, batch["answer"], ignore_index=UNSEEN_ANSWER, reduction="none")
         return Act(TablePolicy(logits), supervised, features.detach())
 

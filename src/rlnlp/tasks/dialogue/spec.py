@@ -6,12 +6,12 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, Valida
 
 from rlnlp.errors import UserError
 from rlnlp.runs.folder import RunFolder
-from rlnlp.runs.plan import ModelSettings, Plan, Share
+from rlnlp.runs.plan import Plan, Share
 from rlnlp.tasks.dialogue.data.settings import DATA
-from rlnlp.training.spec import Defaults, TaskSpec
+from rlnlp.training.spec import Defaults, NetworkContract, NetworkSettings, TaskSpec
 
 
-class DialogueSettings(ModelSettings):
+class DialogueSettings(NetworkSettings):
     estimators: ClassVar[tuple[str, ...]] = ("sampled",)
     decoding_keys: ClassVar[set[str]] = {
         "decoding",
@@ -70,6 +70,12 @@ class DialogueSettings(ModelSettings):
 
 
 class Seq2SeqSettings(DialogueSettings):
+    contract: ClassVar[NetworkContract] = NetworkContract(
+        built_in="rlnlp.tasks.dialogue.models.seq2seq.Seq2Seq",
+        base_class="rlnlp.tasks.dialogue.LanguageModel",
+        supplied=("vocabulary_size", "end"),
+        private_settings=("hidden", "layers", "dropout", "copy_gate"),
+    )
     encoding_keys: ClassVar[set[str]] = {"vocabulary", "max_turn_tokens"}
 
     vocabulary: int = Field(ge=50, le=200_000)
@@ -80,6 +86,11 @@ class Seq2SeqSettings(DialogueSettings):
 
 
 class PretrainedSettings(DialogueSettings):
+    contract: ClassVar[NetworkContract] = NetworkContract(
+        built_in="rlnlp.tasks.dialogue.models.pretrained.load_language_model",
+        base_class="rlnlp.tasks.dialogue.LanguageModel",
+        supplied=("vocabulary_size", "end", "model_folder"),
+    )
     encoding_keys: ClassVar[set[str]] = {"pretrained", "max_turn_tokens"}
 
     pretrained: str

@@ -26,12 +26,11 @@ from rlnlp.tasks.dialogue.evaluation import MOST_UTTERANCES, Simulation, choose_
 from rlnlp.tasks.dialogue.models import pretrained
 from rlnlp.tasks.dialogue.models.agents import Agents
 from rlnlp.tasks.dialogue.models.decoding import reply
-from rlnlp.tasks.dialogue.models.seq2seq import Seq2Seq
 from rlnlp.tasks.dialogue.rewards import REWARDS, turn_rewards
 from rlnlp.tasks.dialogue.spec import PretrainedSettings, Seq2SeqSettings
 from rlnlp.training.devices import autocast
 from rlnlp.training.seeding import reseed
-from rlnlp.training.task import Evaluation, Prediction, Task
+from rlnlp.training.task import Evaluation, Prediction, Task, build_network
 
 # Openings, and the sources that ease of answering scores, are single turns. So one example in this many is too.
 _SINGLE_TURN_EVERY = 5
@@ -105,10 +104,7 @@ class Dialogue(Task[Exchange, Seq2SeqSettings | PretrainedSettings]):
         for phrase, spelt in zip(settings.dull, tokens.strings(dull.tokens), strict=True):
             if words(spelt) != words(phrase):
                 raise UserError(f"model.dull has {phrase!r}, but this model can only read it as {spelt!r}.")
-        if isinstance(settings, PretrainedSettings):
-            speaker = pretrained.load_language_model(settings, self.folder, tokens.size)
-        else:
-            speaker = Seq2Seq(settings, tokens.size, tokens.end)
+        speaker = build_network(settings, vocabulary_size=tokens.size, end=tokens.end, model_folder=self.folder)
         return Agents(speaker, dull, tokens.word_numbers())
 
     @override

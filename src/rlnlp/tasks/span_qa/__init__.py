@@ -6,7 +6,6 @@ _EXPORTS = {
     "SpanQAModule": ".module",
     "SpanQADataModule": ".module",
     "Embedded": ".models.windows",
-    "Pointers": ".models.windows",
     "SpanNetwork": ".models.network",
     "Spans": ".spans",
     "TokenInputs": ".models.embedding",

@@ -4,14 +4,14 @@ from typing import Any, ClassVar, Literal, override
 
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationInfo, field_validator
 
-from rlnlp.runs.plan import DataSettings, DemoData, FileData, ModelSettings, Share, Vectors
-from rlnlp.training.spec import TaskSpec
+from rlnlp.runs.plan import DataSettings, DemoData, FileData, Share, Vectors
+from rlnlp.training.spec import NetworkContract, NetworkSettings, TaskSpec
 
 _SHORTEST_WINDOW = 16
 _SWITCHES = ("distractor_share", "korean_syllables", "short_window")
 
 
-class ReaderSettings(ModelSettings):
+class ReaderSettings(NetworkSettings):
     encoding_keys: ClassVar[set[str]] = {"encoder", "max_answer_tokens", "max_training_words", "distractor_share"}
     decoding_keys: ClassVar[set[str]] = {"n_best", "abstain_threshold"}
 
@@ -44,6 +44,22 @@ class WordReaderSettings(ReaderSettings):
 
 
 class DCNSettings(WordReaderSettings):
+    contract: ClassVar[NetworkContract] = NetworkContract(
+        built_in="rlnlp.tasks.span_qa.models.dcn.DCN",
+        base_class="rlnlp.tasks.span_qa.SpanNetwork",
+        supplied=("inputs", "spans", "vector_size"),
+        private_settings=(
+            "hidden",
+            "bidirectional",
+            "coattention_layers",
+            "decoder_steps",
+            "scorer",
+            "pool",
+            "experts",
+            "end_sees_start",
+        ),
+    )
+
     bidirectional: bool
     coattention_layers: Literal[1, 2]
     decoder_steps: PositiveInt
@@ -61,6 +77,12 @@ class DCNSettings(WordReaderSettings):
 
 
 class MnemonicSettings(WordReaderSettings):
+    contract: ClassVar[NetworkContract] = NetworkContract(
+        built_in="rlnlp.tasks.span_qa.models.mnemonic.MnemonicReader",
+        base_class="rlnlp.tasks.span_qa.SpanNetwork",
+        supplied=("inputs", "spans", "vector_size"),
+        private_settings=("hidden", "blocks", "reattention", "mask_diagonal"),
+    )
     estimators: ClassVar[tuple[str, ...]] = ("top_k", "sampled", "exact")
 
     character_hidden: NonNegativeInt
@@ -70,6 +92,12 @@ class MnemonicSettings(WordReaderSettings):
 
 
 class TransformerSettings(ReaderSettings):
+    contract: ClassVar[NetworkContract] = NetworkContract(
+        built_in="rlnlp.tasks.span_qa.models.transformer.TransformerReader",
+        base_class="rlnlp.tasks.span_qa.SpanNetwork",
+        supplied=("encoder_folder", "spans", "window_size"),
+        private_settings=("dropout",),
+    )
     encoding_keys: ClassVar[set[str]] = ReaderSettings.encoding_keys | {"window", "window_overlap", "short_window"}
     decoding_keys: ClassVar[set[str]] = ReaderSettings.decoding_keys | {"short_window"}
     open_keys: ClassVar[set[str]] = {"encoder", "max_answer_tokens"}
@@ -101,7 +129,7 @@ DCNPLUS = TaskSpec(
 
 MNEMONIC_READER = TaskSpec(
     name="mnemonic_reader",
-    task_class="rlnlp.tasks.span_qa.task:MnemonicTask",
+    task_class="rlnlp.tasks.span_qa.task:WordTask",
     models={"mnemonic_reader": MnemonicSettings},
     module_class=_MODULE,
     datamodule_class=_DATAMODULE,

@@ -25,7 +25,7 @@ from rlnlp.tasks.span_qa.data.reader import Question, stream_questions
 from rlnlp.tasks.span_qa.encoding.pairs import PairEncoding
 from rlnlp.tasks.span_qa.encoding.words import encode_words
 from rlnlp.tasks.span_qa.models.dcn import DCN
-from rlnlp.tasks.span_qa.models.mnemonic import MnemonicReader
+from rlnlp.tasks.span_qa.models.embedding import TokenInputs
 from rlnlp.tasks.span_qa.models.network import SpanNetwork
 from rlnlp.tasks.span_qa.models.transformer import TransformerReader, encode_pieces
 from rlnlp.tasks.span_qa.official import describe_rules, official_scores
@@ -37,9 +37,13 @@ from rlnlp.tasks.span_qa.spec import (
     TransformerSettings,
     WordReaderSettings,
 )
-from rlnlp.training.task import Act, Chosen, Prediction, Task
+from rlnlp.training.task import Act, Chosen, Prediction, Task, build_network
 
 _ABSTAINS = "abstains.txt"  # among the assets of a model that was trained on unanswerable questions
+
+
+def _point(network: SpanNetwork, batch: Batch) -> tuple[Tensor, Tensor]:
+    return network.checked(network.point(batch), "point", batch["context_mask"])
 
 
 class SpanQA[Settings: ReaderSettings](Task[Question, Settings]):
@@ -79,18 +83,18 @@ class SpanQA[Settings: ReaderSettings](Task[Question, Settings]):
         self._allow_abstaining(train)
 
     @override
-    def act(self, network: Any, batch: Batch) -> Act:
+    def act(self, network: SpanNetwork, batch: Batch) -> Act:
         """The action is one of the valid spans, which one pass scores."""
-        log_probs, features = network.point(batch)
+        log_probs, features = _point(network, batch)
         return Act(network.table(log_probs), -log_probs.gather(1, batch["gold"][:, None]).sum((1, 2)), features)
 
     @override
     def decode(self, network: SpanNetwork, batch: Batch, examples: Sequence[Question]) -> Tensor:
-        return self._best_span(network.table(network.point(batch)[0]))
+        return self._best_span(network.table(_point(network, batch)[0]))
 
     @override
     def answer(self, network: SpanNetwork, batch: Batch, examples: Sequence[Question]) -> list[Prediction]:
-        table = network.table(network.point(batch)[0])
+        table = network.table(_point(network, batch)[0])
         rows = [row for (row,) in span_texts(examples, batch, self._best_span(table))]
         if self.spans.abstains:
             for row, probability in zip(rows, table.logits.softmax(1)[:, 0].tolist(), strict=True):
@@ -160,6 +164,13 @@ class WordTask[Settings: WordReaderSettings](SpanQA[Settings]):
     def encode(self, examples: Sequence[Question]) -> Corpus:
         return encode_words(examples, self._vectors, self._pairs, self.spans, self.settings.korean_syllables)
 
+    @override
+    def network(self) -> SpanNetwork:
+        settings, vector_size = self.settings, self._vectors.size
+        character_hidden = settings.character_hidden if isinstance(settings, MnemonicSettings) else 0
+        inputs = TokenInputs(settings, vector_size, self._encoder, character_hidden)
+        return build_network(settings, inputs=inputs, spans=self.spans, vector_size=vector_size)
+
     @cached_property
     def _vectors(self) -> WordVectors:
         return WordVectors(self.folder / "vectors")
@@ -175,20 +186,12 @@ class WordTask[Settings: WordReaderSettings](SpanQA[Settings]):
 
 class DCNTask(WordTask[DCNSettings]):
     @override
-    def network(self) -> DCN:
-        return DCN(self.settings, self.spans, self._vectors.size, self._encoder)
-
-    @override
-    def act(self, network: DCN, batch: Batch) -> Act:
-        """The action is a whole run of the decoder."""
+    def act(self, network: SpanNetwork, batch: Batch) -> Act:
+        """For a DCN, the action is a whole run of its decoder."""
+        if not isinstance(network, DCN):
+            return super().act(network, batch)
         trajectory = network(batch)
         return Act(trajectory, trajectory.cross_entropy(batch["gold"]), trajectory.features())
-
-
-class MnemonicTask(WordTask[MnemonicSettings]):
-    @override
-    def network(self) -> MnemonicReader:
-        return MnemonicReader(self.settings, self.spans, self._vectors.size, self._encoder)
 
 
 class TransformerTask(SpanQA[TransformerSettings]):
@@ -214,11 +217,15 @@ class TransformerTask(SpanQA[TransformerSettings]):
         return self.settings.window
 
     @override
-    def network(self) -> TransformerReader:
-        return TransformerReader(self.folder / "encoder", self.spans, self._pairs.window, self.settings.dropout)
+    def network(self) -> SpanNetwork:
+        return build_network(
+            self.settings, encoder_folder=self.folder / "encoder", spans=self.spans, window_size=self._pairs.window
+        )
 
     @override
     def export(self, network: TransformerReader, folder: Path) -> None:
+        if name := self.settings.own_network:
+            raise UserError(f"model={name} cannot be exported. export works with the built-in model=transformer.")
         pretrained.export_reader(self.folder / "encoder", network.encoder, network.head, folder)
 
     @cached_property

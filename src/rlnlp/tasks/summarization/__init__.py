@@ -5,7 +5,10 @@ from rlnlp.exports import lazy_exports
 _EXPORTS = {
     "SummarizationModule": ".module",
     "SummarizationDataModule": ".module",
-    "Summarized": ".models.refresh",
+    "Extracts": ".models.network",
+    "SentenceRanker": ".models.network",
+    "Summarized": ".models.network",
+    "Summarizer": ".models.network",
 }
 
 __all__ = list(_EXPORTS)

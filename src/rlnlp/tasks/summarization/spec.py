@@ -5,12 +5,12 @@ from typing import ClassVar, Literal
 from pydantic import Field, PositiveInt
 
 from rlnlp.metrics.rouge_scores import TokenizerChoice
-from rlnlp.runs.plan import DemoData, ModelSettings, Share, Vectors
+from rlnlp.runs.plan import DemoData, Share, Vectors
 from rlnlp.tasks.summarization.data.corpora import ArticleFiles, CnnDailyMail
-from rlnlp.training.spec import TaskSpec
+from rlnlp.training.spec import NetworkContract, NetworkSettings, TaskSpec
 
 
-class SummarizerSettings(ModelSettings):
+class SummarizerSettings(NetworkSettings):
     decoding_keys: ClassVar[set[str]] = {"trigram_blocking", "rouge_tokenizer"}
     encoding_keys: ClassVar[set[str]] = {"max_sentences", "max_words", "rouge_tokenizer"}
 
@@ -43,16 +43,34 @@ class ConvolutionSettings(SummarizerSettings):
 
 
 class RefreshSettings(RankerSettings, ConvolutionSettings):
+    contract: ClassVar[NetworkContract] = NetworkContract(
+        built_in="rlnlp.tasks.summarization.models.refresh.Refresh",
+        base_class="rlnlp.tasks.summarization.SentenceRanker",
+        supplied=("sentence_encoder", "extracts", "vector_size"),
+        private_settings=("hidden", "dropout"),
+    )
     encoding_keys: ClassVar[set[str]] = SummarizerSettings.encoding_keys | {"vectors", "cues"}
 
 
 class PretrainedSettings(RankerSettings):
+    contract: ClassVar[NetworkContract] = NetworkContract(
+        built_in="rlnlp.tasks.summarization.models.refresh.Refresh",
+        base_class="rlnlp.tasks.summarization.SentenceRanker",
+        supplied=("sentence_encoder", "extracts", "vector_size"),
+        private_settings=("hidden", "dropout"),
+    )
     encoding_keys: ClassVar[set[str]] = SummarizerSettings.encoding_keys | {"encoder", "cues"}
 
     encoder: str
 
 
 class ExtractScorerSettings(ConvolutionSettings):
+    contract: ClassVar[NetworkContract] = NetworkContract(
+        built_in="rlnlp.tasks.summarization.models.extract_scorer.ExtractScorer",
+        base_class="rlnlp.tasks.summarization.Summarizer",
+        supplied=("extracts", "vector_size"),
+        private_settings=("hidden", "dropout", "widths", "channels"),
+    )
     estimators: ClassVar[tuple[str, ...]] = ("exact", "sampled")
     encoding_keys: ClassVar[set[str]] = SummarizerSettings.encoding_keys | {"vectors"}
     on_policy_entropy: ClassVar[float] = 0.02

@@ -10,6 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from rlnlp.core import Candidates, Method, Reward
+from rlnlp.core.shapes import check_pair
 from rlnlp.data.cache import Cache
 from rlnlp.data.corpus import Axis, Batch, Corpus
 from rlnlp.data.downloads import fetch
@@ -27,13 +28,13 @@ from rlnlp.tasks.summarization.encoding.overlap import overlap_corpus
 from rlnlp.tasks.summarization.encoding.words import word_corpus
 from rlnlp.tasks.summarization.losses import best_extract_loss, label_loss
 from rlnlp.tasks.summarization.models.embeddings import SentenceEmbedder
-from rlnlp.tasks.summarization.models.extract_scorer import ExtractScorer
-from rlnlp.tasks.summarization.models.refresh import FrozenEncoder, Refresh, WordEncoder
+from rlnlp.tasks.summarization.models.network import Extracts, Summarizer
+from rlnlp.tasks.summarization.models.refresh import FrozenEncoder, WordEncoder
 from rlnlp.tasks.summarization.rewards import REWARDS, SHORTLIST, find_candidates
 from rlnlp.tasks.summarization.scoring import Scorer, in_order
 from rlnlp.tasks.summarization.selection import without_repeated_trigrams
 from rlnlp.tasks.summarization.spec import ExtractScorerSettings, PretrainedSettings, RankerSettings, RefreshSettings
-from rlnlp.training.task import Act, Prediction, Task
+from rlnlp.training.task import Act, Prediction, Task, build_network
 
 
 class Summarization(Task[Article, RefreshSettings | PretrainedSettings | ExtractScorerSettings]):
@@ -134,17 +135,20 @@ class Summarization(Task[Article, RefreshSettings | PretrainedSettings | Extract
         return find_candidates(batch, reward, **settings)
 
     @override
-    def network(self) -> Refresh | ExtractScorer:
-        if isinstance(self.settings, ExtractScorerSettings):
-            return ExtractScorer(self._vectors.size, self.settings)
-        if isinstance(self.settings, PretrainedSettings):
-            return Refresh(FrozenEncoder(self._embedder.size), self.settings)
-        return Refresh(WordEncoder(self._vectors.size, self.settings), self.settings)
+    def network(self) -> Summarizer:
+        settings = self.settings
+        vector_size = (self._embedder if isinstance(settings, PretrainedSettings) else self._vectors).size
+        supplied: dict[str, Any] = {"extracts": Extracts(settings.sentences, settings.table_sentences)}
+        if isinstance(settings, PretrainedSettings):
+            supplied["sentence_encoder"] = FrozenEncoder(vector_size)
+        elif isinstance(settings, RefreshSettings):
+            supplied["sentence_encoder"] = WordEncoder(vector_size, settings)
+        return build_network(settings, vector_size=vector_size, **supplied)
 
     @override
-    def act(self, network: Refresh | ExtractScorer, batch: Batch, supervised: bool = True) -> Act:
+    def act(self, network: Summarizer, batch: Batch, supervised: bool = True) -> Act:
         """An extract is an action. `supervised=False` skips the extract scorer's supervised loss, which is costly."""
-        policy, document = network(batch)
+        policy, document = check_pair(network(batch), f"{type(network).__name__}.forward", "a policy and the features")
         loss = None
         if supervised and isinstance(self.settings, ExtractScorerSettings):
             loss = best_extract_loss(policy, batch)
@@ -154,8 +158,8 @@ class Summarization(Task[Article, RefreshSettings | PretrainedSettings | Extract
         return Act(policy, loss, document)
 
     @override
-    def decode(self, network: Refresh | ExtractScorer, batch: Batch, examples: Sequence[Article]) -> Tensor:
-        policy = network(batch).policy
+    def decode(self, network: Summarizer, batch: Batch, examples: Sequence[Article]) -> Tensor:
+        policy, _ = network(batch)
         if self.settings.trigram_blocking:
             return without_repeated_trigrams(
                 policy, examples, self.settings.max_sentences, self.settings.rouge_tokenizer

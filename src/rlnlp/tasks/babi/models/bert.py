@@ -12,11 +12,11 @@ from rlnlp.tasks.babi.spec import BertSettings
 
 
 class BertReader(Classifier):
-    def __init__(self, settings: BertSettings, folder: Path, answers: int) -> None:
-        encoder: Any = pretrained.load_encoder(folder)
+    def __init__(self, settings: BertSettings, encoder_folder: Path, answers: int) -> None:
+        encoder: Any = pretrained.load_encoder(encoder_folder)
         super().__init__(encoder.config.hidden_size, answers, settings.dropout)
         self.encoder = encoder
-        self.max_pieces = pretrained.max_pieces(folder)
+        self.max_pieces = pretrained.max_pieces(encoder_folder)
 
     @override
     def features(self, batch: Batch) -> Tensor:

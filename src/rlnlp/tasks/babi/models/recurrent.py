@@ -12,9 +12,9 @@ from rlnlp.tasks.babi.spec import RecurrentSettings
 
 
 class RecurrentReader(Classifier):
-    def __init__(self, settings: RecurrentSettings, words: int, answers: int) -> None:
+    def __init__(self, settings: RecurrentSettings, vocabulary_size: int, answers: int) -> None:
         super().__init__(settings.hidden, answers, settings.dropout)
-        self.embedding = nn.Embedding(words, settings.embedding)
+        self.embedding = nn.Embedding(vocabulary_size, settings.embedding)
         self.dropout = nn.Dropout(settings.dropout)
         sizes = [settings.embedding] + [settings.hidden] * (settings.layers - 1)
         self.layers = nn.ModuleList(

@@ -1,6 +1,5 @@
 """The Dynamic Coattention Network, and DCN+."""
 
-from pathlib import Path
 from typing import override
 
 from rlnlp.data.corpus import Batch
@@ -14,8 +13,8 @@ from rlnlp.tasks.span_qa.spec import DCNSettings
 
 
 class DCN(WordNetwork):
-    def __init__(self, settings: DCNSettings, spans: Spans, vector_size: int, encoder: Path | None) -> None:
-        super().__init__(settings, spans, TokenInputs(settings, vector_size, encoder))
+    def __init__(self, settings: DCNSettings, inputs: TokenInputs, spans: Spans) -> None:
+        super().__init__(inputs, spans, 2 * settings.hidden)
         self.encoder = CoattentionEncoder(
             self.inputs.size, settings.hidden, settings.coattention_layers, settings.bidirectional, settings.dropout
         )

@@ -36,10 +36,13 @@ class Speller(nn.Module):
 
 
 class TokenInputs(nn.Module):
+    """Embeds the context and the question, with `size` features for each token."""
+
     def __init__(
         self, settings: WordReaderSettings, vector_size: int, encoder: Path | None, character_hidden: int = 0
     ) -> None:
         super().__init__()
+        self.settings = settings
         self.contextual = ContextualVectors(encoder) if encoder else None
         self.speller = Speller(character_hidden) if character_hidden else None
         self.word_features = settings.word_features

@@ -1,6 +1,5 @@
 """The Reinforced Mnemonic Reader (Hu et al. 2018, arXiv v6)."""
 
-from pathlib import Path
 from typing import override
 
 import torch
@@ -31,16 +30,16 @@ class AnswerPointer(nn.Module):
         start = self._logits(0, context, summary)
         summary = self.fusion(summary, attention(start.mT, context_mask) @ context)
         logits = torch.cat([start, self._logits(1, context, summary)], -1)
-        return Pointers(logits.where(context_mask[..., None], -torch.inf), summary[:, 0].detach())
+        return Pointers(logits, summary[:, 0].detach())
 
     def _logits(self, side: int, context: Tensor, summary: Tensor) -> Tensor:
         return self.outputs[side](self.comparisons[side](context, summary).tanh())
 
 
 class MnemonicReader(WordNetwork):
-    def __init__(self, settings: MnemonicSettings, spans: Spans, vector_size: int, encoder: Path | None) -> None:
-        super().__init__(settings, spans, TokenInputs(settings, vector_size, encoder, settings.character_hidden))
+    def __init__(self, settings: MnemonicSettings, inputs: TokenInputs, spans: Spans) -> None:
         size = 2 * settings.hidden
+        super().__init__(inputs, spans, size)
         self.encoder = MaskedLSTM(self.inputs.size, settings.hidden)
         self.blocks = nn.ModuleList(
             AligningBlock(size, settings.reattention and number > 0, settings.mask_diagonal)

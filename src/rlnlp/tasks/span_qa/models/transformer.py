@@ -43,12 +43,12 @@ def encode_pieces(
 class TransformerReader(SpanNetwork):
     """The first piece of a window, [CLS], is the null token."""
 
-    def __init__(self, folder: Path, spans: Spans, window: int, dropout: float | None) -> None:
-        encoder: Any = pretrained.load_encoder(folder)
+    def __init__(self, encoder_folder: Path, spans: Spans, window_size: int, dropout: float | None) -> None:
+        encoder: Any = pretrained.load_encoder(encoder_folder)
         super().__init__(spans, encoder.config.hidden_size)
         self.encoder = encoder
-        self.head = pretrained.load_span_head(folder, encoder.config.hidden_size)
-        self.window = window
+        self.head = pretrained.load_span_head(encoder_folder, encoder.config.hidden_size)
+        self.window = window_size
         for module in encoder.modules():
             if isinstance(module, nn.Dropout) and dropout is not None:
                 module.p = dropout

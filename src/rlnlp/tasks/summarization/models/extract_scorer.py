@@ -5,6 +5,7 @@ repeat, over its length plus the length that it expects of the reference. Every 
 """
 
 from itertools import combinations
+from typing import override
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +15,8 @@ from rlnlp.core import TablePolicy
 from rlnlp.core.subsets import list_subsets, take_items
 from rlnlp.data.corpus import Batch
 from rlnlp.nn.recurrent import MaskedLSTM
-from rlnlp.tasks.summarization.models.refresh import Convolutions, Summarized, pool_sentences
+from rlnlp.tasks.summarization.models.network import Summarized, Summarizer
+from rlnlp.tasks.summarization.models.refresh import Convolutions, pool_sentences
 from rlnlp.tasks.summarization.spec import ExtractScorerSettings
 
 _WORD_FEATURES = 12
@@ -24,9 +26,11 @@ _TYPICAL_REFERENCE_WORDS = 40
 _SHARPNESS = 50
 
 
-class ExtractScorer(nn.Module):
+class ExtractScorer(Summarizer):
+    """Gives a softmax over the table of all extracts of the first `table_sentences` sentences."""
+
     def __init__(self, vector_size: int, settings: ExtractScorerSettings) -> None:
-        super().__init__()
+        super().__init__(2 * settings.hidden)
         self.settings = settings
         channels = settings.channels
         self.word_vector = nn.Linear(vector_size, channels)
@@ -38,8 +42,8 @@ class ExtractScorer(nn.Module):
         self.word_heads = nn.Linear(channels, 2)  # a word's chance to match, and its cost when repeated
         self.sentence_head = nn.Linear(self.reader.size, 1)
         self.document_head = nn.Linear(self.reader.size, 2)  # the reference's length, and the sharpness
-        self.feature_size = self.reader.size
 
+    @override
     def forward(self, batch: Batch) -> Summarized:
         vectors = F.embedding(batch["token"], batch["vectors"]).float()
         words = (self.word_vector(vectors) + self.word_features(_word_features(batch))).relu()

@@ -1,24 +1,19 @@
 """REFRESH (Narayan, Cohen and Lapata 2018). N counts sentences, W the positions in an article's stream of words."""
 
-from typing import NamedTuple
+from typing import override
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from rlnlp.core import Policy, SubsetPolicy
 from rlnlp.data.corpus import Batch
 from rlnlp.nn.recurrent import MaskedLSTM
 from rlnlp.tasks.summarization.encoding.cues import CUES
+from rlnlp.tasks.summarization.models.network import Extracts, SentenceRanker
 from rlnlp.tasks.summarization.spec import ConvolutionSettings, RankerSettings
 
 # Adam moves a weight by about the learning rate per step. These few must reach a size near 1 in some dozens of steps.
 _CUE_GAIN = 30
-
-
-class Summarized(NamedTuple):
-    policy: Policy
-    document: Tensor  # [B, feature_size]
 
 
 def pool_sentences(values: Tensor, batch: Batch, reduce: str) -> Tensor:
@@ -84,20 +79,24 @@ class CueWeights(nn.Module):
         return _CUE_GAIN * (cues.float() @ self.weight)
 
 
-class Refresh(nn.Module):
-    def __init__(self, encoder: WordEncoder | FrozenEncoder, settings: RankerSettings) -> None:
-        super().__init__()
+class Refresh(SentenceRanker):
+    """One LSTM encodes the article, and a second one starts from its state and scores each sentence."""
+
+    def __init__(
+        self, settings: RankerSettings, sentence_encoder: WordEncoder | FrozenEncoder, extracts: Extracts
+    ) -> None:
+        super().__init__(extracts, settings.hidden)
         self.settings = settings
-        self.sentence_encoder = encoder
+        self.sentence_encoder = sentence_encoder
         self.dropout = nn.Dropout(settings.dropout)
-        self.document_encoder = MaskedLSTM(encoder.size, settings.hidden, bidirectional=False)
-        self.extractor = MaskedLSTM(encoder.size, settings.hidden, bidirectional=False)
+        self.document_encoder = MaskedLSTM(sentence_encoder.size, settings.hidden, bidirectional=False)
+        self.extractor = MaskedLSTM(sentence_encoder.size, settings.hidden, bidirectional=False)
         # The paper's two-way softmax is the sigmoid of one logit.
         self.output = nn.Linear(settings.hidden, 1)
         self.cues = CueWeights() if settings.cues else None
-        self.feature_size = settings.hidden
 
-    def forward(self, batch: Batch) -> Summarized:
+    @override
+    def rank(self, batch: Batch) -> tuple[Tensor, Tensor]:
         sentences, mask = self.dropout(self.sentence_encoder(batch)), batch["sentence_mask"]
         # Read backwards, the padding comes first and the opening sentences are the freshest in the state.
         _, document = self.document_encoder.run(sentences.flip(1), mask.flip(1))
@@ -107,11 +106,4 @@ class Refresh(nn.Module):
             logits = self.output(states.float())[..., 0]
             if self.cues is not None:
                 logits = logits + self.cues(batch["cues"])
-        policy = SubsetPolicy(
-            logits,
-            self.settings.sentences,
-            mask,
-            table_items=self.settings.table_sentences,
-            candidates=batch.get("candidates"),
-        )
-        return Summarized(policy, document[0][0])
+        return logits, document[0][0]

@@ -1,0 +1,2 @@
+defaults:
+  - /model/lstm@_here_

@@ -1,0 +1,2 @@
+defaults:
+  - /model/dcnplus@_here_

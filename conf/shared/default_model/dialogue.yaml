@@ -1,0 +1,2 @@
+defaults:
+  - /model/seq2seq@_here_

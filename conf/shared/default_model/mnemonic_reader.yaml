@@ -1,0 +1,2 @@
+defaults:
+  - /model/mnemonic_reader@_here_

@@ -1,0 +1,2 @@
+defaults:
+  - /model/refresh@_here_

@@ -1,0 +1,2 @@
+defaults:
+  - /model/transformer@_here_
