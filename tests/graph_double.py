@@ -1,5 +1,6 @@
 """A CUDA graph's behaviour on the CPU: it reruns recorded operators on the same memory, and no Python."""
 
+from collections import Counter
 from contextlib import contextmanager
 from unittest.mock import patch
 
@@ -8,6 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from rlnlp.training.callbacks.cuda_graphs import CUDAGraphs
+from rlnlp.training.step.gradient import BatchGradient
 from rlnlp.training.step.graphs import GraphRunner
 
 
@@ -31,6 +33,16 @@ class Recording(TorchDispatchMode):
 
 
 class RecordingRunner(GraphRunner):
+    """`replayed` counts the replays of each part."""
+
+    def __init__(self):
+        super().__init__()
+        self.replayed = Counter()
+
+    def __call__(self, part, key, function):
+        self.replayed[part] += (part, key) in self.graphs
+        super().__call__(part, key, function)
+
     def record(self, function):
         with Recording() as recording:
             function()
@@ -46,7 +58,10 @@ def replaying_on_the_cpu():
         runners.append(RecordingRunner())
         return runners[-1]
 
-    with patch.object(CUDAGraphs, "runner_for", staticmethod(runner_for)):
+    with (
+        patch.object(CUDAGraphs, "runner_for", staticmethod(runner_for)),
+        patch.object(BatchGradient, "has_fixed_shapes", True),
+    ):
         yield runners
 
 

@@ -6,6 +6,7 @@ import warnings
 from contextlib import suppress
 from itertools import count, islice
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -84,12 +85,11 @@ def metrics_over(module, steps):
 
 def metrics_without_host_sync(module, steps):
     """As on a GPU: with fixed shapes, and with an error for any operation that would wait for the device."""
-    module.gradient.fixed_shapes = True
     module.optimizer.inner.step = lambda: None  # on the CPU it reads its learning rate as a number
     module.read_metrics = dict  # logging does wait, but only every few dozen steps
     batches = module.loader.epoch(0)
     module.loader.epoch = lambda number: batches
-    with no_host_sync():
+    with patch.object(type(module.gradient), "has_fixed_shapes", True), no_host_sync():
         return metrics_over(module, steps)
 
 

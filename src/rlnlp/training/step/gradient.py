@@ -35,7 +35,6 @@ class BatchGradient:
         self.module, self.method, self.network = module, module.method, module.network
         self.clipped = module.method.estimator if isinstance(module.method.estimator, Clipped) else None
         self.baseline_buffers, self.baseline_state = Buffers(self.method.baseline), PythonState(self.method.baseline)
-        self.fixed_shapes = module.device.type == "cuda"
         self.metric_names: list[str] = []
         self.totals = torch.empty(0)  # the number of examples, the loss, and then each metric
         self._micro_batch = torch.empty(0)  # a graph reads its row indices from here
@@ -43,6 +42,10 @@ class BatchGradient:
         self._phase: Hashable = None
         self._pass_without_dropout = False
         self._is_training = False  # callbacks are not told of the dry run
+
+    @property
+    def has_fixed_shapes(self) -> bool:
+        return self.module.device.type == "cuda"
 
     def dry_run(self, batch: TrainingBatch) -> None:
         """Call it first, with the largest batch, so that a lack of memory shows now and not an hour in."""
@@ -98,7 +101,7 @@ class BatchGradient:
 
     @contextmanager
     def _forward_pass(self) -> Iterator[None]:
-        with autocast(self.module.device, self.module.training_precision), fixed_shapes(self.fixed_shapes):
+        with autocast(self.module.device, self.module.training_precision), fixed_shapes(self.has_fixed_shapes):
             yield
 
     def _reward(self, tensors: Batch) -> Reward:
