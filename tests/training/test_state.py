@@ -19,13 +19,10 @@ from rlnlp.tasks.babi.task import Babi
 from rlnlp.training.checkpoints import load_checkpoint
 from rlnlp.training.module import PolicyGradientModule
 
-# On the CPU the optimizer reads its rate as a number, which a recording would freeze.
-CONSTANT_RATE = ["stages.main.schedule=constant", "stages.main.warmup=0"]
-
 
 def ready_module(folder, *overrides):
     with replaying_on_the_cpu():
-        return module_for(open_session(folder, *BABI, *CONSTANT_RATE, *overrides))
+        return module_for(open_session(folder, *BABI, *overrides))
 
 
 @pytest.mark.parametrize(
