@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from rlnlp.training.callbacks.cuda_graphs import CUDAGraphs
 from rlnlp.training.step.gradient import BatchGradient
@@ -21,7 +21,8 @@ class Recording(TorchDispatchMode):
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
         result = func(*args, **(kwargs or {}))
         if not func.is_view and torch.Tag.inplace_view not in func.tags and func.namespace == "aten":
-            self.calls.append((func, args, kwargs or {}, result))
+            # Aliases, since a later `transpose_` would change the shape of the tensor itself.
+            self.calls.append((func, *tree_map_only(torch.Tensor, torch.detach, (args, kwargs or {}, result))))
         return result
 
     @torch.no_grad()

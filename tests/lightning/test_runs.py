@@ -198,6 +198,6 @@ def test_a_callback_finds_the_chosen_logger_on_the_trainer(tmp_path, callback, c
 
 def test_the_profiler_reports_every_step(tmp_path, caplog):
     train(tmp_path, *BABI, "trainer.profiler=simple")
-    report = (tmp_path / "fit-profile.main.txt").read_text()
+    report = caplog.text
     calls = {cells[1].strip(): cells[3].strip() for line in report.splitlines() if len(cells := line.split("|")) > 4}
     assert calls["run_training_batch"] == calls["optimizer_step"] == "12"

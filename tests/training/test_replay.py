@@ -10,13 +10,13 @@ from running import metrics_over, module_for, open_session
 from tiny_encoder import save_tiny_encoder
 from tiny_speakers import save_tiny_generator
 
-FEW = "data.train_examples=12 data.validation_examples=2 trainer.accelerator=cpu trainer.threads=1"
-STEPS = 7
+FEW = "data.train_examples=8 data.validation_examples=2 trainer.accelerator=cpu trainer.threads=1"
+STEPS = 6
 BASELINES = "none moving_average learned self_critical dynamic_critical leave_one_out group_normalized expected"
-DCN = "task=dcnplus model.hidden=4 model.pool=2 model.dropout=0.1"
-MNEMONIC = "task=mnemonic_reader model.hidden=4 model.blocks=2 model.dropout=0.1"
+DCN = "task=dcnplus model.hidden=4 model.pool=2 model.dropout=0.1 model.max_training_words=10"
+MNEMONIC = "task=mnemonic_reader model.hidden=4 model.blocks=2 model.dropout=0.1 model.max_training_words=10"
 TRANSFORMER = "task=transformer_qa model.encoder={encoder}"
-DIALOGUE = "task=dialogue model.hidden=8 model.dropout=0.1 model.max_reply_tokens=3 model.last_turns=3"
+DIALOGUE = "task=dialogue model.hidden=8 model.dropout=0.1 model.max_reply_tokens=3 model.first_turns=1 model.last_turns=2"
 PRETRAINED_DIALOGUE = "task=dialogue model=pretrained model.max_reply_tokens=3 model.first_turns=1 model.last_turns=1"
 METHODS = [
     *(("main", f"task=babi model=memory_network baseline={name}") for name in BASELINES.split()),
@@ -37,7 +37,7 @@ METHODS = [
     ("main", "task=refresh model=pretrained model.encoder={encoder} estimator=exact"),
     ("main", "task=refresh model=extract_scorer objective=mixed"),
     *((stage, DIALOGUE) for stage in ("forward", "backward", "mutual_information", "simulation")),
-    ("simulation", f"{DIALOGUE} model.last_turns=2 estimator=clipped estimator.updates=2 baseline=self_critical"),
+    ("simulation", f"{DIALOGUE} estimator=clipped estimator.updates=2 baseline=self_critical"),
     ("simulation", f"{PRETRAINED_DIALOGUE} model.pretrained={{gpt2}}"),
     ("mutual_information", f"{PRETRAINED_DIALOGUE} model.pretrained={{t5}}"),
 ]
@@ -52,7 +52,9 @@ def pretrained(tmp_path_factory):
 
 def trained(folder, stage, overrides):
     """The metrics of each step and the final weights, with the fixed shapes that a GPU has."""
-    steps = [f"stages.{stage}.steps={STEPS}", f"stages.{stage}.batch_size=6", f"stages.{stage}.warmup=0.3"]
+    # Dialogue has a shape for each length of its curriculum, so it gets one batch, and the others get two.
+    batch_size = 8 if "task=dialogue" in overrides else 5
+    steps = [f"stages.{stage}.steps={STEPS}", f"stages.{stage}.batch_size={batch_size}", f"stages.{stage}.warmup=0.3"]
     session = open_session(folder, *FEW.split(), *overrides.split(), *steps)
     if session.plan.task == "dialogue":
         session.network.backward_trained.fill_(stage != "backward")
