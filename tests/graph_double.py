@@ -6,7 +6,6 @@ from unittest.mock import patch
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from rlnlp.training.callbacks.cuda_graphs import CUDAGraphs
 from rlnlp.training.step.gradient import BatchGradient
@@ -21,16 +20,31 @@ class Recording(TorchDispatchMode):
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
         result = func(*args, **(kwargs or {}))
         if not func.is_view and torch.Tag.inplace_view not in func.tags and func.namespace == "aten":
-            # Aliases, since a later `transpose_` would change the shape of the tensor itself.
-            self.calls.append((func, *tree_map_only(torch.Tensor, torch.detach, (args, kwargs or {}, result))))
+            options = {name: _aliased(value) for name, value in (kwargs or {}).items()}
+            self.calls.append((func, _aliased(args), options, _tensors(_aliased(result)), torch.is_grad_enabled()))
         return result
 
-    @torch.no_grad()
     def replay(self):
-        for func, args, kwargs, recorded in self.calls:
-            for old, new in zip(tree_leaves(recorded), tree_leaves(func(*args, **kwargs)), strict=True):
-                if isinstance(old, torch.Tensor) and old.data_ptr() != new.data_ptr():
-                    old.data.copy_(new)
+        for func, args, options, recorded, grad_enabled in self.calls:
+            # oneDNN's LSTM makes the workspace for its backward pass only while gradients are enabled.
+            with torch.set_grad_enabled(grad_enabled):
+                results = _tensors(func(*args, **options))
+            for old, new in zip(recorded, results, strict=True):
+                if old.data_ptr() != new.data_ptr():
+                    old.copy_(new)
+
+
+def _aliased(value):
+    """Other tensors on the same memory, since a later `transpose_` would change the shape of the tensor itself."""
+    if isinstance(value, list | tuple):
+        return [_aliased(each) for each in value]
+    return value.detach() if isinstance(value, torch.Tensor) else value
+
+
+def _tensors(result):
+    return [
+        each for each in (result if isinstance(result, list | tuple) else [result]) if isinstance(each, torch.Tensor)
+    ]
 
 
 class RecordingRunner(GraphRunner):

@@ -55,6 +55,11 @@ class StopsAtThree(Callback):
         trainer.should_stop = trainer.global_step == 3
 
 
+class StopsAfterAnEpoch(Callback):
+    def on_train_epoch_end(self, trainer, module):
+        trainer.should_stop = True
+
+
 class NamesItsLogger(Callback):
     def on_train_start(self, trainer, module):
         names = [kind.__name__ for kind in type(trainer.logger).__mro__]
@@ -132,10 +137,11 @@ def test_a_callback_can_end_a_stage_which_is_then_validated(tmp_path, callback):
     assert load_checkpoint(run.checkpoint("best"))["step"] == 3
 
 
-def test_without_validation_the_last_weights_are_reported(tmp_path):
-    run = train(tmp_path, *BABI, "+trainer.limit_val_batches=0", "+trainer.limit_train_batches=0.5")
-    assert [row["step"] for row in run.series()] == [2, 4, 6]
-    assert load_checkpoint(run.checkpoint("best"))["step"] == 6
+def test_a_stage_that_ends_between_validations_reports_its_last_weights(tmp_path, callback):
+    limits = ["trainer.limit_train_batches=0.5", "trainer.validate_every=2"]
+    run = train(tmp_path, *BABI, *limits, callback("StopsAfterAnEpoch"))
+    assert [row["step"] for row in run.series()] == [2, 3]
+    assert load_checkpoint(run.checkpoint("best"))["step"] == 3
 
 
 def test_lightnings_own_callbacks_work(tmp_path):

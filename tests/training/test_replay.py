@@ -16,7 +16,9 @@ BASELINES = "none moving_average learned self_critical dynamic_critical leave_on
 DCN = "task=dcnplus model.hidden=4 model.pool=2 model.dropout=0.1 model.max_training_words=10"
 MNEMONIC = "task=mnemonic_reader model.hidden=4 model.blocks=2 model.dropout=0.1 model.max_training_words=10"
 TRANSFORMER = "task=transformer_qa model.encoder={encoder}"
-DIALOGUE = "task=dialogue model.hidden=8 model.dropout=0.1 model.max_reply_tokens=3 model.first_turns=1 model.last_turns=2"
+DIALOGUE = (
+    "task=dialogue model.hidden=8 model.dropout=0.1 model.max_reply_tokens=3 model.first_turns=1 model.last_turns=2"
+)
 PRETRAINED_DIALOGUE = "task=dialogue model=pretrained model.max_reply_tokens=3 model.first_turns=1 model.last_turns=1"
 METHODS = [
     *(("main", f"task=babi model=memory_network baseline={name}") for name in BASELINES.split()),
@@ -58,7 +60,7 @@ def trained(folder, stage, overrides):
     session = open_session(folder, *FEW.split(), *overrides.split(), *steps)
     if session.plan.task == "dialogue":
         session.network.backward_trained.fill_(stage != "backward")
-    with replaying_on_the_cpu(), torch.backends.mkldnn.flags(enabled=False):
+    with replaying_on_the_cpu():
         module = module_for(session, stage)
         return module, [metrics_over(module, STEPS), module.weights.values, module.weights.ema]
 

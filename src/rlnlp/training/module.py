@@ -155,7 +155,7 @@ class PolicyGradientModule(EvaluationModule):
         self.optimizer = FlatOptimizer(self.weights, groups, self._build_optimizer, clip)
         self.scheduler = self._build_scheduler(self.optimizer) if self._build_scheduler else None
         self.gradient = BatchGradient(self)
-        return [self.optimizer], [self.scheduler] if self.scheduler else []
+        return [self.optimizer], [{"scheduler": self.scheduler, "interval": "step"}] if self.scheduler else []
 
     @property
     def loader(self) -> TrainingLoader:
