@@ -86,7 +86,7 @@ def metrics_over(module, steps):
 def metrics_without_host_sync(module, steps):
     """As on a GPU: with fixed shapes, and with an error for any operation that would wait for the device."""
     module.optimizer.inner.step = lambda: None  # on the CPU it reads its learning rate as a number
-    module.read_metrics = dict  # logging does wait, but only every few dozen steps
+    module.log_training_metrics = lambda: None  # logging does wait, but only every few dozen steps
     batches = module.loader.epoch(0)
     module.loader.epoch = lambda number: batches
     with patch.object(type(module.gradient), "has_fixed_shapes", True), no_host_sync():

@@ -195,8 +195,7 @@ class Witness(Callback):
     def on_train_batch_end(self, trainer, module, outputs, batch, batch_idx):
         self.steps.append((trainer.global_step, trainer.current_epoch, batch_idx))
         assert outputs["loss"].item() == pytest.approx(self.loss.item(), rel=1e-5)
-        if not batch_idx:
-            assert trainer.callback_metrics["train/loss/supervised"].item() == pytest.approx(self.loss.item(), rel=1e-5)
+        assert trainer.callback_metrics["train/loss/supervised"].item() == pytest.approx(self.loss.item(), rel=1e-5)
 
     def on_validation_end(self, trainer, module):
         self.validations.append((trainer.global_step, trainer.callback_metrics["val/accuracy"].item()))

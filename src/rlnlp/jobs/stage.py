@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -159,11 +160,15 @@ def _contained() -> Iterator[None]:
     levels, threads = [adviser.level for adviser in advisers], torch.get_num_threads()
     for adviser in advisers:
         adviser.setLevel(logging.ERROR)
+    # Importing Lightning sets this. Without a GPU, it makes every step of an optimizer search for NVIDIA's library.
+    nvml_check = None if torch.cuda.is_available() else os.environ.pop("PYTORCH_NVML_BASED_CUDA_CHECK", None)
     try:
         with restoring_handlers(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", module=r"pytorch_lightning|lightning_fabric|torch\._inductor")
             yield
     finally:
         torch.set_num_threads(threads)
+        if nvml_check:
+            os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = nvml_check
         for adviser, level in zip(advisers, levels, strict=True):
             adviser.setLevel(level)

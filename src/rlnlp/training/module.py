@@ -191,8 +191,18 @@ class PolicyGradientModule(EvaluationModule):
             self.trainer.should_stop = True  # Lightning validates once more before it stops
         return self._log_step()
 
-    def read_metrics(self) -> dict[str, float]:
-        """The means of the training metrics over the steps that have not been logged yet."""
+    def log_training_metrics(self) -> None:
+        """Give the loggers, the callbacks and the progress bar the means over the steps since the last time."""
+        trainer, means = self.trainer, self._read_metrics()
+        tensors = dict(zip(means, torch.tensor(list(means.values()), dtype=torch.float64), strict=True))
+        trainer.callback_metrics.update(tensors)
+        trainer.logged_metrics.update(tensors)
+        trainer.progress_bar_metrics.update({name: means[name] for name in _IN_PROGRESS_BAR if name in means})
+        for logger in trainer.loggers:
+            logger.log_metrics(means, self.logged_step)
+            logger.save()
+
+    def _read_metrics(self) -> dict[str, float]:
         means = self.metrics.read(self.steps_done)
         if remark := self._stall_watch.note(means, self.steps_done, self.steps_done == self.total_steps):
             note(remark)
@@ -210,7 +220,7 @@ class PolicyGradientModule(EvaluationModule):
     @override
     def on_validation_model_eval(self) -> None:
         if self._validates_while_training:
-            self._unlogged = self.read_metrics() if self.metrics.unread else {}
+            self._unlogged = self._read_metrics() if self.metrics.unread else {}
             if not self.weights.ema[0].isfinite().all():
                 raise DivergedError(f"The weights became non-finite at step {self.steps_done} of stage {self.stage}.")
             self._while_validating.enter_context(self.weights.averaged())
@@ -287,10 +297,13 @@ class PolicyGradientModule(EvaluationModule):
         self.metrics.latest.copy_(torch.cat([examples, means, self.optimizer.gradient_norm[None]]))
 
     def _log_step(self) -> dict[str, Tensor] | None:
+        """`self.log` takes longer for each metric than a small model takes for a step, so the Trainer is told directly."""
+        trainer, interval = self.trainer, self.trainer.log_every_n_steps
         outputs = self.metrics.of_last_step() if self.hooks.step_metrics else None
-        interval, step = self.trainer.log_every_n_steps, {"step": self.logged_step}
         if self.steps_done == self.total_steps or (interval and self.steps_done % interval == 0):
-            self.log_exactly(self.read_metrics() | step, _IN_PROGRESS_BAR)
-        elif outputs:
-            self.log_exactly({name: outputs[name].item() for name in self.metrics.names} | step, _IN_PROGRESS_BAR)
+            self.log_training_metrics()
+            if self.hooks.others_may_log:
+                self.log("step", torch.tensor(self.logged_step, dtype=torch.float64))  # loggers file theirs under it
+        if outputs:
+            trainer.callback_metrics.update({name: outputs[name] for name in self.metrics.names})
         return outputs

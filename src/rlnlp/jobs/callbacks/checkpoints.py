@@ -105,9 +105,7 @@ class ResumableRun(Callback):
     def _save(self, module: PolicyGradientModule) -> None:
         trainer = module.trainer
         if module.metrics.unread:
-            metrics = module.read_metrics()
-            for logger in trainer.loggers:
-                logger.log_metrics(metrics, module.logged_step)
+            module.log_training_metrics()
         if self._logger.has_row and trainer.is_global_zero:
             self._write_row(module)
         self._position.step = module.steps_done
