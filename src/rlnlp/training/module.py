@@ -297,7 +297,7 @@ class PolicyGradientModule(EvaluationModule):
         self.metrics.latest.copy_(torch.cat([examples, means, self.optimizer.gradient_norm[None]]))
 
     def _log_step(self) -> dict[str, Tensor] | None:
-        """`self.log` takes longer for each metric than a small model takes for a step, so the Trainer is told directly."""
+        """`self.log` takes longer for one metric than a small model takes for a step, so these bypass it."""
         trainer, interval = self.trainer, self.trainer.log_every_n_steps
         outputs = self.metrics.of_last_step() if self.hooks.step_metrics else None
         if self.steps_done == self.total_steps or (interval and self.steps_done % interval == 0):
