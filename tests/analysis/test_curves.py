@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from fake_runs import FAILED_EARLY, write_run, write_sweep
 
-from rlnlp.analysis import series
+from rlnlp.analysis import metrics
 from rlnlp.analysis.curves import write_curves
 from rlnlp.cli import main
 from rlnlp.runs.sweep import SweepFolder
@@ -60,13 +60,13 @@ def test_objects_do_not_pile_up(tmp_path):
 
 
 def test_long_series_are_averaged_not_skipped():
-    curve = series.curve([{"step": step, "loss": step % 2} for step in range(300)], "loss")
+    curve = metrics.curve([{"step": step, "loss": step % 2} for step in range(300)], "loss")
     assert curve.y.tolist() == [0.5] * 150
     assert curve.x[[0, -1]].tolist() == [0.5, 298.5]
 
 
 def test_a_band_ends_with_its_shortest_seed():
-    band = series.band([series.Curve(np.array(x), np.array(y)) for x, y in [([0, 2], [0, 2]), ([1, 5], [3, 7])]])
+    band = metrics.band([metrics.Curve(np.array(x), np.array(y)) for x, y in [([0, 2], [0, 2]), ([1, 5], [3, 7])]])
     assert np.array(band) == pytest.approx(np.array([[1, 2], [2, 3], [1, 2], [3, 4]]))
 
 

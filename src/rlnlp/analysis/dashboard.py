@@ -1,4 +1,4 @@
-"""`dashboard`: a saved W&B workspace for one sweep."""
+"""The `dashboard` command, which saves a W&B workspace for one sweep."""
 
 import re
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ import wandb
 import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as views
 
-from rlnlp.analysis import series
+from rlnlp.analysis import metrics
 from rlnlp.analysis.account import has_credentials
 from rlnlp.analysis.records import Run, canonical, load_runs
 from rlnlp.analysis.statistics.grouping import names_choice, varying
@@ -72,8 +72,8 @@ def _default_entity() -> str:
 
 
 def build_workspace(runs: Sequence[Run], entity: str, project: str, groups: list[str]) -> views.Workspace:
-    """Needs neither credentials nor a network."""
-    logged = list(dict.fromkeys(name for run in runs for name in series.names(run.series(), "")))
+    """Build the workspace without saving it. This needs neither credentials nor a network."""
+    logged = list(dict.fromkeys(name for run in runs for name in metrics.names(run.logged_metrics(), "")))
     contents: dict[str, list] = {
         title: [_line(name) for prefix in prefixes for name in logged if name.startswith(prefix)]
         for title, prefixes in _SECTIONS.items()
@@ -105,7 +105,10 @@ def _config_path(key: str, runs: Sequence[Run]) -> str:
 
 
 def _literal(text: str) -> str:
-    """The library rewrites operators in a filter, even inside quotes, and its filter objects escape nothing."""
+    """Quote text for a filter.
+
+    Every symbol is escaped, because the library rewrites operators even inside quotes and escapes nothing itself.
+    """
     return "'" + "".join(each if each.isalnum() else f"\\U{ord(each):08x}" for each in text) + "'"
 
 
@@ -116,7 +119,7 @@ def _line(name: str) -> panels.LinePlot:
 
 
 def _grouping_keys(runs: Sequence[Run]) -> list[str]:
-    """Enough resolved keys to tell all settings apart, trying those that the user swept first."""
+    """Enough config keys to tell all the settings apart. The keys that the user swept over are tried first."""
     settings = [run.settings for run in runs if run.settings]
     swept = varying([run.choices for run in runs])
     chosen: list[str] = []

@@ -1,4 +1,4 @@
-"""The look that all figures share, and their way into SVG."""
+"""The style that all figures share, and their conversion to SVG."""
 
 import io
 import warnings
@@ -33,7 +33,7 @@ _STYLE: dict[Any, Any] = {
     "axes.linewidth": 0.6,
     "axes.titlesize": 9.5,
     "axes.titlelocation": "left",
-    "axes.titley": 1.0,  # a fixed place saves measuring every tick label
+    "axes.titley": 1.0,  # with a fixed position, matplotlib need not measure every tick label
     "xtick.major.width": 0.6,
     "ytick.major.width": 0.6,
     "lines.linewidth": 1.3,
@@ -53,7 +53,7 @@ def paper_style() -> Iterator[None]:
 
 
 def add_panel(figure: Figure, left: float, bottom: float, width: float, height: float, x_label: str) -> Axes:
-    """Axes at a place given in inches. Automatic layout would take longer than the drawing."""
+    """Add axes at a position given in inches. Automatic layout would take longer than the drawing."""
     across, up = figure.get_size_inches()
     axes = figure.add_axes((left / across, bottom / up, width / across, height / up))
     for axis in (axes.xaxis, axes.yaxis):
@@ -71,6 +71,7 @@ def _tick_label(value: float, _position: int | None) -> str:
 
 
 def short_label(text: str, limit: int = 48) -> str:
+    """Printable text of at most `limit` characters, shortened in the middle."""
     text = printable(text)
     return text if len(text) <= limit else f"{text[: limit // 2]}…{text[1 - limit // 2 :]}"
 

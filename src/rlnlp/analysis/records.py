@@ -1,4 +1,4 @@
-"""What is known about each job, however far it got."""
+"""Reads what is known about each job, whether or not it finished."""
 
 import hashlib
 import json
@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from rlnlp.analysis.series import is_finite
+from rlnlp.analysis.metrics import is_finite
 from rlnlp.errors import UserError
 from rlnlp.runs.folder import RunFolder
 from rlnlp.runs.identity import NOT_SETTINGS, identity
@@ -18,14 +18,16 @@ from rlnlp.runs.settings import flatten, parse_override
 from rlnlp.runs.sweep import SweepFolder
 
 _NOT_SWEPT = {"seed", "runtime", "hydra", "logger", "diagnostics"}
-# Like the hardware, it only says what `precision=auto` comes to. So it parts two runs only if it was typed.
+# Like the hardware, this only decides what `precision=auto` means. So it separates two runs only if the user typed it.
 _CPU_PRECISION = "trainer.cpu_bfloat16"
 
-type Completion = Callable[[dict[str, Any]], dict[str, Any]]  # adds to a config the defaults that it leaves out
+type Completion = Callable[[dict[str, Any]], dict[str, Any]]  # fills in the defaults that a stored config lacks
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
+    """One job's settings and result, as a report needs them."""
+
     folder: RunFolder
     source: Path  # the sweep or run folder that the user named
     seed: int | None
@@ -39,32 +41,35 @@ class Run:
 
     @property
     def fingerprints(self) -> dict[str, str]:
+        """The hash of each data split."""
         return self.result.get("data") or {}
 
     @property
     def identity(self) -> dict[str, str]:
-        """Everything but its settings that fed it. Empty if it never read its data."""
+        """Hashes of the run's inputs, such as data, user code and starting weights. Empty if it never read its data."""
         parts = identity(self.result)
         if parts and "inputs" not in self.result and self._has_outside_inputs():
-            # Format 1 does not say what those held, so only the jobs of one sweep are taken to have had the same.
+            # Format 1 did not hash these inputs, so we assume that they were equal only within one sweep.
             parts["folder"] = _short_hash(bytes(self.source.resolve()))
         return parts
 
     @property
     def picked_on(self) -> str | None:
-        """The split whose score picked the weights."""
+        """The split whose score selected the checkpoint, if any did."""
         settings = self.settings or {}
         keep, patience = settings.get("trainer.keep", "last"), settings.get("trainer.patience")
-        return None if self._only_scores() else picking_split(keep, patience, self.fingerprints)
+        return None if self._is_evaluation_only() else picking_split(keep, patience, self.fingerprints)
 
     @property
     def weights(self) -> str:
-        """Equal for runs that scored the very same weights."""
-        return self.result.get("weights") or ("the starting ones" if self._only_scores() else str(self.folder.path))
+        """An identifier that is equal for runs that evaluated exactly the same weights."""
+        return self.result.get("weights") or (
+            "the starting ones" if self._is_evaluation_only() else str(self.folder.path)
+        )
 
     @cached_property
     def vocabulary(self) -> str:
-        """A fingerprint of the tokens that a per-token score is over."""
+        """A hash of the tokenizer. Per-token scores are comparable only if it is the same."""
         files = sorted(self.folder.model.rglob("tokenizer.json"))
         size = (self.settings or {}).get("model.vocabulary")
         return _short_hash(b"".join(map(Path.read_bytes, files)) or repr(size).encode())
@@ -75,11 +80,12 @@ class Run:
 
     @property
     def metrics(self) -> dict[str, float]:
+        """The final scores. A run that did not finish has none."""
         found = self.result.get("metrics") or {}
         return {name: value for name, value in found.items() if self.finished and is_finite(value)}
 
     def outcome(self, metric: str) -> str:
-        """`finished` if the run has a score, or else why it has none."""
+        """`finished` if the run has that score, and otherwise the reason that it has none."""
         if self.finished:
             return "finished" if metric in self.metrics else "unscored"
         if self.result.get("status") == "failed":
@@ -88,14 +94,14 @@ class Run:
             return "unreadable"
         return "unfinished" if self.result else "not started"
 
-    def series(self) -> list[dict[str, Any]]:
-        """None of them if the file is damaged, which leaves the scores good."""
+    def logged_metrics(self) -> list[dict[str, Any]]:
+        """The rows of metrics.jsonl. A damaged file gives no rows, because the final scores are still valid."""
         return _unless_damaged(self.folder.series)
 
     def samples(self) -> list[dict[str, Any]]:
         return _unless_damaged(self.folder.samples)
 
-    def _only_scores(self) -> bool:
+    def _is_evaluation_only(self) -> bool:
         settings = self.settings or {}
         stages = [key.removesuffix("epochs") for key in settings if re.fullmatch(r"stages\.[^.]+\.epochs", key)]
         units = ["epochs" if settings.get(f"{stage}steps") is None else "steps" for stage in stages]
@@ -120,7 +126,7 @@ def _unless_damaged(read: Callable[[], list[dict[str, Any]]]) -> list[dict[str, 
 
 
 def canonical(value: Any) -> str:
-    """Text that is equal for equal settings: key order is ignored, and 1 is 1.0."""
+    """Text that is equal for equal settings. The order of keys is ignored, and 1 equals 1.0."""
     return json.dumps(json.loads(json.dumps(value), parse_float=_number), sort_keys=True, ensure_ascii=False)
 
 
@@ -156,7 +162,7 @@ def _jobs(source: Path) -> list[tuple[RunFolder, list[str] | None]]:
 
 
 def _chosen(result: dict[str, Any]) -> dict[str, Any]:
-    """The settings that the config left to the training data."""
+    """The model settings that were chosen automatically from the training data."""
     return {f"model.{key}": value for key, value in (result.get("chosen") or {}).items()}
 
 

@@ -11,7 +11,7 @@ from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
-import regex  # the standard library knows neither scripts nor marks
+import regex  # `re` cannot match Unicode scripts or combining marks
 
 from rlnlp.metrics.rouge_scores import UNSPACED_SCRIPTS
 
@@ -22,7 +22,10 @@ _PLAIN_APOSTROPHES = str.maketrans("’‘ʼ", "'''")
 
 
 def words(text: str) -> list[str]:
-    """Lower-cased, without punctuation, with contractions whole. In unspaced scripts each character is a word."""
+    """The lower-cased words, without punctuation. Contractions stay whole.
+
+    In scripts that are written without spaces, each character is a word.
+    """
     text = text.lower()
     if text.isascii():
         return _ASCII_WORD.findall(text)
@@ -30,7 +33,7 @@ def words(text: str) -> list[str]:
 
 
 def distinct(replies: Iterable[str], n: int) -> float:
-    """Different n-grams over all replies, divided by the number of words, whatever `n` is."""
+    """Distinct-n: the number of different n-grams in all replies, divided by the number of words for every `n`."""
     ngrams: set[tuple[str, ...]] = set()
     total = 0
     for reply in map(words, replies):
@@ -56,24 +59,28 @@ def overlap(a: str, b: str) -> float:
 
 
 def echo(messages: Sequence[str], replies: Sequence[str]) -> float:
-    """The share of the replies' words that their messages have too, counted with repeats."""
+    """The share of the replies' words that also occur in their messages, counted with repeats."""
     pairs = [(Counter(words(message)), Counter(words(reply))) for message, reply in zip(messages, replies, strict=True)]
-    return sum((heard & said).total() for heard, said in pairs) / max(1, sum(said.total() for _, said in pairs))
+    reply_words = sum(reply.total() for _, reply in pairs)
+    return sum((message & reply).total() for message, reply in pairs) / max(1, reply_words)
 
 
 def parroting(conversations: Iterable[Sequence[str]]) -> float:
-    """The share of replies that copy the turn they answer. No rule stops that, so it can pass for a conversation."""
+    """The share of replies that copy the turn that they answer. No stopping rule catches such a reply."""
     return fmean(overlap(*pair) > MAX_OVERLAP for turns in conversations for pair in pairwise(turns))
 
 
 def new_turns(turns: Sequence[str]) -> int:
-    """The replies before the first whose words either speaker has said already. The stop rule misses most of those."""
+    """The number of replies before the first one that repeats any earlier turn, by either speaker.
+
+    The paper's stopping rule misses most such repeats.
+    """
     said = [words(turn) for turn in turns]
     return next((count for count, reply in enumerate(said[1:]) if reply and reply in said[: count + 1]), len(turns) - 1)
 
 
 def stop_reason(turns: Sequence[str], dull: Collection[tuple[str, ...]]) -> str | None:
-    """Why the last turn ends the conversation, if it does. `dull` holds the `words` of each dull phrase."""
+    """The reason that the last turn ends the conversation, or None. `dull` holds the `words` of each dull phrase."""
     said = tuple(words(turns[-1]))
     if not said:
         return "empty"

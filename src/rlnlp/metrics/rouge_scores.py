@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 from string import ascii_lowercase, digits
 from typing import Any, Literal, NamedTuple
 
-import regex  # the standard library knows neither scripts nor marks
+import regex  # `re` cannot match Unicode scripts or combining marks
 
 type Tokenizer = Literal["english", "unicode"]
 type TokenizerChoice = Literal["auto", "english", "unicode"]
@@ -50,14 +50,17 @@ def rouge_l(
 
 
 def choose_tokenizer(choice: TokenizerChoice, texts: Iterable[str]) -> Tokenizer:
-    """`auto` is `unicode` where words with letters beyond a-z, names apart, outnumber the commonest English words."""
+    """Resolve `auto` for these texts.
+
+    It is `unicode` if words with letters beyond a-z, not counting names, outnumber the commonest English words.
+    """
     if choice != "auto":
         return choice
     text = " ".join(texts)
     if text.isascii() or not _BEYOND_ASCII_LETTER.search(text := unicodedata.normalize("NFC", text)):
         return "english"
     words = _WORD.findall(text)
-    has_names = any(map(str.islower, words))  # in a title, a capital marks none
+    has_names = any(map(str.islower, words))  # if every word is capitalised, capitals do not mark names
     foreign = sum(not word.isascii() and not (has_names and word.istitle()) for word in words)
     return "unicode" if foreign > sum(word.lower() in _ENGLISH_WORDS for word in words) else "english"
 
@@ -91,7 +94,10 @@ class _Stems(NamedTuple):
 
 
 def _longest_common_subsequence(first: list[str], second: list[str]) -> int:
-    """Its length. Each row of the usual table is one integer, with a zero bit where the row steps up."""
+    """The length of the longest common subsequence, by the bit-parallel algorithm.
+
+    Each row of the usual table is one integer, with a zero bit wherever the row's value increases.
+    """
     places: defaultdict[str, int] = defaultdict(int)
     for place, word in enumerate(second):
         places[word] |= 1 << place
@@ -125,7 +131,7 @@ def _stemmer() -> Any:
 @cache
 def _word_in_any_script(tokenizer: Tokenizer) -> Any:
     scripts = "".join(rf"\p{{Script={name}}}" for name in UNSPACED_SCRIPTS)
-    # Unicode files the Japanese long-vowel sign under no script.
+    # Unicode assigns the Japanese long-vowel sign to no particular script.
     unspaced = rf"[[\p{{L}}\p{{N}}]&&[{scripts}ー]]"
     spaced = rf"[[\p{{L}}\p{{N}}]--[{scripts}\p{{Script=Latin}}\p{{Script=Common}}]]"
     letter = r"\p{Script=Latin}0-9\uff10-\uff19"  # with the full-width digits

@@ -37,7 +37,10 @@ def squad_f1(prediction: str, references: str | Iterable[str]) -> float:
 
 
 def squad_v2_exact_match(prediction: str, references: str | Iterable[str]) -> float:
-    """As in the 2.0 scorer: references without words are dropped, and with none left the right answer is empty."""
+    """Exact match as in the 2.0 scorer.
+
+    References without words are dropped. If none is left, the right answer is the empty string.
+    """
     return squad_exact_match(prediction, _with_words(references) or "")
 
 
@@ -47,13 +50,16 @@ def squad_v2_f1(prediction: str, references: str | Iterable[str]) -> float:
 
 
 def mixed_words(text: str) -> list[str]:
-    """As MLQA splits Chinese: lower-cased and without punctuation, by character, but numbers and Latin words whole."""
+    """Split text as MLQA splits Chinese.
+
+    It is lower-cased, stripped of punctuation and split into characters, but numbers and Latin words stay whole.
+    """
     kept = text.lower().translate(_DELETE_PUNCTUATION)
     return _MIXED_WORD.findall("".join(one for one in kept if not unicodedata.category(one).startswith("P")))
 
 
 def character_exact_match(prediction: str, references: str | Iterable[str]) -> float:
-    """1 if the words that `character_f1` counts are a reference's, in order."""
+    """1 if the prediction has the same `mixed_words` as a reference, else 0."""
     return float(mixed_words(prediction) in map(mixed_words, _each(references)))
 
 
@@ -63,12 +69,12 @@ def character_f1(prediction: str, references: str | Iterable[str]) -> float:
 
 
 def korquad_characters(text: str) -> list[str]:
-    """What KorQuAD's F1 counts: every lower-cased character, digits too, but for spaces and some punctuation."""
+    """The lower-cased characters that KorQuAD's F1 counts: all except spaces and some punctuation."""
     return list("".join(text.lower().translate(_DELETE_KORQUAD_MARKS).split()))
 
 
 def korquad_exact_match(prediction: str, references: str | Iterable[str]) -> float:
-    """1 if those characters are a reference's, in order. KorQuAD's own scorer compares the spaces between them too."""
+    """1 if the `korquad_characters` equal a reference's, else 0. KorQuAD's own scorer also compares the spaces."""
     return float(korquad_characters(prediction) in map(korquad_characters, _each(references)))
 
 

@@ -1,4 +1,4 @@
-"""The report's figures for one block."""
+"""Draws the report's figures for one block."""
 
 import math
 import textwrap
@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullLocator
 
-from rlnlp.analysis import series
+from rlnlp.analysis import metrics
 from rlnlp.analysis.plotting import COLOURS, GREY, add_panel, paper_style, short_label, to_svg
 from rlnlp.analysis.records import Run
 from rlnlp.analysis.report.summary import Comparisons
@@ -30,7 +30,7 @@ _TRAINING = {
     "train/zero_advantage": "Share with zero advantage",
     "train/tied_rewards": "Share with tied rewards",
     "train/clipped": "Share of steps clipped",
-    "train/prefix": "Tokens taught by cross-entropy",
+    "train/prefix": "Tokens trained with cross-entropy",
 }
 _GRADIENT = {"gradient/variance/": "Variance", "gradient/noise/": "Noise", "gradient/bias/": "Bias"}
 _BANDS = (
@@ -41,14 +41,18 @@ _BANDS = (
 
 @dataclass(frozen=True)
 class Plot:
+    """A finished figure and its caption."""
+
     name: str
     svg: str
     caption: str
 
 
 class Panel(NamedTuple):
+    """One metric, plotted against steps or seconds."""
+
     title: str
-    series: str
+    metric: str
     against: str = "step"
 
 
@@ -67,7 +71,10 @@ class _Legend:
 
 
 def featured(block: Block, comparisons: Comparisons) -> list[Setting]:
-    """As many settings as there are colours: all, or else the first reference and the highest means."""
+    """The settings whose curves are drawn.
+
+    If there are more settings than colours, these are the first reference and those with the highest means.
+    """
     reference = next(setting for setting in block.settings if setting not in comparisons)
     ranked = sorted(block.settings, key=lambda each: (each is not reference, -(each.estimate or _NO_SCORE).mean))
     return [setting for setting in block.settings if setting in ranked[: len(COLOURS)]]
@@ -75,10 +82,10 @@ def featured(block: Block, comparisons: Comparisons) -> list[Setting]:
 
 def draw_block(block: Block, comparisons: Comparisons) -> list[Plot]:
     colours = dict(zip(featured(block, comparisons), COLOURS, strict=False))
-    rows = {run: run.series() for setting in colours for run in setting.runs}
+    rows = {run: run.logged_metrics() for setting in colours for run in setting.runs}
     every_row = [row for each in rows.values() for row in each]
-    score = series.validation_name(block.scoring.metric, every_row)
-    logged = series.names(every_row, "train/")
+    score = metrics.validation_name(block.scoring.metric, every_row)
+    logged = metrics.names(every_row, "train/")
     demo = " (demo data)" if block.scoring.demo else ""
     subset = " Only the reference and the highest means are drawn." if len(colours) < len(block.settings) else ""
     plots = []
@@ -86,9 +93,8 @@ def draw_block(block: Block, comparisons: Comparisons) -> list[Plot]:
         if any(setting.scores for setting in block.settings):
             plots.append(_scores(block, comparisons, colours, block.scoring.metric + demo))
         if score:
-            shown = dict.fromkeys(
-                [score, *series.names(every_row, "val/perplexity")]
-            )  # a supervised stage has no turns
+            # Dialogue's supervised stages measure only perplexity, so that is drawn as well as the score.
+            shown = dict.fromkeys([score, *metrics.names(every_row, "val/perplexity")])
             svg = _curves(
                 [Panel(with_reading(name) + demo, name, x) for name in shown for x in ("step", "seconds")],
                 colours,
@@ -96,18 +102,18 @@ def draw_block(block: Block, comparisons: Comparisons) -> list[Plot]:
             )
             plots.append(Plot("learning", svg, f"Validation score by step and by wall time. {_BANDS}{subset}"))
         titles = _TRAINING | {
-            name: f"Reward: {name.split('/', 2)[2]}" for name in series.names(every_row, "train/reward/")
+            name: f"Reward: {name.split('/', 2)[2]}" for name in metrics.names(every_row, "train/reward/")
         }
         if panels := [Panel(title + demo, name) for name, title in titles.items() if name in logged]:
             caption = f"The policy during training, with lines and bands as for the validation score.{subset}"
             plots.append(Plot("training", _curves(panels, colours, rows), caption))
-        if any(series.names(every_row, prefix) for prefix in _GRADIENT):
+        if any(metrics.names(every_row, prefix) for prefix in _GRADIENT):
             plots.append(_gradients(colours, rows, demo))
     return plots
 
 
 def _label_rows(axes: Axes, labels: Sequence[str]) -> None:
-    """Plain text in place of ticks, which cost far more each."""
+    """Label the rows with plain text, which is much faster to draw than ticks."""
     axes.set_yticks([])
     axes.set_ylim(len(labels) - 0.4, -0.6)
     axes.spines["left"].set_visible(False)
@@ -157,7 +163,7 @@ def _scores(block: Block, comparisons: Comparisons, colours: Mapping[Setting, st
     return Plot("scores", to_svg(figure), caption)
 
 
-def _curves(panels: Sequence[Panel], colours: Mapping[Setting, str], rows: Mapping[Run, series.Rows]) -> str:
+def _curves(panels: Sequence[Panel], colours: Mapping[Setting, str], rows: Mapping[Run, metrics.Rows]) -> str:
     legend = _Legend(colours)
     height = 2.1 if len(panels) <= 2 else 1.45
     lines = math.ceil(len(panels) / 2)
@@ -172,23 +178,23 @@ def _curves(panels: Sequence[Panel], colours: Mapping[Setting, str], rows: Mappi
     return to_svg(figure)
 
 
-def _draw_setting(axes: Axes, panel: Panel, rows: Mapping[Run, series.Rows], colour: str) -> None:
-    stretches: dict[str, list[series.Curve]] = {}
+def _draw_setting(axes: Axes, panel: Panel, rows: Mapping[Run, metrics.Rows], colour: str) -> None:
+    segments: dict[str, list[metrics.Curve]] = {}
     for run, each in rows.items():
         if not run.finished:
-            if len((curve := series.curve(each, panel.series, panel.against)).x):
+            if len((curve := metrics.curve(each, panel.metric, panel.against)).x):
                 axes.plot(*curve, ":x", color=colour, linewidth=0.9, markevery=[-1], markersize=5)
             continue
         # A line across two stages would show rewards for a supervised stage in between.
-        for stage, part in (series.by_stage(each) if panel.series.startswith("train/") else {"": each}).items():
-            if len((curve := series.curve(part, panel.series, panel.against)).x):
-                stretches.setdefault(stage, []).append(curve)
-    for curves in stretches.values():
+        for stage, part in (metrics.by_stage(each) if panel.metric.startswith("train/") else {"": each}).items():
+            if len((curve := metrics.curve(part, panel.metric, panel.against)).x):
+                segments.setdefault(stage, []).append(curve)
+    for curves in segments.values():
         _draw_band(axes, curves, colour)
 
 
-def _draw_band(axes: Axes, curves: Sequence[series.Curve], colour: str) -> None:
-    band = series.band(curves)
+def _draw_band(axes: Axes, curves: Sequence[metrics.Curve], colour: str) -> None:
+    band = metrics.band(curves)
     if len(band.x):
         axes.fill_between(band.x, band.low, band.high, color=colour, alpha=0.15, linewidth=0)
         axes.plot(band.x, band.mean, color=colour, marker="o" if len(band.x) == 1 else "")
@@ -200,9 +206,10 @@ def _draw_band(axes: Axes, curves: Sequence[series.Curve], colour: str) -> None:
             axes.plot(x, np.interp(x, *curve), color=colour, linewidth=0.6, alpha=0.45)
 
 
-def _gradients(colours: Mapping[Setting, str], rows: Mapping[Run, series.Rows], demo: str) -> Plot:
+def _gradients(colours: Mapping[Setting, str], rows: Mapping[Run, metrics.Rows], demo: str) -> Plot:
     rows = {run: [_measurable(row) for row in each] for run, each in rows.items()}
-    names = series.names((row for each in rows.values() for row in each), "gradient/")
+    every_row = [row for each in rows.values() for row in each]
+    names = [name for prefix in _GRADIENT for name in metrics.names(every_row, prefix)]
     prefixes = [prefix for prefix in _GRADIENT if any(name.startswith(prefix) for name in names)]
     baselines = list(dict.fromkeys(name.split("/", 2)[-1] for name in names))
     legend, titles = _Legend(colours), [_GRADIENT[each] + demo for each in prefixes]
@@ -215,7 +222,7 @@ def _gradients(colours: Mapping[Setting, str], rows: Mapping[Run, series.Rows], 
                 (np.median(values), row + offset)
                 for row, baseline in enumerate(baselines)
                 for run in setting.runs
-                if len(values := series.curve(rows[run], prefix + baseline).y)
+                if len(values := metrics.curve(rows[run], prefix + baseline).y)
             ]
             axes.plot([x for x, _ in points], [y for _, y in points], "o", color=colour, markersize=2.5, alpha=0.8)
         if prefix != "gradient/bias/":  # a bias of zero is the result to look for
@@ -230,7 +237,7 @@ def _gradients(colours: Mapping[Setting, str], rows: Mapping[Run, series.Rows], 
 
 
 def _measurable(row: dict[str, Any]) -> dict[str, Any]:
-    """Runs of format 1 logged noise and bias even where no two draws differed, which a variance of zero shows."""
+    """Drop noise and bias where the variance is zero. Format 1 logged them even if all the samples were equal."""
     if all(value != 0 for name, value in row.items() if name.startswith("gradient/variance/")):
         return row
     return {name: value for name, value in row.items() if not name.startswith(("gradient/noise/", "gradient/bias/"))}

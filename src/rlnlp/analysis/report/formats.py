@@ -1,4 +1,4 @@
-"""Tables for the terminal, Markdown, LaTeX and spreadsheets. In each, text from data stays text."""
+"""Formats tables for the terminal, Markdown, LaTeX and spreadsheets, and escapes the text in them."""
 
 import csv
 import io
@@ -58,7 +58,7 @@ def latex(text: str) -> str:
 
 
 def latex_table(summary: Summary, comparisons: int) -> str:
-    """Needs booktabs. The caption carries the caveats, since the table will be read without the report."""
+    """A booktabs table. Its caption includes the caveats, because the table will be read without the report."""
     table = summary.results
 
     def line(row: list[str]) -> str:
@@ -108,7 +108,7 @@ def results_csv(blocks: Sequence[Block], comparisons: Comparisons) -> str:
 
 
 def _caveat_columns(result: dict[str, Any], split: str) -> dict[str, int | None]:
-    """Empty for a run that did not count them."""
+    """The counts of overlapping and truncated examples. They are empty for a run that did not record them."""
     return {
         "overlap": result["overlap"].get(split, {}).get("train", 0) if "overlap" in result else None,
         "cut": result["cut"].get(split, 0) if "cut" in result else None,

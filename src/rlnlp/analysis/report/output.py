@@ -1,4 +1,4 @@
-"""Writes a report's files into a folder that may hold the user's own, of which none is lost."""
+"""Writes a report's files into a folder without overwriting any file of the user's."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ _WRITTEN = ".written.json"  # the hashes of what the last report wrote
 
 
 def write_files(output: Path, texts: Mapping[str, str]) -> list[str]:
-    """`texts` is by path within `output`. Returns a note if any file had to be set aside."""
+    """Write each text to its path within `output`. Returns a note if an edited file had to be renamed first."""
     figures = output / FIGURES
     if not figures.exists() and (taken := [name for name in texts if (output / name).exists()]):
         raise UserError(f"{output / taken[0]} is not from a report. Move it, or choose a folder with --output.")

@@ -16,11 +16,13 @@ from rlnlp.runs.scores import decimals, with_reading
 type Comparisons = Mapping[Setting, Comparison]
 BLANK = "-"
 SURVIVORS = "* Over finished seeds only, which flatters a setting whose worst seeds failed."
-_METRICS_ACROSS = 8  # more than this go down the page
+_METRICS_ACROSS = 8  # with more metrics than this, each gets a row instead of a column
 
 
 @dataclass(frozen=True)
 class Table:
+    """Rows of text under a header."""
+
     header: list[str]
     rows: list[list[str]]
     numeric: list[bool]  # per column
@@ -28,6 +30,8 @@ class Table:
 
 @dataclass(frozen=True)
 class Summary:
+    """The tables, verdicts and notes about one block."""
+
     title: str
     scoring: str
     results: Table
@@ -35,7 +39,7 @@ class Summary:
     verdicts: list[str]
     differences: list[tuple[str, list[str]]]
     notes: list[str]
-    caveats: list[str]  # those of the notes that must stay with the table wherever it is copied
+    caveats: list[str]  # the notes that must stay with the table wherever it is copied
 
 
 def summarize(block: Block, comparisons: Comparisons) -> Summary:
@@ -81,16 +85,16 @@ def reading_guide(blocks: Sequence[Block], comparisons: Comparisons) -> str:
     seeds = min(count for count in counts if count > 1)
     text = interval_method(len(comparisons)) + (
         f" They assume roughly normal scores, and are too narrow if every seed missed a second outcome, such as not"
-        f" learning: {seeds} seeds can miss one that strikes up to {unseen_share(seeds):.0%} of runs."
+        f" learning: {seeds} seeds can miss one that occurs in up to {unseen_share(seeds):.0%} of runs."
     )
     if comparisons:
-        text += f" So a verdict speaks of typical runs, not rare ones. A claim needs {SEEDS_FOR_A_CLAIM} seeds,"
+        text += f" So a verdict is about typical runs, not rare ones. A claim needs {SEEDS_FOR_A_CLAIM} seeds,"
         text += ' and "no detectable difference" does not mean equal.'
     return text
 
 
 def other_metrics(block: Block) -> Table:
-    """Means of everything else that was scored, such as the majority or lead-3 score."""
+    """The means of all the other metrics, such as the majority or lead-3 score."""
     found = dict.fromkeys(name for setting in block.settings for run in setting.runs for name in run.metrics)
     names = [name for name in found if name != block.scoring.metric]
     labels = [setting.label for setting in block.settings]
@@ -164,13 +168,13 @@ def _seeds(block: Block, digits: int) -> Table:
 
 
 def _caveats(block: Block) -> list[str]:
-    """Each once, with the settings that it is true of unless it is true of all."""
+    """List each caveat once. If it applies to only some settings, name them."""
     split, labels = split_of(block.scoring.metric), defaultdict(list)
     scored = [setting for setting in block.settings if setting.scores]
     for setting in scored:
         results = [run.result for run in setting.runs if run.finished]
         found = [caveat for result in results for caveat in data_caveats(result, split) + cut_caveats(result, "train")]
-        found += [picked_on_caveat(split)] if setting.is_flattered else []
+        found += [picked_on_caveat(split)] if setting.has_selection_bias else []
         found += [note for result in results for note in result.get("starting_notes", [])]
         if constant := sum("constant_action" in result for result in results):
             found.append(f"{constant} of {len(results)} seeds ended on one constant output")

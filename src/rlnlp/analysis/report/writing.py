@@ -1,4 +1,4 @@
-"""`report`: from sweep folders to report.html, report.md and results.csv."""
+"""The `report` command, which turns sweep folders into report.html, report.md and results.csv."""
 
 import base64
 from collections.abc import Sequence
@@ -8,12 +8,12 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
+from rlnlp.analysis.metrics import is_finite
 from rlnlp.analysis.records import Completion, Run, load_runs
 from rlnlp.analysis.report import formats
 from rlnlp.analysis.report.figures import Plot, draw_block, featured
 from rlnlp.analysis.report.output import FIGURES, write_files
 from rlnlp.analysis.report.summary import BLANK, Comparisons, Summary, Table, other_metrics, reading_guide, summarize
-from rlnlp.analysis.series import is_finite
 from rlnlp.analysis.statistics.comparisons import compare
 from rlnlp.analysis.statistics.grouping import Block, group_runs
 from rlnlp.errors import UserError
@@ -25,12 +25,16 @@ _SAMPLE_CHARACTERS = 600
 
 @dataclass(frozen=True)
 class Report:
+    """The text for the terminal, and the path of the full report."""
+
     table: str  # results and verdicts, safe to print
     html: Path
 
 
 @dataclass(frozen=True)
 class Section:
+    """Everything that the report shows about one block."""
+
     summary: Summary
     plots: dict[str, Plot]  # by the path of its file, relative to the report
     methods: Table

@@ -1,4 +1,4 @@
-"""Each setting against its reference, and the verdict in words."""
+"""Compares each setting with its reference, and states the verdict in words."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,6 +11,8 @@ from rlnlp.errors import UserError
 
 @dataclass(frozen=True)
 class Comparison:
+    """A setting's paired difference from its reference. It is `firm` if the report makes a claim."""
+
     reference: Setting
     difference: Estimate | None  # over the seeds that have a score on both sides
     verdict: str
@@ -18,7 +20,7 @@ class Comparison:
 
 
 def compare(blocks: Sequence[Block], reference: str | None) -> dict[Setting, Comparison]:
-    """A comparison for every setting that is not a reference. They are corrected together, across blocks."""
+    """Compare every setting that is not a reference. The correction counts the comparisons of all blocks together."""
     chosen = {block: _references(block, reference) for block in blocks}
     if not any(chosen.values()):
         labels = dict.fromkeys(setting.label for block in blocks for setting in block.settings)
@@ -56,7 +58,7 @@ def _same_value(first: str, second: str) -> bool:
 
 
 def _closest(setting: Setting, references: Sequence[Setting]) -> Setting:
-    """In a sweep over models and baselines, `baseline=none` means the one with the same model."""
+    """The most similar reference. In a sweep over models and baselines, that is the one with the same model."""
 
     def agreement(other: Setting) -> tuple[int, int]:
         return (
@@ -71,31 +73,31 @@ def _compare(setting: Setting, reference: Setting, comparisons: int) -> Comparis
     ours, theirs = setting.scores, reference.scores
     seeds = [seed for seed in ours if seed in theirs]
     sides = {"here": setting, "in the reference": reference}
-    objections = [f"{_lost(side)} {where}" for where, side in sides.items() if side.missing]
+    objections = [f"{_describe_missing(side)} {where}" for where, side in sides.items() if side.missing]
     if not seeds:
         return Comparison(reference, None, "no verdict: " + ("; ".join(objections) or "no seed in common"))
     seeds, paired = _independent(seeds, setting, reference), len(seeds)
     difference, evidence = paired_difference([ours[s] for s in seeds], [theirs[s] for s in seeds], comparisons)
     if len(seeds) == 1 < paired:
         objections.append(f"the {paired} seeds change nothing, so they are one observation")
-    if setting.is_flattered != reference.is_flattered:
-        flattered = "this setting" if setting.is_flattered else "the reference"
-        objections.append(f"only {flattered} picked its weights on this split")
+    if setting.has_selection_bias != reference.has_selection_bias:
+        biased = "this setting" if setting.has_selection_bias else "the reference"
+        objections.append(f"only {biased} picked its weights on this split")
     if objections:
-        # Neither the seeds that survive nor a flattered score are a fair sample, so there is no interval and no claim.
+        # Survivorship or selection would bias the difference, so it gets no interval and no claim.
         bare = Estimate(difference.mean, None, len(seeds))
         return Comparison(reference, bare, "no verdict: " + "; ".join(objections))
     return Comparison(reference, difference, _verdict(difference, evidence), firm=evidence is Evidence.FIRM)
 
 
 def _independent(seeds: Sequence[int | None], *sides: Setting) -> list[int | None]:
-    """Of the seeds that gave the same weights and score as each other on both sides, one."""
+    """Keep one seed from each group of seeds that gave the same weights and score on both sides."""
     runs = [{run.seed: (run.weights, run.metrics.get(side.metric)) for run in side.runs} for side in sides]
     return list({tuple(side[seed] for side in runs): seed for seed in seeds}.values())
 
 
-def _lost(setting: Setting) -> str:
-    """For example `1 seed diverged, 2 seeds not started`."""
+def _describe_missing(setting: Setting) -> str:
+    """Describe the seeds that have no score, as in `1 seed diverged, 2 seeds not started`."""
     counts = Counter(run.outcome(setting.metric) for run in setting.missing)
     return ", ".join(f"{count} seed{'s' * (count > 1)} {outcome}" for outcome, count in counts.items())
 

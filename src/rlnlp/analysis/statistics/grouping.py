@@ -1,4 +1,8 @@
-"""Runs into settings, whose seeds may be pooled, and settings into blocks, within which they may be compared."""
+"""Groups runs into settings, and settings into blocks.
+
+The runs of a setting differ only in their seed, so they can be pooled. The settings of a block are scored in the same
+way, so they can be compared.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -24,13 +28,15 @@ class Scoring(NamedTuple):
 
 @dataclass(eq=False)
 class Setting:
+    """The runs that differ only in their seed."""
+
     metric: str
     runs: list[Run]  # one per seed
     repeats: list[Run]  # further runs of those seeds, which are not counted
     choices: dict[str, str]
     resolved: dict[str, Any]
     label: str = ""
-    differences: dict[str, str] = field(default_factory=dict)  # from the block's other settings, beyond the label
+    differences: dict[str, str] = field(default_factory=dict)  # keys that differ in the block but are not in the label
 
     @property
     def scores(self) -> dict[int | None, float]:
@@ -38,13 +44,13 @@ class Setting:
 
     @property
     def observations(self) -> list[float]:
-        """The scores, with those of the very same weights counted once."""
+        """The scores. Runs that evaluated exactly the same weights count once."""
         scored = [run for run in self.runs if self.metric in run.metrics]
         return [score for _, score in dict.fromkeys((run.weights, run.metrics[self.metric]) for run in scored)]
 
     @property
-    def is_flattered(self) -> bool:
-        """Whether the split that is scored also picked the weights."""
+    def has_selection_bias(self) -> bool:
+        """Whether the split that is scored also selected the checkpoint."""
         return any(run.picked_on == split_of(self.metric) for run in self.runs if run.finished)
 
     @property
@@ -56,7 +62,10 @@ class Setting:
         return estimate(self.observations) if self.scores else None
 
     def resolved_values(self, choice: str) -> list[str]:
-        """What a key such as `baseline` came to. A supervised stage counts only if no other stage has a value."""
+        """The values that a key such as `baseline` has in the resolved config.
+
+        A supervised stage counts only if no other stage has a value.
+        """
         found = {key: value for key, value in self.resolved.items() if names_choice(key, choice)}
         if choice in found:
             return [setting_text(found[choice])]
@@ -67,16 +76,18 @@ class Setting:
         )
         given = {key: value for key, value in found.items() if value is not None}
         values = [value for key, value in given.items() if not key.startswith(supervised)]
-        # A reward has no name, only weighted parts.
+        # A reward has no name of its own, so the names of its terms are used.
         values += [key.rpartition(".")[2] for key in self.resolved if f".{choice}.weights." in key]
         return list(dict.fromkeys(map(setting_text, values or given.values() or found.values())))
 
 
 @dataclass(eq=False)
 class Block:
+    """The settings whose scores can be compared with each other."""
+
     scoring: Scoring
     settings: list[Setting]
-    choices: dict[str, str]  # those that its settings share and other blocks do not
+    choices: dict[str, str]  # the swept values that tell this block from the others
 
 
 def varying(mappings: Sequence[Mapping[str, Any]]) -> list[str]:
@@ -114,7 +125,10 @@ def _nearest(run: Run, candidates: Iterable[Run]) -> Run | None:
 
 
 def _with_settings(runs: Sequence[Run]) -> list[Run]:
-    """A job that never wrote its settings, or never saw the data that decides some, takes another seed's."""
+    """Give a job that stopped early the settings of another seed.
+
+    Such a job may not have written its config, or may not have read the data that decides some of its settings.
+    """
     completed = []
     for run in runs:
         if run.settings is None or not run.fingerprints:
@@ -126,7 +140,7 @@ def _with_settings(runs: Sequence[Run]) -> list[Run]:
 
 
 def _with_own_starts(runs: Sequence[Run]) -> list[Run]:
-    """Where each seed has a warm start of its own, those weights are part of the seed, and not of the setting."""
+    """If each seed starts from its own weights, treat those weights as part of the seed rather than the setting."""
     own = set()
     for starters in _group(runs, lambda run: run.identity.get("starting weights")):
         if len({run.seed for run in starters}) == 1:
@@ -135,6 +149,7 @@ def _with_own_starts(runs: Sequence[Run]) -> list[Run]:
 
 
 def _could_become(run: Run, other: Run) -> bool:
+    """Whether `run` would have had the settings of `other`, had it got further."""
     if run.settings is None:
         return bool(other.settings) and other.choices == run.choices
     still_open = {key: value for key, value in other.chosen.items() if run.settings.get(key) is None}
@@ -142,18 +157,21 @@ def _could_become(run: Run, other: Run) -> bool:
 
 
 def _scorings(runs: Sequence[Run], metric: str | None) -> dict[Run, Scoring]:
-    """A run with no score joins a finished one that was asked for the same data, so it shows beside its setting."""
-    anchors = {run: _scoring(run, metric) for run in runs if run.finished}
+    """How each run is scored.
+
+    An unfinished run takes the scoring of a finished run on the same data, so that it appears in the same table.
+    """
+    scored = {run: _scoring(run, metric) for run in runs if run.finished}
     joined = {}
-    # Where nothing finished, the run that got furthest stands for the others.
+    # If no run finished, the others take the scoring of the run that got furthest.
     unfinished = [run for run in runs if not run.finished]
     for run in sorted(unfinished, key=lambda run: (not run.fingerprints, not run.settings)):
-        peers = [other for other, scoring in anchors.items() if _same_data(run, other, split_of(scoring.metric))]
+        peers = [other for other, scoring in scored.items() if _same_data(run, other, split_of(scoring.metric))]
         if peer := _nearest(run, [other for other in peers if other.settings == run.settings] or peers):
-            joined[run] = anchors[peer]
+            joined[run] = scored[peer]
         else:
-            anchors[run] = _scoring(run, metric)
-    return anchors | joined
+            scored[run] = _scoring(run, metric)
+    return scored | joined
 
 
 def _scoring(run: Run, metric: str | None) -> Scoring:
@@ -191,7 +209,7 @@ def _same_data(run: Run, other: Run, split: str) -> bool:
 
 
 def _by_setting(runs: Sequence[Run]) -> list[list[Run]]:
-    """Equal settings are not enough: data, code or starting weights may have changed under the same name."""
+    """Group runs by their settings and inputs. Data, code or starting weights can change under the same name."""
     groups = []
     for alike in _group(runs, lambda run: canonical(run.settings or [run.choices])):
         groups += _group(alike, {run: canonical(_full_identity(run, alike)) for run in alike}.__getitem__)
@@ -199,7 +217,7 @@ def _by_setting(runs: Sequence[Run]) -> list[list[Run]]:
 
 
 def _full_identity(run: Run, alike: Sequence[Run]) -> dict[str, str]:
-    """An unfinished run may not have met all of its inputs yet. It joins the nearest run that it agrees with so far."""
+    """An unfinished run may not have read all its inputs, so it takes the identity of the nearest run that fits."""
     if run.finished:
         return run.identity
     fuller = [other for other in alike if other.identity and run.identity.items() <= other.identity.items()]
@@ -209,7 +227,7 @@ def _full_identity(run: Run, alike: Sequence[Run]) -> dict[str, str]:
 def _setting(runs: Sequence[Run], metric: str) -> Setting:
     counted, repeats = [], []
     for attempts in _group(runs, lambda run: run.seed):
-        # A rerun may make up for a crash, but not for a divergence: that would be choosing the better result.
+        # A rerun may replace a run that crashed. Replacing one that diverged would be picking the better result.
         first, *others = sorted(attempts, key=lambda run: (run.outcome(metric) != "diverged", not run.finished))
         counted.append(first)
         repeats += others
@@ -221,11 +239,11 @@ def _setting(runs: Sequence[Run], metric: str) -> Setting:
 
 
 def _label(settings: Sequence[Setting], swept: Sequence[str]) -> None:
-    """Name settings by the swept keys, and by resolved ones where the typed overrides do not tell them apart."""
+    """Label each setting with the swept keys. Where two labels would be equal, add the resolved keys that differ."""
     shown: dict[Setting, list[str]] = {}
-    for namesakes in _group(settings, lambda setting: tuple(setting.choices.get(key) for key in swept)):
-        extra = varying([setting.resolved for setting in namesakes])
-        for setting in namesakes:
+    for same_label in _group(settings, lambda setting: tuple(setting.choices.get(key) for key in swept)):
+        extra = varying([setting.resolved for setting in same_label])
+        for setting in same_label:
             used = [key for key in swept if not _was_left_out(key, setting, settings)]
             parts = [f"{key}={setting.choices.get(key, f'({_value(setting, key)})')}" for key in used]
             parts += [f"{key}={setting_text(setting.resolved.get(key, '(unset)'))}" for key in extra]
@@ -241,30 +259,31 @@ def _label(settings: Sequence[Setting], swept: Sequence[str]) -> None:
 
 
 def _was_left_out(key: str, setting: Setting, settings: Sequence[Setting]) -> bool:
-    """Whether only other jobs of its sweep could use the key, as a supervised control uses no baseline."""
+    """Whether the key applies only to other jobs of the sweep. For example, a supervised control has no baseline."""
     siblings = [other for other in settings if other.runs[0].source == setting.runs[0].source]
     has_value = key in setting.choices or set(setting.resolved_values(key)) - {"null"}
     return not has_value and any(key in other.choices for other in siblings)
 
 
 def _value(setting: Setting, choice: str) -> str:
-    """As typed or else as resolved, which an experiment can make something other than the task's default."""
+    """The value that was typed, or else the resolved one. An experiment file can change it from the task's default."""
     return setting.choices.get(choice, "+".join(setting.resolved_values(choice)) or "not typed")
 
 
 def _differing(settings: Sequence[Setting]) -> list[str]:
-    """A run that failed before reading its data has no fingerprints, which is no difference."""
+    """The keys that differ. A run that failed before reading its data has no hashes, which is not a difference."""
     read_data = [setting.resolved for setting in settings if any(run.fingerprints for run in setting.runs)]
     keys = varying([setting.runs[0].settings or {} for setting in settings]) + varying(read_data)
     return [key for key in dict.fromkeys(keys) if any(each.resolved.get(key) is not None for each in settings)]
 
 
 def _repeats_choice(key: str, choice: str, settings: Sequence[Setting]) -> bool:
-    """Whether a resolved key says only what the label does, as `stages.main.baseline.name` for `baseline`."""
+    """Whether a resolved key only repeats the label, as `stages.main.baseline.name` repeats `baseline`."""
     return names_choice(key, choice) and all(
         setting_text(setting.resolved.get(key)) == _value(setting, choice) for setting in settings
     )
 
 
 def names_choice(key: str, choice: str) -> bool:
+    """Whether a key of the resolved config holds the value that the user sets by typing `choice=`."""
     return f".{key}".endswith((f".{choice}", f".{choice}.name"))

@@ -1,4 +1,7 @@
-"""Student's t intervals over seeds, and how much a difference may claim. docs/reports.md has their measured errors."""
+"""Student's t intervals over seeds, and the strength of the evidence for a difference.
+
+docs/reports.md gives their measured error rates.
+"""
 
 import math
 from collections.abc import Sequence
@@ -15,8 +18,10 @@ SEEDS_FOR_A_CLAIM = 5
 
 @dataclass(frozen=True)
 class Estimate:
+    """A mean over `count` seeds, with the half-width of its confidence interval."""
+
     mean: float
-    margin: float | None  # None when the values show no spread to build an interval from
+    margin: float | None  # None if all the values are equal
     count: int
 
     @property
@@ -25,6 +30,8 @@ class Estimate:
 
 
 class Evidence(Enum):
+    """How strongly the paired seeds support a difference."""
+
     ONE_SEED = "one seed"
     NONE = "none"
     TENTATIVE = "tentative"
@@ -44,26 +51,32 @@ def estimate(values: Sequence[float], alpha: float = ALPHA) -> Estimate:
 def paired_difference(
     scores: Sequence[float], reference: Sequence[float], comparisons: int
 ) -> tuple[Estimate, Evidence]:
-    """Bonferroni's correction, since it gives intervals that hold together and agree with the verdicts."""
+    """Estimate the mean difference.
+
+    Bonferroni's correction is used because it gives simultaneous intervals, which agree with the verdicts.
+    """
     alpha = ALPHA / comparisons
     difference = estimate([a - b for a, b in zip(scores, reference, strict=True)], alpha)
     if difference.count == 1:
         return difference, Evidence.ONE_SEED
     if abs(difference.mean) <= (difference.margin or 0):
         return difference, Evidence.NONE
-    # Equal differences give t nothing to work with, so the exact sign test decides.
+    # The t statistic is undefined if all the differences are equal, so the exact sign test decides.
     fails_sign_test = difference.margin is None and 2.0 ** (1 - difference.count) > alpha
     weak = difference.count < SEEDS_FOR_A_CLAIM or fails_sign_test
     return difference, Evidence.TENTATIVE if weak else Evidence.FIRM
 
 
 def unseen_share(seeds: int) -> float:
-    """The commonest outcome that this many seeds all miss with probability ALPHA or more."""
+    """The highest rate of an outcome that this many seeds would all miss with a probability of at least ALPHA."""
     return 1 - ALPHA ** (1 / seeds)
 
 
 def two_groups(values: Sequence[float]) -> tuple[list[float], list[float]] | None:
-    """The values on either side of a gap that takes up most of their range. Fewer than five often split by chance."""
+    """Split the values at a gap that takes up most of their range, if there is one.
+
+    Fewer than five values are never split, because they often have such a gap by chance.
+    """
     ordered = sorted(values)
     if len(ordered) < 5 or estimate(ordered).margin is None:
         return None

@@ -1,4 +1,4 @@
-"""Rows of metrics.jsonl as curves."""
+"""Turns the rows of metrics.jsonl into curves."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -12,11 +12,15 @@ MAX_POINTS = 150
 
 
 class Curve(NamedTuple):
+    """One metric's values `y` at the steps or times `x`."""
+
     x: np.ndarray
     y: np.ndarray
 
 
 class Band(NamedTuple):
+    """The mean, minimum and maximum of several seeds' curves."""
+
     x: np.ndarray
     mean: np.ndarray
     low: np.ndarray
@@ -28,12 +32,13 @@ def is_finite(value: object) -> TypeGuard[float]:
 
 
 def names(rows: Iterable[dict[str, Any]], prefix: str) -> list[str]:
-    """The series whose names start with `prefix`, in order of appearance."""
-    return [name for name in dict.fromkeys(name for row in rows for name in row) if name.startswith(prefix)]
+    """The names that start with `prefix` and have a number in some row, in order of appearance."""
+    numeric = dict.fromkeys(name for row in rows for name, value in row.items() if is_finite(value))
+    return [name for name in numeric if name.startswith(prefix)]
 
 
 def curve(rows: Rows, name: str, against: str = "step") -> Curve:
-    """One series, with neighbouring points averaged when there are more than MAX_POINTS."""
+    """One metric's curve. If it has more than MAX_POINTS points, neighbouring points are averaged."""
     pairs = [(row[against], row[name]) for row in rows if is_finite(row.get(name)) and is_finite(row.get(against))]
     points = np.array(sorted(pairs, key=lambda pair: pair[0]), dtype=float).reshape(-1, 2)
     if len(points) > MAX_POINTS:
@@ -50,7 +55,7 @@ def by_stage(rows: Rows) -> dict[str, Rows]:
 
 
 def band(curves: Sequence[Curve]) -> Band:
-    """Mean and range over the stretch that all the curves cover, so that no seed leaves the mean halfway."""
+    """The band covers only the range that all the curves cover, so that every mean is over the same seeds."""
     start, end = max(each.x[0] for each in curves), min(each.x[-1] for each in curves)
     x = np.unique(np.concatenate([each.x for each in curves]))
     x = x[(x >= start) & (x <= end)]
@@ -61,7 +66,7 @@ def band(curves: Sequence[Curve]) -> Band:
 
 
 def validation_name(metric: str, rows: Iterable[dict[str, Any]]) -> str | None:
-    """The validation series that goes with a reported metric, such as `val/f1` for `test/f1`."""
+    """The validation metric that goes with a reported metric, such as `val/f1` for `test/f1`."""
     available = names(rows, "val/")
     wanted = "val/" + metric.partition("/")[2]
     return wanted if wanted in available else next(iter(available), None)
