@@ -59,7 +59,7 @@ def test_objects_do_not_pile_up(tmp_path):
     assert counts[1] - counts[0] < 200
 
 
-def test_long_series_are_averaged_not_skipped():
+def test_long_curves_are_averaged_not_skipped():
     curve = metrics.curve([{"step": step, "loss": step % 2} for step in range(300)], "loss")
     assert curve.y.tolist() == [0.5] * 150
     assert curve.x[[0, -1]].tolist() == [0.5, 298.5]
@@ -87,3 +87,22 @@ def test_the_gradient_figure_has_a_legend_of_settings(tmp_path):
 
 def test_a_stored_bias_is_not_drawn_where_no_two_draws_differed(tmp_path):
     assert {"Variance", "Noise", "Bias"} & gradient_figure(tmp_path, 0.0) == {"Variance"}
+
+
+def test_metrics_from_a_users_callback_leave_the_figures_as_they_were(tmp_path):
+    def figures():
+        assert main(["report", str(sweep), "--output", str(tmp_path / "report")]) == 0
+        return [drawn(run), *(path.read_text() for path in sorted(tmp_path.glob("report/*/*.svg")))]
+
+    sweep = write_sweep(tmp_path / "sweep", {"baseline=none": [90.0, 91.0]}, diagnostics=True)
+    run = SweepFolder(sweep).jobs()[0].folder
+    before = figures()
+    extras = [
+        {"val/mine": 1.0, "lr-AdamW/pg1": 0.1, "": 2},
+        {"gradient/mine": 3.0, "gradient/variance": 0, "$<b>日本": float("inf")},
+        {"train/reward/note": "text", "train/loss/parts": [1, 2], "val/perplexity": None},
+    ]
+    rows = run.series()
+    run.write_series([extra | row for extra, row in zip(extras, rows, strict=False)] + rows[len(extras) :])
+    assert len(before) == 5
+    assert figures() == before

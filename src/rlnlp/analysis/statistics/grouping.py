@@ -4,6 +4,7 @@ The runs of a setting differ only in their seed, so they can be pooled. The sett
 way, so they can be compared.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -61,12 +62,19 @@ class Setting:
     def estimate(self) -> Estimate | None:
         return estimate(self.observations) if self.scores else None
 
+    def as_typed(self, key: str, choice: str) -> Any:
+        """A resolved value as it would be typed. For example, `optimizer=sgd` stands for torch.optim.SGD."""
+        value = self.resolved.get(key)
+        if key == "optimizer.target" and choice == "optimizer":
+            return re.sub(r"^torch\.optim\.(\w+)$", lambda found: found[1].lower(), str(value))
+        return value
+
     def resolved_values(self, choice: str) -> list[str]:
         """The values that a key such as `baseline` has in the resolved config.
 
         A supervised stage counts only if no other stage has a value.
         """
-        found = {key: value for key, value in self.resolved.items() if names_choice(key, choice)}
+        found = {key: self.as_typed(key, choice) for key in self.resolved if names_choice(key, choice)}
         if choice in found:
             return [setting_text(found[choice])]
         supervised = tuple(
@@ -274,16 +282,20 @@ def _differing(settings: Sequence[Setting]) -> list[str]:
     """The keys that differ. A run that failed before reading its data has no hashes, which is not a difference."""
     read_data = [setting.resolved for setting in settings if any(run.fingerprints for run in setting.runs)]
     keys = varying([setting.runs[0].settings or {} for setting in settings]) + varying(read_data)
-    return [key for key in dict.fromkeys(keys) if any(each.resolved.get(key) is not None for each in settings)]
+    keys = list(dict.fromkeys(keys))
+    return [key for key in keys if any(each.resolved.get(key) not in (None, {}) for each in settings)]
 
 
 def _repeats_choice(key: str, choice: str, settings: Sequence[Setting]) -> bool:
     """Whether a resolved key only repeats the label, as `stages.main.baseline.name` repeats `baseline`."""
     return names_choice(key, choice) and all(
-        setting_text(setting.resolved.get(key)) == _value(setting, choice) for setting in settings
+        setting_text(setting.as_typed(key, choice)) == _value(setting, choice) for setting in settings
     )
 
 
 def names_choice(key: str, choice: str) -> bool:
     """Whether a key of the resolved config holds the value that the user sets by typing `choice=`."""
-    return f".{key}".endswith((f".{choice}", f".{choice}.name"))
+    # The resolved config nests some keys deeper than they are typed, as in `optimizer.options.momentum`.
+    typed = re.sub(r"\.(options|lightning)(?=\.)", "", f".{key}")
+    choice = choice.replace("._target_", ".target")
+    return typed.endswith((f".{choice}", f".{choice}.name", f".{choice}.target"))
