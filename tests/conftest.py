@@ -29,7 +29,7 @@ def pytest_collection():
         gc.enable()
 
 
-@pytest.fixture(scope="module", autouse=True)
+@pytest.fixture(autouse=True)
 def _freeze_survivors():
     """Every run collects garbage after each stage. This keeps the libraries that tests import out of that search."""
     yield

@@ -28,6 +28,11 @@ def fork_workers(monkeypatch):
     warnings.filterwarnings("ignore", ".*use of fork", DeprecationWarning)
 
 
+def fork_joblib_workers(monkeypatch):
+    """Use it with `forked_command`, or joblib would keep these workers for later tests."""
+    monkeypatch.setattr("joblib.externals.loky.backend.context._DEFAULT_START_METHOD", START_METHOD)
+
+
 @contextmanager
 def forked(*arguments, **environment):
     """Start the program in a process of its own. Yields a function that waits for it and returns how it ended."""

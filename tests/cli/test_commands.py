@@ -18,6 +18,8 @@ from rlnlp.cli import main
 from rlnlp.tasks.span_qa.data.demo import demo_questions
 
 FILES_DCN = ["task=dcnplus", "data=files", "size=small", "model.hidden=8", "stages.main.steps=4", "trainer.threads=1"]
+# With a higher learning rate, this learns in a quarter of the time that size=small takes.
+QUICK_DCN = ["model.pool=2", "model.decoder_steps=1", "model.coattention_layers=1", "trainer.batch_size=16"]
 
 
 def write_questions(path, count, seed):
@@ -93,7 +95,9 @@ def test_a_word_unseen_in_training_gets_its_vector(moved_run):
 
 
 def test_the_demo_learns_and_says_what_it_did(tmp_path):
-    finished = command("task=dcnplus", "stages.main.epochs=3", cwd=tmp_path)
+    training = ["stages.main.steps=250", "data.validation_examples=100", "trainer.validate_every=2"]
+    model = [*QUICK_DCN, "model.hidden=16", "stages.main.learning_rate=0.015"]
+    finished = command("task=dcnplus", *model, *training, cwd=tmp_path)
     assert finished.returncode == 0, finished.stderr
     (folder,) = (tmp_path / "outputs").iterdir()
     assert json.loads((folder / "result.json").read_text())["metrics"]["val/f1"] > 50
@@ -138,7 +142,10 @@ def test_slow_libraries_are_imported_only_when_needed(tmp_path):
     assert imported_by("predict", run.path, "new.jsonl") & {"torch", "pytorch_lightning", "hydra"} == {"torch"}
 
 
-def test_the_wheel_holds_every_file_and_runs_from_anywhere(tmp_path):
+@pytest.fixture(scope="module")
+def wheel_run(tmp_path_factory):
+    """A run of the built wheel in a new interpreter: the wheel's folder, and what the run printed."""
+    tmp_path = tmp_path_factory.mktemp("wheel")
     root, source = RUN_PY.parent, tmp_path / "source"
     for folder in ("src", "conf"):
         shutil.copytree(root / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__", "*.egg-info"))
@@ -151,7 +158,10 @@ def test_the_wheel_holds_every_file_and_runs_from_anywhere(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         assert wanted <= set(wheel.namelist())
         wheel.extractall(tmp_path / "site")
-    program = "import sys, rlnlp.cli, rlnlp.conf; print(rlnlp.conf.__file__); sys.exit(rlnlp.cli.main())"
+    program = (
+        "import sys, rlnlp.cli, rlnlp.conf; print(rlnlp.conf.__file__); "
+        "code = rlnlp.cli.main(); print(*sys.modules); sys.exit(code)"
+    )
     finished = subprocess.run(
         [sys.executable, "-c", program, *TINY_DCN, "debug=smoke"],
         cwd=tmp_path,
@@ -160,8 +170,19 @@ def test_the_wheel_holds_every_file_and_runs_from_anywhere(tmp_path):
         text=True,
     )
     assert finished.returncode == 0, finished.stderr
-    assert finished.stdout.startswith(str(tmp_path / "site"))
-    assert "rlnlp predict" in finished.stdout
+    return tmp_path / "site", finished.stdout
+
+
+def test_the_wheel_holds_every_file_and_runs_from_anywhere(wheel_run):
+    site, printed = wheel_run
+    assert printed.startswith(str(site))
+    assert "rlnlp predict" in printed
+
+
+def test_the_wandb_client_is_not_imported_unasked(wheel_run):
+    imported = wheel_run[1].splitlines()[-1].split()
+    assert "pytorch_lightning" in imported
+    assert "wandb" not in imported
 
 
 @pytest.mark.real_data
@@ -171,6 +192,8 @@ def test_a_brief_run_on_real_squad_learns(real_data, tmp_path):
         f"data.validation={real_data}/qa/hf-layout-dev-sample.parquet",
     ]
     model = ["size=small", f"model.vectors={real_data}/qa/glove.6B.50d.squad.txt.xz", "objective=mixed"]
-    result = train(tmp_path, "task=dcnplus", "data=squad", *files, *model, "stages.main.steps=300").result()
+    model += [*QUICK_DCN, "model.hidden=12", "model.max_training_words=100"]
+    training = ["stages.main.steps=150", "stages.main.learning_rate=0.01"]
+    result = train(tmp_path, "task=dcnplus", "data=squad", *files, *model, *training).result()
     assert result["examples"] == {"train": 87_599, "validation": 1_057}
     assert result["metrics"]["val/f1"] > 25  # an untrained reader gets about 5

@@ -67,7 +67,9 @@ def test_one_run_reports_the_three_systems_and_each_reward(run):
 
 
 def test_the_default_rewards_lengthen_the_demos_conversations(tmp_path):
-    quick = ["model.openings=60", "model.mmi_beam=2", "stages.mutual_information.steps=0", "stages.simulation.steps=60"]
+    quick = ["model.openings=60", "model.mmi_beam=2", "stages.mutual_information.steps=0", "stages.simulation.steps=20"]
+    quick += ["stages.forward.epochs=2", "stages.backward.epochs=1"]
+    quick += ["data.validation_examples=200", "trainer.validate_every=100"]
     metrics = train(tmp_path, "task=dialogue", "trainer.threads=1", *quick).result()["metrics"]
     assert metrics["val/turns"] > metrics["val/supervised/turns"] + 0.5
     assert metrics["val/parroting"] < 5

@@ -21,7 +21,7 @@ from rlnlp.runs.folder import RunFolder
 
 ROOT = RUN_PY.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("experiments/*/*.md"))]
-SHRUNK = ["debug=smoke", "data.train_examples=32", "data.validation_examples=4", "trainer.threads=1"]
+SHRUNK = ["debug=smoke", "data.train_examples=8", "data.validation_examples=4", "trainer.threads=1"]
 
 
 def commands_on(page):

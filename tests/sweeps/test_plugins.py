@@ -2,7 +2,7 @@ import signal
 from unittest.mock import patch
 
 import pytest
-from forking import forked_command
+from forking import fork_joblib_workers, forked_command
 from hydra.core.config_store import ConfigStore
 from interrupting import BABI, TWO_STAGES, assert_same_result, tripwire
 from omegaconf import OmegaConf
@@ -15,7 +15,8 @@ from rlnlp.runs.sweep import SweepFolder
 SEARCH = ["-m", *BABI, "hydra/sweeper=optuna", "hydra.sweeper.sampler.seed=0"]
 
 
-def test_parallel_jobs_share_a_warm_start(tmp_path):
+def test_parallel_jobs_share_a_warm_start(tmp_path, monkeypatch):
+    fork_joblib_workers(monkeypatch)
     choices = ["baseline=none,leave_one_out", "estimator.samples=2,1", "hydra/launcher=joblib"]
     done = forked_command("-m", *TWO_STAGES, *choices, f"hydra.sweep.dir={tmp_path}/sweep")
     jobs = SweepFolder(tmp_path / "sweep").jobs()

@@ -2,8 +2,6 @@ import json
 import os
 import signal
 import struct
-import subprocess
-import sys
 from unittest.mock import patch
 
 import pytest
@@ -165,8 +163,3 @@ def test_the_server_gets_each_row_once_and_the_last_status(tmp_path, server, mon
     steps = [row["step"] for row in RunFolder(tmp_path).series()]
     assert [row["_step"] for row in server.rows] == [*steps, steps[-1] + 1]  # the samples come last
     assert server.exit_codes[-1] == 0
-
-
-def test_the_client_is_not_imported_unasked(tmp_path):
-    script = "import sys; from rlnlp.cli import main; assert main(sys.argv[1:]) == 0; assert 'wandb' not in sys.modules"
-    subprocess.run([sys.executable, "-c", script, *BABI, f"hydra.run.dir={tmp_path}"], check=True, capture_output=True)
