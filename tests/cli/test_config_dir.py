@@ -166,3 +166,20 @@ def test_predict_finds_the_task_that_the_users_file_names(tmp_path, monkeypatch,
     for others, code in [([], 1), (MINE, 0), ([*MINE, "task=reviews"], 0)]:
         monkeypatch.setattr("rlnlp.config.registry._own_tasks", {})  # as in a new process
         assert main(["predict", "run", "rows.jsonl", *others]) == code, capsys.readouterr().err
+
+
+OWN_NETWORK = """
+from rlnlp.tasks.babi.models.recurrent import RecurrentReader
+
+class Mine(RecurrentReader):
+    pass
+"""
+
+
+def test_predict_finds_the_model_that_the_users_file_names(tmp_path, capsys):
+    Path("named_in_yaml.py").write_text(OWN_NETWORK)
+    Path("my conf/model/mine.yaml").write_text("defaults: [lstm, _self_]\n_target_: named_in_yaml.py:Mine\n")
+    Path("rows.jsonl").write_text('{"story": ["Ada went home."], "question": "Where is Ada?"}')
+    train(tmp_path / "run", *MINE, "task=babi", "model=mine", "debug=smoke")
+    for others, code in [([], 1), (MINE, 0), ([*MINE, "model=mine"], 0)]:
+        assert main(["predict", "run", "rows.jsonl", *others]) == code, capsys.readouterr().err
