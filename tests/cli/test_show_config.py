@@ -48,6 +48,7 @@ def test_resolve_shows_what_one_choice_implies(shown):
     assert config["reward"]["weights"] == {"accuracy": 1.0}
     targets = [config[group]["_target_"].removeprefix("rlnlp.core.") for group in METHOD]
     assert targets == ["Reinforcement", "Sampled", "LeaveOneOut", "WeightedSum"]
+    assert config["model"]["_target_"].endswith(".RecurrentReader")
 
 
 def test_resolve_shows_lightnings_spellings_where_they_take_effect(shown):

@@ -2,8 +2,10 @@
 
 from rlnlp.config.choices import find_choice
 from rlnlp.config.files import Config, choice_files
+from rlnlp.config.registry import find_task
 from rlnlp.config.targets import TASK_REWARDS
 from rlnlp.runs.plan import ChoiceSettings, Component, Plan, RewardSettings, Stage
+from rlnlp.training.spec import NetworkSettings
 
 
 def as_config(plan: Plan) -> Config:
@@ -12,7 +14,7 @@ def as_config(plan: Plan) -> Config:
     trainer = plan.trainer.model_dump(mode="json", exclude={"lightning"})
     return {
         **plan.model_dump(mode="json", include={"task", "task_source", "seed", "init_from", "data"}),
-        "model": plan.model,
+        "model": _model(plan),
         **_method(last_stage),
         "stages": {name: stage.model_dump(mode="json") | _method(stage) for name, stage in plan.stages.items()},
         "optimizer": _optimizer(plan, last_stage),
@@ -23,6 +25,14 @@ def as_config(plan: Plan) -> Config:
         "limit": plan.limit.model_dump(mode="json"),
         **plan.runtime.model_dump(mode="json", exclude={"directory", "loggers", "lightning"}),
     }
+
+
+def _model(plan: Plan) -> Config:
+    """A plan stores the `_target_` only of a user's network."""
+    settings = find_task(plan.task).model_settings(plan.model)
+    if isinstance(settings, NetworkSettings):
+        return {"name": settings.name, "_target_": settings.contract.built_in} | plan.model
+    return plan.model
 
 
 def _method(stage: Stage) -> Config:

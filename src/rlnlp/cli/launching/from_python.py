@@ -50,8 +50,7 @@ def train_and_load(words: list[str]) -> "Model":
         with never_exiting(), _keeping_random_state(), _keeping_settings():
             _train(plan, run)
             show_scores(run)
-            network = {"model": plan.model["_target_"]} if "_target_" in plan.model else {}
-            return rlnlp.load(run.path, plan.trainer.accelerator, **network)
+            return rlnlp.load(run.path, plan.trainer.accelerator, model=plan.model.get("_target_"))
 
 
 def _resolve(words: list[str]) -> tuple[Plan, RunFolder]:
