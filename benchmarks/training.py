@@ -121,7 +121,7 @@ def against_trainer(options: Options) -> Iterator[Comparison]:
             Entry("rlnlp", contest.measure("loops:time_preparing", contest.overrides)),
             Entry("`datasets.map`", contest.measure("peers:time_tokenising", contest.overrides)),
         ]
-        yield Comparison("SQuAD from the raw files to windows of pieces", entries)
+        yield Comparison("SQuAD from the raw files to windows of tokens", entries)
 
 
 def against_rouge_libraries(options: Options) -> Iterator[Comparison]:
