@@ -12,7 +12,7 @@ from rlnlp.core import LeaveOneOut, Method, Mixed, Sampled
 from rlnlp.tasks.babi import BabiDataModule, BabiModule
 
 
-def train(epochs: int = 4) -> float:
+def train(epochs: int = 3) -> float:
     seed_everything(0)
     data = BabiDataModule(model="memory_network", batch_size=32)
     method = Method(Mixed(rl_weight=0.5), Sampled(samples=4), LeaveOneOut())

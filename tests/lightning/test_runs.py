@@ -180,6 +180,14 @@ def test_the_csv_logger_has_each_row_of_a_resumed_run(tmp_path, devices):
     assert csv_values(run, "final/val/accuracy") == {(24, run.result()["metrics"]["val/accuracy"])}
 
 
+def test_a_callbacks_metric_is_logged_at_the_runs_steps_in_every_stage(tmp_path, callback):
+    run = stopped_and_resumed(tmp_path, ("main", 2), *TWO_STAGES, callback("Diary"), "logger=csv")
+    # Lightning numbers these steps from 0. The rows from before the stop come from the run folder, which counts from 1.
+    assert {(step, count) for step, count in csv_values(run, "batches") if step > 15} == {
+        (12 + count - 1, count) for count in (6, 8, 10, 12)
+    }
+
+
 def test_a_job_that_shares_a_stage_logs_it_too(tmp_path):
     assert main(["-m", *TWO_STAGES, "logger=csv", "baseline=none,learned", f"hydra.sweep.dir={tmp_path}"]) == 0
     second = RunFolder(tmp_path / "1")

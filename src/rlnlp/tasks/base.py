@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any, ClassVar
 
-from rlnlp.config import models
+from rlnlp.config.models import default_settings
 from rlnlp.config.registry import TASKS, find_task
 from rlnlp.data.cache import Cache
 from rlnlp.errors import UserError
@@ -78,12 +78,12 @@ class TaskDataModule(PreparedDataModule):
 def _defaults(spec: TaskSpec, model: str | None, data: str, size: str | None) -> tuple[Values, Values, int]:
     """The settings of the model and of the data, and the batch size."""
     if spec.name in TASKS:
-        model_values, data_values, trainer = models.default_settings(spec.name, model, data, size)
+        model_values, data_values, trainer = default_settings(spec.name, model, data, size)
         return model_values, data_values, trainer["batch_size"]
     # The user's task has no YAML files. Its model's defaults are in its class, and its data's are every task's.
     model = model or next(iter(spec.models))
     batch_size = spec.models.get(model, ModelSettings).training.batch_size
-    return {"name": model}, models.default_settings("babi", data=data)[1], batch_size
+    return {"name": model}, default_settings("babi", data=data)[1], batch_size
 
 
 def _prepare(spec: TaskSpec, model: Values, data: Values, cache_dir: str | Path | None) -> TaskData:

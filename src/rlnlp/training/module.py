@@ -299,11 +299,11 @@ class PolicyGradientModule(EvaluationModule):
     def _log_step(self) -> dict[str, Tensor] | None:
         """`self.log` takes longer for one metric than a small model takes for a step, so these bypass it."""
         trainer, interval = self.trainer, self.trainer.log_every_n_steps
+        if len(self.metrics.unread) == 1:
+            trainer.callback_metrics.pop("step", None)  # the last validation's, by which checkpoints would be named
         outputs = self.metrics.of_last_step() if self.hooks.step_metrics else None
         if self.steps_done == self.total_steps or (interval and self.steps_done % interval == 0):
             self.log_training_metrics()
-            if self.hooks.others_may_log:
-                self.log("step", torch.tensor(self.logged_step, dtype=torch.float64))  # loggers file theirs under it
         if outputs:
             trainer.callback_metrics.update({name: outputs[name] for name in self.metrics.names})
         return outputs

@@ -37,7 +37,7 @@ class ResumableRun(Callback):
             saved = load_checkpoint(path)
             restore_snapshot(module, saved, position.step)
             updates = saved.get("global_step", position.earlier_steps + position.step)
-        self._set_counters(trainer, position.step, updates)
+        self._set_counters(trainer, updates)
 
     @override
     def on_train_start(self, *_: Any) -> None:
@@ -68,18 +68,17 @@ class ResumableRun(Callback):
         if stop:
             raise Interrupted(stop, self._run.path)
 
-    def _set_counters(self, trainer: Trainer, steps: int, updates: int) -> None:
-        """Tell Lightning how many batches this stage has had, and how many updates the whole run has."""
-        loop = trainer.fit_loop.epoch_loop
+    def _set_counters(self, trainer: Trainer, updates: int) -> None:
+        """Tell Lightning how far the stage has come, and how many batches and updates the whole run has had."""
+        loop, position = trainer.fit_loop.epoch_loop, self._position
+        epochs, batches = divmod(position.step, int(trainer.limit_train_batches))
+        trainer.fit_loop.epoch_progress.increment_by(epochs)
+        loop.batch_progress.total.increment_by(position.step)
+        loop.batch_progress.current.increment_by(batches)
         loop.manual_optimization.optim_step_progress.increment_by(updates)
-        if steps:
-            epochs, batches = divmod(steps, int(trainer.limit_train_batches))
-            trainer.fit_loop.epoch_progress.increment_by(epochs)
-            loop.batch_progress.total.increment_by(steps)
-            loop.batch_progress.current.increment_by(batches)
-            loop.restarting = batches > 0
-            # The loop's own state is the count by which it logs. Restarting may add one, so it is loaded later.
-            self._loop_state = dict.fromkeys(loop.on_save_checkpoint(), steps)
+        loop.restarting = batches > 0
+        # The loop's own state is the step that it gives loggers. Restarting may add one, so it is loaded later.
+        self._loop_state = dict.fromkeys(loop.on_save_checkpoint(), position.earlier_steps + position.step)
 
     def _ask_to_stop(self, number: int, _: Any) -> None:
         if number == self._signal == signal.SIGINT and self._plan.trainer.processes == 1:

@@ -7,7 +7,6 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from torch import nn
 
 from rlnlp.training.step.graphs import CUDAGraphRunner, EagerRunner, GraphRunner
-from rlnlp.training.step.hooks import is_ours
 
 if TYPE_CHECKING:
     from rlnlp.training.module import PolicyGradientModule
@@ -47,9 +46,13 @@ def is_capturable(module: nn.Module) -> bool:
     return all(getattr(part, "capturable", True) for part in module.modules())
 
 
+def _is_ours(part: object) -> bool:
+    return type(part).__module__.startswith("rlnlp.")
+
+
 def _has_opted_in(part: Any) -> bool:
     """A graph would freeze a counter or `random.random()` without any error, so the user's code must opt in."""
-    return getattr(part, "capturable", is_ours(part)) and (not isinstance(part, nn.Module) or is_capturable(part))
+    return getattr(part, "capturable", _is_ours(part)) and (not isinstance(part, nn.Module) or is_capturable(part))
 
 
 def _method_obstacle(module: "PolicyGradientModule") -> str | None:
@@ -63,7 +66,7 @@ def _step_obstacle(module: "PolicyGradientModule") -> str | None:
     if module.reward.function:
         return f"the reward {module.reward.function.name} is a Python function"
     # The author of a task agrees to the rules of the step for its networks too.
-    if is_ours(module.task) and not is_ours(module.network) and not getattr(module.network, "capturable", False):
+    if _is_ours(module.task) and not _is_ours(module.network) and not getattr(module.network, "capturable", False):
         return f"the network {type(module.network).__name__} does not set `capturable = True`"
     if not is_capturable(module.network):
         return "a part of the network may wait for the host"

@@ -11,7 +11,6 @@ class UsedHooks(NamedTuple):
     before_backward: bool
     gradients: bool  # `on_after_backward` or `on_before_optimizer_step`
     step_metrics: bool  # `on_train_batch_end`
-    others_may_log: bool  # whether the module or a callback is not rlnlp's own
 
 
 def used_hooks(module: LightningModule) -> UsedHooks:
@@ -25,12 +24,7 @@ def used_hooks(module: LightningModule) -> UsedHooks:
         before_backward=is_used("on_before_backward"),
         gradients=is_used("on_after_backward") or is_used("on_before_optimizer_step"),
         step_metrics=is_used("on_train_batch_end"),
-        others_may_log=not all(map(is_ours, [module, *callbacks])),
     )
-
-
-def is_ours(part: object) -> bool:
-    return type(part).__module__.startswith("rlnlp.")
 
 
 def _needs_nothing(callback: Callback) -> bool:
