@@ -119,10 +119,12 @@ def resolve_grid(common: DictConfig, overrides: list[str]) -> dict[Overrides, Po
 
 def values_of(config: DictConfig) -> dict[str, Any]:
     """The job's settings as plain values, with every interpolation resolved."""
-    job = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
     with _as_current(config), plain_errors():
-        values: Any = OmegaConf.to_container(job, resolve=True, throw_on_missing=True)
-    return values
+        return {str(key): _plain(config[key]) for key in config if key != "hydra"}
+
+
+def _plain(value: Any) -> Any:
+    return OmegaConf.to_container(value, resolve=True, throw_on_missing=True) if OmegaConf.is_config(value) else value
 
 
 @contextmanager
