@@ -49,5 +49,5 @@ def load_task(source: str) -> TaskSpec:
 
 
 def known_tasks() -> list[TaskSpec]:
-    """Those that are built in or already loaded."""
+    """The tasks that are built in or already loaded."""
     return [*map(find_task, TASKS), *_own_tasks.values()]

@@ -1,4 +1,4 @@
-"""Records what feeds a run besides its settings, and refuses to go on once any of it has changed."""
+"""Records a run's data, code and starting weights, and refuses to resume it once any of them has changed."""
 
 import inspect
 import os
@@ -28,7 +28,7 @@ def code_of(plan: Plan, spec: TaskSpec, stages: Collection[str] = ()) -> Code:
     code: Code = {}
     if own_code.is_own("task", task := plan.task_source or plan.task):
         code |= own_code.files_of("task", task)
-        # A spec may name these as "module:Class", which is no import that its source shows.
+        # A spec may name these as "module:Class", in which case its source has no import statement for them.
         for name in (spec.task_class, spec.module_class):
             if isinstance(name, str) and not name.startswith("rlnlp."):
                 code |= own_files.files_behind(Path(inspect.getfile(resolve_name(name))))
@@ -50,7 +50,7 @@ def hashes_of(code: Code) -> dict[str, str]:
 
 
 def shown(path: Path) -> str:
-    """Relative where it can be, so that a project which has moved is still recognised."""
+    """The path is made relative if possible, so that a project that has moved is still recognised."""
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
@@ -74,7 +74,7 @@ def describe_inputs(plan: Plan, spec: TaskSpec, run: RunFolder, files: Mapping[s
 
 
 def record_code(plan: Plan, spec: TaskSpec, run: RunFolder) -> None:
-    """Call it again later, for a file that the code opens only as it runs."""
+    """Record and copy the user's files. Call it again later, to add those that the code opens only as it runs."""
     if not (code := code_of(plan, spec, plan.stages)):
         return
     inputs = run.result()["inputs"]
@@ -87,7 +87,7 @@ def record_code(plan: Plan, spec: TaskSpec, run: RunFolder) -> None:
         if not (copy := run.code / path.relative_to(top)).exists():
             copy.parent.mkdir(parents=True, exist_ok=True)
             with replacing(copy) as file:
-                # A file of keys that only its owner may read stays so.
+                # The copy keeps the permissions, since the file may hold secret keys.
                 Path(file.name).chmod(path.stat().st_mode & 0o666 if path.exists() else 0o600)
                 file.write(source)
 
@@ -117,7 +117,7 @@ def _on_disk(name: str) -> str | None:
 
 
 def _changed_data(earlier: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
-    """It is the examples that count, so a file may be saved again in another way."""
+    """The examples are compared and not the bytes, so a file may be saved again in another format."""
     splits = [split for split in now["data"] | earlier["data"] if now["data"].get(split) != earlier["data"].get(split)]
     if not splits:
         return []

@@ -40,7 +40,7 @@ def admit(kind: str, name: str) -> None:
 
 @contextmanager
 def one_job() -> Iterator[None]:
-    """In here a reward's file is run once, so that editing it does not reach a job that has started."""
+    """Inside this block a reward's file is run only once, so that editing it does not reach a job that has started."""
     token = _rewards_of_job.set({})
     try:
         yield
@@ -125,7 +125,7 @@ def _load(kind: str, name: str) -> Any:
 
 
 def _import_file(path: Path) -> Any:
-    """As an ordinary module, so that the processes of a distributed run find its classes too."""
+    """Import the file as an ordinary module, so that the processes of a distributed run find its classes too."""
     module = import_module(path.stem)
     if Path(getattr(module, "__file__", None) or "").resolve() != path:
         raise ImportError(f"another module is already called {path.stem}, so rename the file")

@@ -37,7 +37,7 @@ class OwnFile(NamedTuple):
 
 @dataclass(eq=False)
 class _Call:
-    """One stay in the user's code."""
+    """One call into the user's code."""
 
     started: float = field(default_factory=time.time)
     written: set[Path] = field(default_factory=set)
@@ -53,7 +53,7 @@ _installed: set[Path] = set()
 
 @contextmanager
 def watching() -> Iterator[None]:
-    """Notice the files that the user's code opens in here."""
+    """Record the files that the user's code opens inside this block."""
     _listen()
     _calls.append(call := _Call())
     try:
@@ -123,7 +123,7 @@ def _on_open(call: _Call, name: str, is_write: bool) -> None:
 
 
 def _was_made_during(call: _Call, path: Path) -> bool:
-    """As the scores are that an outside program writes for the reward to read."""
+    """Whether the file is new, like the scores that an outside program writes for a reward to read."""
     is_new_data = path.suffix != ".py" and path not in _as_opened
     return is_new_data and call.started - _CLOCK_TICK <= path.stat().st_mtime <= time.time()
 
@@ -172,7 +172,7 @@ def _read(path: Path) -> OwnFile:
 
 @cache
 def _digest(path: Path, _modified: int, _size: int) -> str:
-    """Cached, since a reward may open the same file at every step."""
+    """The hash is cached, since a reward may open the same file at every step."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -1,4 +1,4 @@
-"""A run is known by its settings and by the content of everything else that fed it. docs/runs.md lists the parts."""
+"""A run's identity is its settings, and the fingerprints of its data, code and weights. See docs/runs.md."""
 
 import hashlib
 import json
@@ -10,14 +10,14 @@ NOT_SETTINGS = {"seed", "runtime", "overrides"}
 
 
 def identity(result: Mapping[str, Any]) -> dict[str, str]:
-    """The fingerprints in a result, by names that do not depend on where files lie. Empty until the data is read."""
+    """A result's fingerprints, under names that do not depend on paths. There are none until the data is read."""
     if not result.get("data"):
         return {}
     inputs = result.get("inputs") or {}
     parts = {f"{split} data": sha for split, sha in result["data"].items()}
     parts |= {"vectors or encoder": result.get("assets"), "starting weights": inputs.get("starting_weights")}
     parts |= code_identity(inputs.get("code") or {})
-    # Training itself was corrected between formats, so equal settings are not equal methods.
+    # Training itself was corrected between formats, so the same settings can mean different methods.
     parts["run format"] = first_format(result)
     return {name: str(value) for name, value in parts.items() if value}
 
@@ -28,7 +28,7 @@ def first_format(result: Mapping[str, Any]) -> int:
 
 
 def setting_fingerprint(result: Mapping[str, Any], config: Mapping[str, Any]) -> str:
-    """Equal for runs that differ only by their seed."""
+    """A hash that is the same for runs that differ only by their seed."""
     settings = {key: value for key, value in config.items() if key not in NOT_SETTINGS}
     return hashlib.sha256(
         json.dumps([settings, identity(by_starting_setting(result))], sort_keys=True).encode()
@@ -36,7 +36,7 @@ def setting_fingerprint(result: Mapping[str, Any], config: Mapping[str, Any]) ->
 
 
 def by_starting_setting(result: Mapping[str, Any]) -> dict[str, Any]:
-    """If it started from a run of its own seed, the result with that run's setting in place of its weights."""
+    """If the run started from one with the same seed, identify that start by its setting and not by its weights."""
     inputs = result.get("inputs") or {}
     if "starting_setting" not in inputs:
         return dict(result)
@@ -51,7 +51,7 @@ def code_identity(code: Mapping[str, str]) -> dict[str, str]:
 
 
 def named_inputs(result: Mapping[str, Any], config: Mapping[str, Any]) -> dict[str, str]:
-    """The same fingerprints by the names that the user gave, so that a change can be named."""
+    """The fingerprints under the names that the user gave, so that a message can say what has changed."""
     inputs = result.get("inputs") or {}
     named = dict(inputs.get("files") or {}) | dict(inputs.get("code") or {})
     if "starting_weights" in inputs:

@@ -36,7 +36,7 @@ class Settings(BaseModel):
 
     @classmethod
     def checked(cls, values: Any, key: str = "") -> Self:
-        """The settings, or an error that names each bad value by its command-line key under `key`."""
+        """Validate the values. An error names each bad value by its command-line key, which starts with `key`."""
         try:
             return cls.model_validate(values)
         except ValidationError as error:
@@ -71,8 +71,8 @@ class ModelSettings(Settings):
     rl_keys: ClassVar[set[str]] = set()
     # The encoding keys that, if null, the task chooses from the training data.
     open_keys: ClassVar[set[str]] = set()
-    estimators: ClassVar[tuple[str, ...]] = ("sampled", "exact")  # the default first
-    starts_pretrained: ClassVar[bool] = False  # whether it can be scored, or trained by RL alone, as it comes
+    estimators: ClassVar[tuple[str, ...]] = ("sampled", "exact")  # the first is the default
+    starts_pretrained: ClassVar[bool] = False  # whether it can be scored or trained by RL with no warm start
     # The default `objective.entropy` of a stage that learns from the reward alone, on its own policy's actions.
     on_policy_entropy: ClassVar[float] = 0.0
     training: ClassVar[TrainingDefaults] = TrainingDefaults()  # for a model that has no file in conf/model
@@ -175,13 +175,15 @@ class RewardSettings(Settings):
 
 
 class Stage(Settings):
+    """One phase of training, with its own method, length and learning rate."""
+
     objective: ObjectiveSettings
     estimator: EstimatorSettings | None = None
     baseline: BaselineSettings | None = None
     reward: RewardSettings | None = None
     epochs: NonNegativeFloat
     steps: NonNegativeInt | None = None
-    batch_size: PositiveInt | None = None  # if not the trainer's
+    batch_size: PositiveInt | None = None  # if None, the trainer's
     learning_rate: PositiveFloat
     warmup: Share
     schedule: Literal["constant", "linear", "cosine"]
@@ -250,7 +252,7 @@ class TrainerSettings(Settings):
     validate_every_steps: PositiveInt | None = None  # if set, it replaces `validate_every`
     patience: PositiveInt | None
     keep: Literal["auto", "best", "last"]
-    # Of the training data, to pick the weights on where there is no test split. If None, the validation split does.
+    # The share of training data that picks the weights if there is no test split. If None, the validation split does.
     selection_share: float | None = Field(None, gt=0, lt=1)
     accelerator: Literal["auto", "cpu", "cuda"]
     devices: PositiveInt
@@ -299,6 +301,8 @@ class Runtime(Settings):
 
 
 class Plan(Settings):
+    """All the settings of one run."""
+
     task: str
     task_source: str | None = None  # FILE.py:NAME or MODULE:NAME, unless the task is built in or installed
     seed: NonNegativeInt
@@ -325,5 +329,5 @@ class Plan(Settings):
         return found | {f"logger.{name}": logger for name, logger in self.runtime.loggers.items()}
 
     def picking_split(self, splits: Collection[str]) -> str | None:
-        """Of these splits, the one whose score picks the weights, if any does."""
+        """The split whose score picks the weights, or None if the last weights are kept."""
         return None if self.only_scores else picking_split(self.trainer.keep, self.trainer.patience, splits)
