@@ -113,5 +113,5 @@ def build(session: Session) -> tuple[list[Item], PlainSimulation]:
     for own, given in zip(policy.parameters(), session.network.policy.parameters(), strict=True):
         own.data.copy_(given)
     items = sequences(corpus, "last", "last")
-    dull = [torch.tensor(row) for row in tokens.numbers(settings.dull)]
+    dull = [torch.tensor(row) for row in tokens.ids(settings.dull)]
     return items, PlainSimulation(settings, policy, dull, session.plan.stages["simulation"].estimator.samples)

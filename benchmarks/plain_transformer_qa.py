@@ -28,8 +28,13 @@ def build(session: Session) -> tuple[list[Item], PlainReader]:
     corpus = session.data.corpus("train")
     if corpus.columns["window_count"].max() > 1:
         raise ValueError("The plain loop reads one window of each example, so it would do less work than the package.")
-    positions = sequences(corpus, "context", "context_piece")
+    positions = sequences(corpus, "context", "context_subword")
     leads, golds = corpus.columns["window_lead"], corpus.columns["gold"].long()
     answers = [lead + own[gold] for lead, own, gold in zip(leads, positions, golds, strict=True)]
-    items = zip(sequences(corpus, "pieces", "piece"), sequences(corpus, "pieces", "segment"), answers, strict=True)
+    items = zip(
+        sequences(corpus, "subwords", "input_ids"),
+        sequences(corpus, "subwords", "token_type_ids"),
+        answers,
+        strict=True,
+    )
     return list(items), PlainReader(session.task.settings.encoder)

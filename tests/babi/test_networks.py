@@ -10,7 +10,7 @@ from rlnlp.config.composing import plans_for
 from rlnlp.data.buckets import Buckets
 from rlnlp.data.cache import Cache
 from rlnlp.errors import UserError
-from rlnlp.nn.pretrained import load_tokenizer, max_pieces
+from rlnlp.nn.pretrained import load_tokenizer, max_input_length
 from rlnlp.tasks.babi.data.reader import Question
 from rlnlp.tasks.babi.models.memory import Tables, fixed_positions
 from rlnlp.tasks.babi.spec import BABI
@@ -120,9 +120,9 @@ def test_the_memory_network_tells_apart_every_age_and_position_of_its_training_d
 def test_by_default_bert_reads_as_much_as_its_encoder_can(make_task):
     task = make_task("bert")
     assert task.settings.max_pieces is None
-    most = max_pieces(task.folder / "encoder")
+    most = max_input_length(task.folder / "encoder")
     corpus = task.encode([replace(LONG, story=("a",) * count) for count in (most - 5, most - 4)])
-    assert (corpus.axes["pieces"].lengths.tolist(), corpus.cut) == ([most, most], 1)
+    assert (corpus.axes["subwords"].lengths.tolist(), corpus.cut) == ([most, most], 1)
 
 
 def test_the_models_input_leaves_out_what_follows_the_question(make_task):
@@ -153,9 +153,9 @@ def test_a_long_story_loses_its_oldest_memories(make_task):
 def test_a_long_story_loses_its_oldest_pieces_and_never_its_question(make_task, encoder):
     task = make_task("bert", "model.max_pieces=11")
     batch = batch_of(task, EXAMPLES[:1])
-    pieces = [load_tokenizer(encoder).id_to_token(piece) for piece in batch["piece"][batch["pieces_mask"]]]
+    pieces = [load_tokenizer(encoder).id_to_token(piece) for piece in batch["input_ids"][batch["subwords_mask"]]]
     assert " ".join(pieces) == "[CLS] a ? [SEP] c d e . f . [SEP]"
-    assert batch["segment"][batch["pieces_mask"]].tolist() == [0] * 4 + [1] * 7
+    assert batch["token_type_ids"][batch["subwords_mask"]].tolist() == [0] * 4 + [1] * 7
     with pytest.raises(UserError, match="Question 1 alone is longer"):
         task.encode([replace(EXAMPLES[0], question="a " * 9)])
 

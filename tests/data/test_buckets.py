@@ -3,7 +3,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rlnlp.data.buckets import Buckets, rung
+from rlnlp.data.buckets import Buckets, bucket_size
 from rlnlp.data.corpus import Axis, Corpus
 
 _LENGTHS = st.lists(st.tuples(st.integers(1, 700), st.integers(0, 70)), min_size=1, max_size=60)
@@ -19,7 +19,7 @@ def corpus_of(lengths):
 
 
 def test_the_ladder():
-    assert rung(np.array([0, 1, 9, 64, 65, 129, 300])).tolist() == [2, 2, 10, 64, 80, 160, 320]
+    assert bucket_size(np.array([0, 1, 9, 64, 65, 129, 300])).tolist() == [2, 2, 10, 64, 80, 160, 320]
 
 
 def test_a_batch_is_its_rows_padded_with_zeros():

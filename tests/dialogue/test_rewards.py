@@ -78,7 +78,7 @@ def test_information_flow_compares_a_speakers_own_turns_and_survives_a_negative_
 def worded_agents():
     """Tokens 1 and 2 spell one word, and 6 is punctuation."""
     agents = tiny_agents(tiny_speaker(), *DULL)
-    agents.word_numbers = torch.tensor([0, 1, 1, 2, 3, 4, 0])
+    agents.word_ids = torch.tensor([0, 1, 1, 2, 3, 4, 0])
     return agents
 
 

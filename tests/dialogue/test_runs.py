@@ -204,7 +204,7 @@ def test_settings_that_change_what_a_score_means_change_the_scorer(run):
 def test_an_exchange_is_cut_if_any_of_its_turns_loses_a_token(run):
     task = rlnlp.load(run.path).task
     fits, long = ("?" * (task.settings.max_turn_tokens - 1 + extra) for extra in (0, 1))  # after a word's start mark
-    assert len(task.tokens.numbers([fits])[0]) == task.settings.max_turn_tokens + 1
+    assert len(task.tokens.ids([fits])[0]) == task.settings.max_turn_tokens + 1
     rows = [((fits, fits), fits), ((long, "Hi."), "No."), ((long,), long), (("Hi.",), long), (("Hi.",), None)]
     assert task.encode([Exchange("", turns, reply, "") for turns, reply in rows]).cut == 3
 
@@ -236,7 +236,7 @@ def test_perplexity_is_per_token_with_the_end_counted(run):
         speaker.copy_gate.zero_()
         speaker.word_bias.fill_(math.log(0.5 / (tokens.size - 1)))[tokens.end] = math.log(0.5)
     replies = ["Do you like tea?", "No."]
-    count = sum(map(len, tokens.numbers(replies)))
+    count = sum(map(len, tokens.ids(replies)))
     corpus = model.task.encode([Exchange(str(n), ("Hello!",), text, "film") for n, text in enumerate(replies)])
     assert evaluation.perplexity(speaker, corpus) == pytest.approx(2 * (tokens.size - 1) ** (1 - 2 / count), rel=1e-4)
 
@@ -318,9 +318,9 @@ def test_the_backward_model_starts_as_the_supervised_one_but_only_once(tmp_path)
 
 def test_tokens_that_differ_in_case_are_one_word_and_punctuation_is_none(run):
     tokens = rlnlp.load(run.path).task.tokens
-    (row,) = tokens.numbers(["I i? A a."])
-    assert tokens.word_numbers()[row].unique(return_counts=True)[1].tolist()[-2:] == [2, 2]
-    assert tokens.word_numbers()[row][-2:].tolist() == [0, 0]
+    (row,) = tokens.ids(["I i? A a."])
+    assert tokens.word_ids()[row].unique(return_counts=True)[1].tolist()[-2:] == [2, 2]
+    assert tokens.word_ids()[row][-2:].tolist() == [0, 0]
 
 
 def test_the_simulation_grows_from_its_first_length_to_its_last(tmp_path):

@@ -16,7 +16,7 @@ from rlnlp.nn.pretrained import (
     identify_encoder,
     load_encoder,
     load_tokenizer,
-    max_pieces,
+    max_input_length,
     save_encoder,
 )
 
@@ -110,9 +110,9 @@ def test_a_row_of_padding_stays_finite_in_mixed_precision(attention):
 def test_max_pieces_is_exactly_what_fits(tmp_path, family):
     model = random_model(family)
     model.config.save_pretrained(tmp_path)
-    model(input_ids=torch.full((1, max_pieces(tmp_path)), 5))
+    model(input_ids=torch.full((1, max_input_length(tmp_path)), 5))
     with pytest.raises((IndexError, RuntimeError)):
-        model(input_ids=torch.full((1, max_pieces(tmp_path) + 1), 5))
+        model(input_ids=torch.full((1, max_input_length(tmp_path) + 1), 5))
 
 
 def test_a_saved_encoder_stands_alone_and_loads_quietly(tmp_path, source, capfd):
@@ -126,7 +126,7 @@ def test_a_saved_encoder_stands_alone_and_loads_quietly(tmp_path, source, capfd)
     assert not model.training
     assert_close(model.state_dict(), original.float().state_dict(), atol=0, rtol=0)
     assert load_tokenizer(tmp_path / "saved").encode("Ab 1?").tokens == ["[CLS]", "a", "##b", "1", "?", "[SEP]"]
-    assert max_pieces(tmp_path / "saved") == 64
+    assert max_input_length(tmp_path / "saved") == 64
 
 
 def test_the_tokenizer_neither_pads_nor_truncates(source):

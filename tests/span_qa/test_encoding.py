@@ -15,7 +15,7 @@ from rlnlp.tasks.span_qa.data.scripts import SPACED
 from rlnlp.tasks.span_qa.encoding.pairs import PairEncoding
 from rlnlp.tasks.span_qa.encoding.tokens import Texts
 from rlnlp.tasks.span_qa.encoding.words import encode_words
-from rlnlp.tasks.span_qa.models.transformer import encode_pieces
+from rlnlp.tasks.span_qa.models.transformer import encode_subwords
 from rlnlp.tasks.span_qa.spans import Spans
 
 ENGLISH, HALF_GREEK = (Question("1", context, "q", (), -1, -1) for context in ("b c b c", "b λ c λ"))
@@ -46,7 +46,7 @@ def test_vectors_of_another_language_are_noted(tmp_path, kind):
 @pytest.mark.parametrize(("family", "noted"), [("bert", True), ("albert", True), ("roberta", False)])
 def test_an_encoder_of_another_language_is_noted_unless_it_reads_bytes(tmp_path, family, noted):
     pairs = PairEncoding(save_tiny_reader(tmp_path, family))
-    english, greek = (encode_pieces([one], pairs, Spans(30)).notes for one in (ENGLISH, HALF_GREEK))
+    english, greek = (encode_subwords([one], pairs, Spans(30)).notes for one in (ENGLISH, HALF_GREEK))
     assert english == []
     assert ["unknown to model.encoder" in note for note in greek] == [True] * noted
 
@@ -94,14 +94,14 @@ def test_a_word_start_mark_that_stands_for_no_space_costs_no_letter(tmp_path, an
     (tmp_path / "config.json").write_text('{"max_position_embeddings": 64}')
     start = context.index(answer)
     question = Question("1", context, "q", (answer,), start, start + len(answer))
-    assert gold_answer(question, encode_pieces([question], PairEncoding(tmp_path), Spans(30))) == (answer, 1)
+    assert gold_answer(question, encode_subwords([question], PairEncoding(tmp_path), Spans(30))) == (answer, 1)
 
 
 def test_questions_that_are_cut_are_counted(tmp_path):
     pairs = PairEncoding(save_tiny_reader(tmp_path / "bert", "bert"))
     questions = [Question("1", "b " * 200, "q " * words, (), -1, -1) for words in (16, 17, 40)]
     vectors = vectors_of("random@4", tmp_path)
-    assert encode_pieces(questions, pairs, Spans(30)).cut == 2
+    assert encode_subwords(questions, pairs, Spans(30)).cut == 2
     assert encode_words(questions, vectors, pairs, Spans(30)).cut == 2
     assert encode_words(questions, vectors, None, Spans(30)).cut == 0
 
@@ -111,6 +111,6 @@ def test_cropped_training_contexts_count_as_cut_and_no_question_counts_twice(tmp
     lengths = [(20, 1), (21, 1), (21, 40), (20, 40)]
     whole = [Question("1", "b " * context, "q " * question, ("b",), 0, 1) for context, question in lengths]
     questions, vectors = trainable(whole, max_words=20).examples, vectors_of("random@4", tmp_path)
-    assert encode_pieces(questions, pairs, Spans(30)).cut == 3
+    assert encode_subwords(questions, pairs, Spans(30)).cut == 3
     assert encode_words(questions, vectors, pairs, Spans(30)).cut == 3
     assert encode_words(questions, vectors, None, Spans(30)).cut == 2

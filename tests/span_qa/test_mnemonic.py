@@ -8,7 +8,7 @@ from running import TINY, first_rows, open_session
 
 from rlnlp.config.composing import plans_for
 from rlnlp.tasks.span_qa.models.alignment import AligningBlock, Memory
-from rlnlp.tasks.span_qa.models.embedding import Speller
+from rlnlp.tasks.span_qa.models.embedding import CharacterEncoder
 
 
 def compare(comparison, x, y):
@@ -87,7 +87,7 @@ def test_reattention_worked_by_hand():
 
 
 def test_a_spelling_is_the_last_states_of_an_unpadded_lstm():
-    speller = Speller(hidden=3)
+    speller = CharacterEncoder(hidden=3)
     spellings = torch.tensor([[[5, 6, 7, 0], [8, 0, 0, 0], [0, 0, 0, 0]]])
     found = speller(spellings)[0]
     for row, length in enumerate([3, 1]):

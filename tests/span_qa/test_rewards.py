@@ -18,7 +18,7 @@ from rlnlp.tasks.span_qa.data.cropping import trainable
 from rlnlp.tasks.span_qa.data.reader import Question, read_questions
 from rlnlp.tasks.span_qa.encoding.pairs import PairEncoding
 from rlnlp.tasks.span_qa.encoding.words import encode_words
-from rlnlp.tasks.span_qa.models.transformer import encode_pieces
+from rlnlp.tasks.span_qa.models.transformer import encode_subwords
 from rlnlp.tasks.span_qa.spans import Spans
 
 
@@ -41,7 +41,7 @@ def pairs(request, tmp_path_factory):
 
 def batch_of(questions, longest=30, pairs=None, abstains=False):
     spans = Spans(longest, abstains)
-    corpus = encode_pieces(questions, pairs, spans) if pairs else encode_words(questions, NoVectors(), None, spans)
+    corpus = encode_subwords(questions, pairs, spans) if pairs else encode_words(questions, NoVectors(), None, spans)
     return first_rows(corpus, len(questions))
 
 

@@ -14,7 +14,7 @@ from rlnlp.cli import main
 from rlnlp.errors import UserError
 from rlnlp.tasks.span_qa.data.reader import Question
 from rlnlp.tasks.span_qa.encoding.pairs import PairEncoding
-from rlnlp.tasks.span_qa.models.transformer import TransformerReader, encode_pieces
+from rlnlp.tasks.span_qa.models.transformer import TransformerReader, encode_subwords
 from rlnlp.tasks.span_qa.spans import Spans
 
 ROWS = [
@@ -146,7 +146,7 @@ def test_training_never_meets_a_short_window_even_with_a_long_answer(tmp_path):
 def test_no_family_waits_for_the_host(tmp_path, family):
     source, spans = save_tiny_reader(tmp_path, family), Spans(30, abstains=True)
     questions = [Question(str(n), "red kite " * n, "who", (), -1, -1) for n in (1, 9)]
-    batch = first_rows(encode_pieces(questions, PairEncoding(source, 32, 8), spans), 2)
+    batch = first_rows(encode_subwords(questions, PairEncoding(source, 32, 8), spans), 2)
     network = TransformerReader(source, spans, 32, dropout=0.1).train()
     assert batch["window_count"][1] > 1
     with no_host_sync():

@@ -5,7 +5,7 @@ import pytest
 from rlnlp.cli import main
 from rlnlp.config.composing import plans_for
 from rlnlp.config.registry import find_task
-from rlnlp.data.splitting import held_out_by_draw
+from rlnlp.data.splitting import held_out_by_hash
 from rlnlp.jobs.preparing import prepare
 
 
@@ -48,18 +48,18 @@ def test_the_cache_key_is_content_and_the_settings_that_matter(tmp_path):
 
 def test_added_documents_move_no_others_and_the_share_is_roughly_met():
     documents = [f"Box {number}" for number in range(2000)]
-    held_out = held_out_by_draw(documents, 0.1)
+    held_out = held_out_by_hash(documents, 0.1)
     assert len(held_out) == pytest.approx(200, abs=40)  # three standard deviations
     for count in range(100, 2000, 97):
-        assert held_out_by_draw(documents[:count], 0.1) == held_out & set(documents[:count])
-    assert held_out_by_draw([f" {document.upper()}" for document in documents], 0.1) == {
+        assert held_out_by_hash(documents[:count], 0.1) == held_out & set(documents[:count])
+    assert held_out_by_hash([f" {document.upper()}" for document in documents], 0.1) == {
         f" {document.upper()}" for document in held_out
     }
 
 
 @pytest.mark.parametrize("share", [0.001, 0.999])
 def test_two_documents_fall_on_two_sides(share):
-    assert len(held_out_by_draw(["a", "b", "a"], share)) == 1
+    assert len(held_out_by_hash(["a", "b", "a"], share)) == 1
 
 
 def test_an_answer_missing_from_its_context_is_not_trained_on_but_is_scored(tmp_path):

@@ -18,16 +18,16 @@ class Rows(NamedTuple):
     widths: Widths
 
 
-def rung(lengths: np.ndarray) -> np.ndarray:
-    """Lengths rounded up to a ladder with four rungs per doubling: 64, 80, 96, 112, 128, 160, ..."""
+def bucket_size(lengths: np.ndarray) -> np.ndarray:
+    """Lengths rounded up to a ladder with four sizes per doubling: 64, 80, 96, 112, 128, 160, ..."""
     lengths = np.maximum(lengths, 1)
     step = np.maximum(2, 2 ** np.floor(np.log2(lengths)).astype(np.int64) // 4)
     return -(-lengths // step) * step
 
 
-def _coarse_rung(lengths: np.ndarray, usual: int) -> np.ndarray:
+def _coarse_bucket_size(lengths: np.ndarray, usual: int) -> np.ndarray:
     doublings = np.ceil(np.log2(np.maximum(lengths, usual) / usual)).astype(np.int64)
-    return np.minimum(usual * 2**doublings, rung(lengths.max()))
+    return np.minimum(usual * 2**doublings, bucket_size(lengths.max()))
 
 
 class Buckets:
@@ -35,8 +35,8 @@ class Buckets:
 
     def __init__(self, corpus: Corpus, few_shapes: bool = False) -> None:
         axes = [(axis.lengths.cpu().numpy(), axis.usual) for axis in corpus.axes.values()]
-        self._keys = np.stack([rung(n) if usual is None else _coarse_rung(n, usual) for n, usual in axes])
-        self._widths = self._keys if few_shapes else np.stack([rung(lengths) for lengths, _ in axes])
+        self._keys = np.stack([bucket_size(n) if usual is None else _coarse_bucket_size(n, usual) for n, usual in axes])
+        self._widths = self._keys if few_shapes else np.stack([bucket_size(lengths) for lengths, _ in axes])
 
     def __len__(self) -> int:
         return self._keys.shape[1]

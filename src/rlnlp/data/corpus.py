@@ -13,7 +13,7 @@ from torch import Tensor
 type Batch = dict[str, Tensor]
 
 
-def numbering() -> defaultdict[str, int]:
+def id_table() -> defaultdict[str, int]:
     """Numbers strings from 1 as they are first looked up. 0 is padding."""
     return defaultdict(count(1).__next__)
 

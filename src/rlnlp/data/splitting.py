@@ -13,19 +13,19 @@ def normalized(text: str) -> str:
     return "".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
-def draw(text: str) -> float:
+def hash_fraction(text: str) -> float:
     """A number in [0, 1) that looks random, and depends on the normalised text alone."""
     return (int.from_bytes(_hash(normalized(text))[:8]) >> 11) / 2**53
 
 
-def held_out_by_draw(documents: Sequence[str], share: float) -> set[str]:
+def held_out_by_hash(documents: Sequence[str], share: float) -> set[str]:
     """Each document is held out or not by itself, so adding one moves no other. The share is met only roughly."""
-    draws = {document: draw(document) for document in dict.fromkeys(documents)}
-    ordered = sorted(set(draws.values()))
+    fractions = {document: hash_fraction(document) for document in dict.fromkeys(documents)}
+    ordered = sorted(set(fractions.values()))
     _require_two(len(ordered))
     # However few the documents, each side gets one.
     last = min(max(share, ordered[0]), ordered[-2])
-    return {document for document, number in draws.items() if number <= last}
+    return {document for document, number in fractions.items() if number <= last}
 
 
 def held_out_by_count(documents: Sequence[str], share: float) -> set[str]:

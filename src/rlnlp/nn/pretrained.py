@@ -27,14 +27,16 @@ def fetch_encoder(name_or_folder: str) -> tuple[Any, Any]:
     source = str(local_folder(name_or_folder) or name_or_folder)
     model = _load_model(source)
     tokenizer = fetch_tokenizer(source)
-    pieces, rows = len(tokenizer), model.get_input_embeddings().num_embeddings
-    if pieces > rows:
-        raise UserError(f"The tokenizer of {source} has {pieces:,} pieces, but its model has only {rows:,} embeddings.")
+    subwords, rows = len(tokenizer), model.get_input_embeddings().num_embeddings
+    if subwords > rows:
+        raise UserError(
+            f"The tokenizer of {source} has {subwords:,} subword tokens, but its model has only {rows:,} embeddings."
+        )
     return model, tokenizer
 
 
 def save_encoder(name_or_folder: str, folder: Path) -> None:
-    """Write everything that `load_encoder`, `load_tokenizer` and `max_pieces` need."""
+    """Write everything that `load_encoder`, `load_tokenizer` and `max_input_length` need."""
     model, tokenizer = fetch_encoder(name_or_folder)
     if model.config.is_encoder_decoder:
         raise UserError(f"{name_or_folder} is an encoder-decoder. Choose an encoder, such as BERT or RoBERTa.")
@@ -88,7 +90,7 @@ def export_reader(saved: Path, encoder: nn.Module, head: nn.Linear, folder: Path
             saved, num_labels=2, use_safetensors=True, **options
         )
         # `encode` gives segments to every model that has them, but ALBERT's tokenizer leaves them out unless asked.
-        inputs = ["input_ids", *["token_type_ids"] * _has_segments(reader.config), "attention_mask"]
+        inputs = ["input_ids", *["token_type_ids"] * _has_token_types(reader.config), "attention_mask"]
         tokenizer = transformers.AutoTokenizer.from_pretrained(saved, model_input_names=inputs, **options)
     trained = encoder.state_dict()
     reader.base_model.load_state_dict({name: trained[name] for name in reader.base_model.state_dict()})
@@ -123,7 +125,7 @@ def identify_encoder(name_or_folder: str) -> str:
     return combined.hexdigest()
 
 
-def max_pieces(folder: Path) -> int:
+def max_input_length(folder: Path) -> int:
     """The longest input that the saved encoder takes, special tokens included."""
     config = read_config(folder)
     positions = config.get("max_position_embeddings") or config.get("n_positions")
@@ -134,11 +136,11 @@ def max_pieces(folder: Path) -> int:
 
 
 def encode(
-    model: nn.Module, pieces: Tensor, segments: Tensor, mask: Tensor, all_layers: bool = False
+    model: nn.Module, input_ids: Tensor, token_type_ids: Tensor, mask: Tensor, all_layers: bool = False
 ) -> tuple[Tensor, ...]:
-    """Hidden states [batch, piece, hidden]: the last alone, or the embeddings' and then every layer's.
+    """Hidden states [batch, subword, hidden]: the last alone, or the embeddings' and then every layer's.
 
-    The inputs are [batch, piece], and `mask` is True at real pieces. Given a 2-D mask, transformers asks the device
+    The inputs are [batch, subword], and `mask` is True at real subwords. Given a 2-D mask, transformers asks the device
     whether anything is padded, which a CUDA graph cannot record. So BERT's family gets its mask ready-made.
     """
     config: Any = model.config
@@ -146,13 +148,13 @@ def encode(
         attention_mask = (~mask[:, None, None, :]).to(next(model.parameters()).dtype) * _MASKED_SCORE
     else:
         attention_mask = mask.long()
-    token_types = {"token_type_ids": segments} if _has_segments(config) else {}
-    output = model(input_ids=pieces, attention_mask=attention_mask, output_hidden_states=all_layers, **token_types)
+    token_types = {"token_type_ids": token_type_ids} if _has_token_types(config) else {}
+    output = model(input_ids=input_ids, attention_mask=attention_mask, output_hidden_states=all_layers, **token_types)
     # A model without layers records no hidden states.
     return tuple(output.hidden_states) if all_layers and output.hidden_states else (output.last_hidden_state,)
 
 
-def _has_segments(config: Any) -> bool:
+def _has_token_types(config: Any) -> bool:
     return getattr(config, "type_vocab_size", 0) > 1
 
 

@@ -34,8 +34,8 @@ class WordTable:
         return self.table[rows].float().masked_fill_(rows[:, None] < 0, 0.0)
 
 
-class PieceTable:
-    """A row for each of a tokenizer's pieces. A word is the mean of its pieces."""
+class SubwordTable:
+    """A row for each of a tokenizer's subwords. A word is the mean of its subwords."""
 
     def __init__(self, folder: Path) -> None:
         self.table = _read_table(folder).float()
@@ -45,9 +45,9 @@ class PieceTable:
         # Byte-level tokenizers know a word's start by the space before it. Lone surrogates make tokenizers raise.
         spaced = [" " + word.encode(errors="replace").decode() for word in words]
         encoding = self.tokenizer.encode(spaced, is_pretokenized=True, add_special_tokens=False)
-        pieces = torch.tensor(encoding.ids, dtype=torch.long)
+        subwords = torch.tensor(encoding.ids, dtype=torch.long)
         starts = torch.searchsorted(torch.tensor(encoding.word_ids, dtype=torch.long), torch.arange(len(words)))
-        return torch.nn.functional.embedding_bag(pieces, self.table, starts, mode="mean")
+        return torch.nn.functional.embedding_bag(subwords, self.table, starts, mode="mean")
 
 
 class RandomTable:
@@ -79,7 +79,7 @@ def write_word_table(blocks: Iterable[tuple[list[str], np.ndarray]], folder: Pat
     (folder / _WORDS).write_text(json.dumps(words), encoding="utf-8")
 
 
-def write_piece_table(encoder: str, size: int | None, folder: Path) -> None:
+def write_subword_table(encoder: str, size: int | None, folder: Path) -> None:
     """An encoder's input embeddings, centred, and reduced to `size` principal components if that is given."""
     model, tokenizer = fetch_encoder(encoder)
     vectors = model.get_input_embeddings().weight.detach().numpy()[: len(tokenizer)].astype(np.float64)

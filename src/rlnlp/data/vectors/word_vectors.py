@@ -16,11 +16,11 @@ from rlnlp.data.cache import Cache, code_digest, link_tree
 from rlnlp.data.downloads import Source, download
 from rlnlp.data.files.records import fingerprint, read_lines, stream_lines
 from rlnlp.data.vectors.tables import (
-    PieceTable,
     RandomTable,
+    SubwordTable,
     WordTable,
     table_size,
-    write_piece_table,
+    write_subword_table,
     write_word_table,
 )
 from rlnlp.data.vectors.text import parse_vectors
@@ -104,17 +104,17 @@ class WordVectors:
         return torch.cat([table.lookup(words) for table in self._tables], dim=1)
 
     @functools.cached_property
-    def _tables(self) -> list[WordTable | PieceTable | RandomTable]:
+    def _tables(self) -> list[WordTable | SubwordTable | RandomTable]:
         try:
             return [_open_table(self.folder / str(position), **table) for position, table in enumerate(self._index)]
         except (OSError, ValueError, SafetensorError) as error:
             raise UserError(f"Could not read the word vectors in {self.folder}: {error}") from error
 
 
-def _open_table(folder: Path, kind: str, size: int) -> WordTable | PieceTable | RandomTable:
+def _open_table(folder: Path, kind: str, size: int) -> WordTable | SubwordTable | RandomTable:
     if kind == "random":
         return RandomTable(size)
-    return PieceTable(folder) if kind == "pieces" else WordTable(folder)
+    return SubwordTable(folder) if kind == "pieces" else WordTable(folder)
 
 
 def _parse_specs(specs: Sequence[str]) -> list[_Spec]:
@@ -146,7 +146,7 @@ def _identify(spec: _Spec) -> str:
 
 def _write_table(spec: _Spec, cache: Cache, folder: Path) -> None:
     if spec.kind == "hf":
-        write_piece_table(spec.name, spec.size, folder)
+        write_subword_table(spec.name, spec.size, folder)
     else:
         lines = _glove_lines(spec.name, cache) if spec.kind == "glove" else read_lines(Path(spec.name))
         write_word_table(parse_vectors(lines, spec.name), folder, spec.name)

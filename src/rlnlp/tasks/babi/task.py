@@ -97,7 +97,7 @@ class Babi(Task[Question, BabiSettings]):
     @override
     def encode(self, examples: Sequence[Question]) -> Corpus:
         if isinstance(self.settings, BertSettings):
-            return encoding.as_pieces(examples, self._vocabulary, self.settings, self.folder / "encoder")
+            return encoding.as_subwords(examples, self._vocabulary, self.settings, self.folder / "encoder")
         if isinstance(self.settings, MemorySettings):
             return encoding.as_memories(examples, self._vocabulary, self.settings)
         return encoding.as_words(examples, self._vocabulary, self.settings)

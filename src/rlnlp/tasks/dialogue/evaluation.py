@@ -22,7 +22,7 @@ from rlnlp.tasks.dialogue.models.decoding import reply
 from rlnlp.tasks.dialogue.models.situation import Situation
 from rlnlp.tasks.dialogue.spec import DialogueSettings
 
-MOST_UTTERANCES = 8  # the opening included
+MAX_UTTERANCES = 8  # the opening included
 STOP_REASONS = ("dull", "repeated", "empty", "cap")
 PAIRS_AT_ONCE = 512
 
@@ -62,19 +62,19 @@ def reply_scores(replies: Sequence[str], dull: Sequence[str]) -> dict[str, float
 
 
 @torch.no_grad()
-def perplexity(speaker: LanguageModel, corpus: Corpus) -> float:
+def perplexity(model: LanguageModel, corpus: Corpus) -> float:
     """The perplexity of the replies per token, the end token included."""
-    device = next(speaker.parameters()).device
+    device = next(model.parameters()).device
     corpus = corpus.to(device)
     rows = Buckets(corpus).in_order(PAIRS_AT_ONCE)
     batches = (corpus.batch(torch.from_numpy(indices).to(device), widths) for indices, widths in rows)
-    return perplexity_of([negative_log_likelihood(speaker, batch) for batch in batches])
+    return perplexity_of([negative_log_likelihood(model, batch) for batch in batches])
 
 
-def negative_log_likelihood(speaker: LanguageModel, batch: Batch, backward: bool = False) -> tuple[float, int]:
+def negative_log_likelihood(model: LanguageModel, batch: Batch, backward: bool = False) -> tuple[float, int]:
     """Summed over the replies or, if `backward`, over the turns that they answer; and their number of tokens."""
     source, target = supervised_pair(situation(batch), turn(batch, "reply"), backward)
-    return -speaker.score(source, target).sum().item(), int(target.mask.sum())
+    return -model.score(source, target).sum().item(), int(target.mask.sum())
 
 
 def perplexity_of(batches: Sequence[tuple[float, int]]) -> float:
@@ -93,22 +93,22 @@ class Simulation:
     openings: list[str]
 
     @torch.no_grad()
-    def run(self, speaker: LanguageModel, settings: DialogueSettings) -> tuple[list[Simulated], dict[str, float]]:
+    def run(self, model: LanguageModel, settings: DialogueSettings) -> tuple[list[Simulated], dict[str, float]]:
         """The speaker answers itself until each conversation stops. Scores of single replies are of its first."""
         dull = {tuple(words(phrase)) for phrase in settings.dull}
         conversations, stops = [[opening] for opening in self.openings], ["cap"] * len(self.openings)
-        going, last = list(range(len(self.openings))), self._text(self.openings)
+        unfinished, last = list(range(len(self.openings))), self._text(self.openings)
         before, first = Situation(Text(last.tokens, torch.zeros_like(last.mask)), last), None
-        while going and len(conversations[going[0]]) < MOST_UTTERANCES:
-            said = reply(speaker, self.agents.backward, before, settings)
+        while unfinished and len(conversations[unfinished[0]]) < MAX_UTTERANCES:
+            said = reply(model, self.agents.backward, before, settings)
             first = said if first is None else first
-            for number, text in zip(going, self.tokens.strings(said), strict=True):
+            for number, text in zip(unfinished, self.tokens.strings(said), strict=True):
                 conversations[number].append(text)
                 stops[number] = stop_reason(conversations[number], dull) or "cap"
-            kept = [row for row, number in enumerate(going) if stops[number] == "cap"]
+            kept = [row for row, number in enumerate(unfinished) if stops[number] == "cap"]
             rows = torch.tensor(kept, dtype=torch.long, device=said.device)
-            before = Situation(before.last, Text.closed(said, speaker.end)).rows(rows)
-            going = [going[row] for row in kept]
+            before = Situation(before.last, Text.closed(said, model.end)).rows(rows)
+            unfinished = [unfinished[row] for row in kept]
         assert first is not None
         simulated = [Simulated(*pair) for pair in zip(conversations, stops, strict=True)]
         scores = {
@@ -117,7 +117,7 @@ class Simulation:
             "parroting": 100 * parroting(conversations),
         }
         scores |= self.judge([turns[1] for turns in conversations], settings)
-        scores["unfinished"] = _percent(first[:, -1] != speaker.end)
+        scores["unfinished"] = _percent(first[:, -1] != model.end)
         return simulated, scores | {f"stop_{why}": 100 * stops.count(why) / len(stops) for why in STOP_REASONS}
 
     @torch.no_grad()

@@ -31,7 +31,7 @@ def no_stutter(agents: Agents, before: Situation, replies: Text, settings: Dialo
 
 
 def _words(agents: Agents, turn: Text) -> Tensor:
-    return agents.word_numbers[turn.tokens].where(turn.mask, _NO_WORD)
+    return agents.word_ids[turn.tokens].where(turn.mask, _NO_WORD)
 
 
 def _matches(first: Tensor, second: Tensor) -> Tensor:

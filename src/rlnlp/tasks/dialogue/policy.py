@@ -21,7 +21,7 @@ class Conversation(Policy):
 
     def __init__(
         self,
-        speaker: LanguageModel,
+        model: LanguageModel,
         opening: Situation,
         turns: int,
         steps: int,
@@ -29,20 +29,20 @@ class Conversation(Policy):
         discount: float = 1.0,
         temperature: float = 1.0,
     ) -> None:
-        self._speaker, self._opening, self.turns, self._steps = speaker, opening, turns, steps
+        self._model, self._opening, self.turns, self._steps = model, opening, turns, steps
         self._prefix, self.discount, self._temperature = prefix and prefix.resized(steps), discount, temperature
 
     @override
     def sample(self, count: int) -> Rollout:
-        return self.score(self._speak(pick_sampled, count))
+        return self.score(self._generate(pick_sampled, count))
 
     @override
     def greedy(self) -> Rollout:
-        return self.score(self._speak(pick_greedy, 1))
+        return self.score(self._generate(pick_greedy, 1))
 
     @override
     def score(self, choices: Tensor) -> Rollout:
-        turns, end = choices.unflatten(2, (self.turns, self._steps)), self._speaker.end
+        turns, end = choices.unflatten(2, (self.turns, self._steps)), self._model.end
         if self.turns == 1:  # the samples share their source, which is then read once
             sources, targets = self._opening.source(), Text.generated(choices, end)
         else:
@@ -50,20 +50,18 @@ class Conversation(Policy):
                 self._opening.before_each(Text.closed(turns, end)).source(),
                 Text.generated(turns, end).flat(),
             )
-        log_probs = self._speaker.score(sources, targets, recompute=True, temperature=self._temperature).view_as(
-            choices
-        )
+        log_probs = self._model.score(sources, targets, recompute=True, temperature=self._temperature).view_as(choices)
         if self._prefix:
             log_probs = log_probs.where(~self._prefix.resized(choices.shape[2]).mask[:, None], 0)
         return Rollout(choices, log_probs, turns)
 
-    def _speak(self, pick: Pick, count: int) -> Tensor:
-        speaker, examples = self._speaker, len(self._opening.last.tokens)
-        generate = partial(speaker.generate, steps=self._steps, pick=pick, temperature=self._temperature)
+    def _generate(self, pick: Pick, count: int) -> Tensor:
+        model, examples = self._model, len(self._opening.last.tokens)
+        generate = partial(model.generate, steps=self._steps, pick=pick, temperature=self._temperature)
         turns = [generate(self._opening.source(), count=count, forced=self._prefix)]
         earlier = self._opening.last.rows(torch.arange(examples * count, device=turns[0].device) // count)
         for _ in range(1, self.turns):
-            last = Text.closed(turns[-1], speaker.end)
+            last = Text.closed(turns[-1], model.end)
             turns.append(generate(earlier.then(last)))
             earlier = last
         return torch.cat(turns, 1).view(examples, count, -1)

@@ -22,7 +22,7 @@ from rlnlp.tasks.dialogue.data.demo import demo_exchanges
 from rlnlp.tasks.dialogue.data.reader import Exchange, read_exchanges, stream_messages
 from rlnlp.tasks.dialogue.data.settings import ConversationFiles
 from rlnlp.tasks.dialogue.data.tokens import Tokens, save_vocabulary, situation
-from rlnlp.tasks.dialogue.evaluation import MOST_UTTERANCES, Simulation, choose_openings, perplexity, reply_scores
+from rlnlp.tasks.dialogue.evaluation import MAX_UTTERANCES, Simulation, choose_openings, perplexity, reply_scores
 from rlnlp.tasks.dialogue.models import pretrained
 from rlnlp.tasks.dialogue.models.agents import Agents
 from rlnlp.tasks.dialogue.models.decoding import reply
@@ -40,7 +40,7 @@ class Dialogue(Task[Exchange, Seq2SeqSettings | PretrainedSettings]):
     example_class = Exchange
     output = "reply"
     headline = "turns"
-    scorer: ClassVar = {"name": "li-2016", "utterances": MOST_UTTERANCES}
+    scorer: ClassVar = {"name": "li-2016", "utterances": MAX_UTTERANCES}
     rewards: ClassVar[dict[str, Any]] = REWARDS
     _reads_subtitles = False  # whatever the model was trained on, text that it is given later is taken as typed
 
@@ -104,8 +104,8 @@ class Dialogue(Task[Exchange, Seq2SeqSettings | PretrainedSettings]):
         for phrase, spelt in zip(settings.dull, tokens.strings(dull.tokens), strict=True):
             if words(spelt) != words(phrase):
                 raise UserError(f"model.dull has {phrase!r}, but this model can only read it as {spelt!r}.")
-        speaker = build_network(settings, vocabulary_size=tokens.size, end=tokens.end, model_folder=self.folder)
-        return Agents(speaker, dull, tokens.word_numbers())
+        model = build_network(settings, vocabulary_size=tokens.size, end=tokens.end, model_folder=self.folder)
+        return Agents(model, dull, tokens.word_ids())
 
     @override
     def reward(self, name: str, network: Agents, batch: Batch, outcomes: Tensor) -> Tensor:
@@ -168,10 +168,10 @@ class Dialogue(Task[Exchange, Seq2SeqSettings | PretrainedSettings]):
         rows: list[Prediction] = [{"id": example.id, "human": example.reply} for example in openings]
         scores: dict[str, float] = {}
         with autocast(device, trainer.precision), torch.random.fork_rng([device] if device.type == "cuda" else []):
-            for prefix, (speaker, decoding) in systems.items():
+            for prefix, (model, decoding) in systems.items():
                 reseed(device, "evaluation")
-                conversations, found = simulation.run(speaker, decoding)
-                found |= {} if prefix == "mmi/" else {"perplexity": perplexity(speaker, corpus)}
+                conversations, found = simulation.run(model, decoding)
+                found |= {} if prefix == "mmi/" else {"perplexity": perplexity(model, corpus)}
                 scores |= {prefix + name: value for name, value in found.items()}
                 for row, (turns, stop) in zip(rows, conversations, strict=True):
                     own = {"reply": turns[1], "conversation": turns, "stop": stop}

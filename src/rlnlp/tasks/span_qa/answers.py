@@ -20,7 +20,7 @@ def span_texts(questions: Sequence[Question], batch: Batch, spans: Tensor) -> li
     return [[_answer(question, *pair) for pair in row] for question, row in zip(questions, offsets, strict=True)]
 
 
-def reluctant(table: TablePolicy, threshold: float) -> TablePolicy:
+def with_no_answer_threshold(table: TablePolicy, threshold: float) -> TablePolicy:
     """The table in which abstaining, the first row, must beat the best span by that much log-probability."""
     logits = torch.cat([table.logits[:, :1] - threshold, table.logits[:, 1:]], 1)
     return TablePolicy(logits, outcomes=table.outcomes)

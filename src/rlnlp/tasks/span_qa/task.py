@@ -16,7 +16,7 @@ from rlnlp.data.vectors.word_vectors import WordVectors, identify_vectors, save_
 from rlnlp.errors import UserError
 from rlnlp.nn import pretrained
 from rlnlp.tasks.span_qa import rewards
-from rlnlp.tasks.span_qa.answers import best_answers, reluctant, span_texts
+from rlnlp.tasks.span_qa.answers import best_answers, span_texts, with_no_answer_threshold
 from rlnlp.tasks.span_qa.data.cropping import is_longer_than_training, trainable
 from rlnlp.tasks.span_qa.data.demo import demo_questions
 from rlnlp.tasks.span_qa.data.distractors import with_distractors
@@ -27,7 +27,7 @@ from rlnlp.tasks.span_qa.encoding.words import encode_words
 from rlnlp.tasks.span_qa.models.dcn import DCN
 from rlnlp.tasks.span_qa.models.embedding import TokenInputs
 from rlnlp.tasks.span_qa.models.network import SpanNetwork
-from rlnlp.tasks.span_qa.models.transformer import TransformerReader, encode_pieces
+from rlnlp.tasks.span_qa.models.transformer import TransformerReader, encode_subwords
 from rlnlp.tasks.span_qa.official import describe_rules, official_scores
 from rlnlp.tasks.span_qa.spans import Spans
 from rlnlp.tasks.span_qa.spec import (
@@ -141,7 +141,7 @@ class SpanQA[Settings: ReaderSettings](Task[Question, Settings]):
             marker.write_text("This model was trained on unanswerable questions, and may give no answer.\n")
 
     def _best_span(self, table: TablePolicy) -> Tensor:
-        return reluctant(table, self.settings.abstain_threshold).greedy().outcomes
+        return with_no_answer_threshold(table, self.settings.abstain_threshold).greedy().outcomes
 
 
 class WordTask[Settings: WordReaderSettings](SpanQA[Settings]):
@@ -207,7 +207,7 @@ class TransformerTask(SpanQA[TransformerSettings]):
 
     @override
     def encode(self, examples: Sequence[Question]) -> Corpus:
-        return encode_pieces(examples, self._pairs, self.spans, [self._window(question) for question in examples])
+        return encode_subwords(examples, self._pairs, self.spans, [self._window(question) for question in examples])
 
     def _window(self, question: Question) -> int:
         """An encoder finds an answer best near a window's start, where those of the training paragraphs lay."""

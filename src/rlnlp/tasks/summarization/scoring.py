@@ -22,12 +22,12 @@ _POSITION_BINS = {1: "1", 2: "2", 3: "3", 4: "4-5", 6: "6-10", 11: "11-20", 21: 
 class Scorer:
     def __init__(self, sentences: int, max_sentences: int, tokenizer: TokenizerChoice = "auto") -> None:
         self.sentences, self.max_sentences, self.tokenizer = sentences, max_sentences, tokenizer
-        self._yardsticks: dict[Article, np.ndarray] = {}  # they are the same at every validation
+        self._lead_and_oracle: dict[Article, np.ndarray] = {}  # they are the same at every validation
 
     def __call__(self, extracts: Sequence[Sequence[int]], articles: Sequence[Article]) -> dict[str, float]:
-        self._measure_yardsticks([article for article in articles if article not in self._yardsticks])
+        self._score_lead_and_oracle([article for article in articles if article not in self._lead_and_oracle])
         model = np.array([self._scores(*pair) for pair in zip(extracts, articles, strict=True)])
-        lead, oracle = np.stack([self._yardsticks[article] for article in articles], 1)
+        lead, oracle = np.stack([self._lead_and_oracle[article] for article in articles], 1)
         scores = {
             prefix + name: value
             for prefix, system in {"": model, "lead/": lead, "oracle/": oracle}.items()
@@ -35,17 +35,19 @@ class Scorer:
         }
         return scores | _paired_interval(model[:, -1] - lead[:, -1]) | _positions(extracts)
 
-    def _measure_yardsticks(self, articles: list[Article]) -> None:
+    def _score_lead_and_oracle(self, articles: list[Article]) -> None:
         if not articles:
             return
         corpus = overlap_corpus(articles, self.max_sentences, self.tokenizer)
-        for numbers, widths in Buckets(corpus).in_order(64):
-            batch = corpus.batch(torch.from_numpy(numbers), widths)
+        for indices, widths in Buckets(corpus).in_order(64):
+            batch = corpus.batch(torch.from_numpy(indices), widths)
             found = rewards.find_candidates(batch, partial(rewards.rouge, batch), rewards.SHORTLIST, self.sentences, 1)
-            for number, (best,) in zip(numbers, found["candidates"].tolist(), strict=True):
+            for number, (best,) in zip(indices, found["candidates"].tolist(), strict=True):
                 article = articles[number]
                 lead = range(min(self.sentences, len(article.sentences)))
-                self._yardsticks[article] = np.array([self._scores(each, article) for each in (lead, in_order(best))])
+                self._lead_and_oracle[article] = np.array(
+                    [self._scores(each, article) for each in (lead, in_order(best))]
+                )
 
     def _scores(self, extract: Sequence[int], article: Article) -> list[float]:
         """The percentages in `_NAMES`. Each measure takes its best reference, and the mean leaves plain ROUGE-L out."""

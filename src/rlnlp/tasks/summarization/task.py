@@ -220,7 +220,7 @@ class Summarization(Task[Article, RefreshSettings | PretrainedSettings | Extract
 
     @cached_property
     def _embedder(self) -> SentenceEmbedder:
-        # A word is about one and a half pieces.
+        # A word is about one and a half subwords.
         return SentenceEmbedder(self.folder / "encoder", 2 * self.settings.max_words, self.accelerator)
 
 

@@ -11,14 +11,14 @@ from rlnlp.data.corpus import Corpus
 from rlnlp.data.examples import load_examples, paused_collector, save_examples
 from rlnlp.data.files.pipes import is_pipe
 from rlnlp.data.files.records import Reading, fingerprint
-from rlnlp.data.splitting import held_out_by_count, held_out_by_draw
+from rlnlp.data.splitting import held_out_by_count, held_out_by_hash
 from rlnlp.errors import UserError
 from rlnlp.runs.atomic import read_json, write_json
 from rlnlp.runs.folder import RunFolder
 from rlnlp.runs.plan import SPLITS, DataSettings, DemoData, FileData
 from rlnlp.training.preparing import overlap
 from rlnlp.training.preparing.overlap import Overlap
-from rlnlp.training.spec import TaskSpec
+from rlnlp.training.spec import TARGET, TaskSpec
 from rlnlp.training.task import Chosen, Task
 
 
@@ -39,7 +39,9 @@ class Prepared:
         self, spec: TaskSpec, model: dict[str, Any], accelerator: str = "auto", assets: Path | None = None
     ) -> Task:
         """The task that made this data, with the settings that it chose. `assets` may be a copy of its folder."""
-        return spec.task(model | self.summary()["chosen"], assets or self.assets, accelerator=accelerator)
+        # A stored run names its own cache folder, so the cache must not decide which network is imported.
+        chosen = {key: value for key, value in self.summary()["chosen"].items() if key != TARGET}
+        return spec.task(model | chosen, assets or self.assets, accelerator=accelerator)
 
     def corpus(self, split: str) -> Corpus:
         return Corpus.load(self.path / f"{split}.pt")
@@ -125,7 +127,7 @@ def split_by_document(
 ) -> tuple[list[Any], list[Any]]:
     """The examples to train on, and those to hold out. A second split of the same examples needs a `salt`."""
     documents = [salt + task.document(example) for example in examples]
-    held_out = (held_out_by_draw if stable else held_out_by_count)(documents, share)
+    held_out = (held_out_by_hash if stable else held_out_by_count)(documents, share)
     sides: tuple[list[Any], list[Any]] = ([], [])
     for example, document in zip(examples, documents, strict=True):
         sides[document in held_out].append(example)

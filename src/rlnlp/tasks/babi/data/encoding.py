@@ -20,10 +20,10 @@ from rlnlp.tasks.babi.spec import BertSettings, MemorySettings, RecurrentSetting
 
 def as_words(examples: Sequence[Question], vocabulary: Vocabulary, settings: RecurrentSettings) -> Corpus:
     """One sequence, `word`, that joins the question and the story."""
-    numbers = cache(vocabulary.word_numbers)
+    word_ids = cache(vocabulary.word_ids)
     rows, cut = [], 0
     for example in examples:
-        question, sentences = numbers(example.question), [numbers(text) for text in example.story]
+        question, sentences = word_ids(example.question), [word_ids(text) for text in example.story]
         kept = _newest_that_fit([len(sentence) for sentence in sentences], settings.max_words or inf)
         cut += kept < len(sentences)
         story = list(chain.from_iterable(sentences[len(sentences) - kept :]))
@@ -38,7 +38,7 @@ def as_memories(examples: Sequence[Question], vocabulary: Vocabulary, settings: 
     rows: dict[str, int] = {"": 0}
     stories = [[rows.setdefault(text, len(rows)) for text in e.story[::-1][: settings.memories]] for e in examples]
     questions = [rows.setdefault(example.question, len(rows)) for example in examples]
-    words = [torch.tensor(vocabulary.word_numbers(text), dtype=torch.long) for text in rows]
+    words = [torch.tensor(vocabulary.word_ids(text), dtype=torch.long) for text in rows]
     sentences = torch.nn.utils.rnn.pad_sequence(words, batch_first=True)
     cut = sum(len(story) < len(example.story) for story, example in zip(stories, examples, strict=True))
     corpus = Corpus(
@@ -51,10 +51,10 @@ def as_memories(examples: Sequence[Question], vocabulary: Vocabulary, settings: 
     return _labelled(corpus, examples, vocabulary)
 
 
-def as_pieces(examples: Sequence[Question], vocabulary: Vocabulary, settings: BertSettings, encoder: Path) -> Corpus:
-    """`piece` and `segment`: the question and the story, as the encoder's tokenizer writes a pair."""
+def as_subwords(examples: Sequence[Question], vocabulary: Vocabulary, settings: BertSettings, encoder: Path) -> Corpus:
+    """`subword` and `segment`: the question and the story, as the encoder's tokenizer writes a pair."""
     tokenizer = pretrained.load_tokenizer(encoder)
-    most = pretrained.max_pieces(encoder)
+    most = pretrained.max_input_length(encoder)
     limit = min(settings.max_pieces or most, most)
     # With the space that joins it to the sentence before, which some tokenizers count.
     length = cache(lambda text: len(tokenizer.encode(f" {text}", add_special_tokens=False)))
@@ -62,14 +62,20 @@ def as_pieces(examples: Sequence[Question], vocabulary: Vocabulary, settings: Be
     for example in examples:
         room = limit - len(tokenizer.encode(example.question, ""))
         if room < 0:
-            raise UserError(f"Question {example.id} alone is longer than the encoder's limit of {limit} pieces.")
+            raise UserError(
+                f"Question {example.id} alone is longer than the encoder's limit of {limit} subword tokens."
+            )
         kept = _newest_that_fit([length(text) for text in example.story], room)
         cut += kept < len(example.story)
         pairs.append((example.question, "".join(f" {text}" for text in example.story[len(example.story) - kept :])))
-    pieces, segments = zip(*((row.ids, row.type_ids) for row in (tokenizer.encode(*p) for p in pairs)), strict=True)
-    axis = Axis.of([len(row) for row in pieces], piece=_joined(pieces), segment=_joined(segments))
-    notes = _cut_note(cut, examples, f"the limit of {limit} pieces")
-    return _labelled(Corpus({"pieces": axis}, notes=notes, cut=cut), examples, vocabulary)
+    input_ids, token_type_ids = zip(
+        *((row.ids, row.type_ids) for row in (tokenizer.encode(*p) for p in pairs)), strict=True
+    )
+    axis = Axis.of(
+        [len(row) for row in input_ids], input_ids=_joined(input_ids), token_type_ids=_joined(token_type_ids)
+    )
+    notes = _cut_note(cut, examples, f"the limit of {limit} subword tokens")
+    return _labelled(Corpus({"subwords": axis}, notes=notes, cut=cut), examples, vocabulary)
 
 
 def _newest_that_fit(lengths: Sequence[int], room: float) -> int:
@@ -86,7 +92,7 @@ def _joined(rows: Sequence[Sequence[int]]) -> np.ndarray:
 
 
 def _labelled(corpus: Corpus, examples: Sequence[Question], vocabulary: Vocabulary) -> Corpus:
-    answers = [vocabulary.answer_number(example.answer) for example in examples]
+    answers = [vocabulary.answer_id(example.answer) for example in examples]
     unseen = sum(bool(e.answer) and answer == UNSEEN_ANSWER for e, answer in zip(examples, answers, strict=True))
     notes = [f"{unseen:,} of {len(examples):,} answers are new to the model, and count as wrong"] if unseen else []
     return replace(corpus, columns=corpus.columns | {"answer": torch.tensor(answers)}, notes=corpus.notes + notes)

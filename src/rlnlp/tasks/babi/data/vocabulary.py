@@ -52,19 +52,19 @@ class Vocabulary:
     def save(self, folder: Path) -> None:
         write_json(folder / _FILE, asdict(self))
 
-    def word_numbers(self, text: str) -> list[int]:
-        return [self._word_numbers.get(word, UNKNOWN) for word in split_words(text)]
+    def word_ids(self, text: str) -> list[int]:
+        return [self._word_ids.get(word, UNKNOWN) for word in split_words(text)]
 
-    def answer_number(self, answer: str) -> int:
-        return self._answer_numbers.get(answer, UNSEEN_ANSWER)
+    def answer_id(self, answer: str) -> int:
+        return self._answer_ids.get(answer, UNSEEN_ANSWER)
 
     def majority_answer(self, task: str) -> str:
         return self.commonest.get(task, self.commonest[""])
 
     @cached_property
-    def _word_numbers(self) -> dict[str, int]:
+    def _word_ids(self) -> dict[str, int]:
         return {word: number for number, word in enumerate(self.words)}
 
     @cached_property
-    def _answer_numbers(self) -> dict[str, int]:
+    def _answer_ids(self) -> dict[str, int]:
         return {answer: number for number, answer in enumerate(self.answers)}

@@ -16,10 +16,12 @@ class BertReader(Classifier):
         encoder: Any = pretrained.load_encoder(encoder_folder)
         super().__init__(encoder.config.hidden_size, answers, settings.dropout)
         self.encoder = encoder
-        self.max_pieces = pretrained.max_pieces(encoder_folder)
+        self.max_length = pretrained.max_input_length(encoder_folder)
 
     @override
     def features(self, batch: Batch) -> Tensor:
         # A batch's width is rounded up, perhaps past the encoder's last position.
-        pieces, segments, mask = (batch[key][:, : self.max_pieces] for key in ("piece", "segment", "pieces_mask"))
-        return pretrained.encode(self.encoder, pieces, segments, mask)[0][:, 0]
+        input_ids, token_type_ids, mask = (
+            batch[key][:, : self.max_length] for key in ("input_ids", "token_type_ids", "subwords_mask")
+        )
+        return pretrained.encode(self.encoder, input_ids, token_type_ids, mask)[0][:, 0]

@@ -5,7 +5,7 @@ from collections import Counter
 from itertools import pairwise
 
 from rlnlp.data.files.records import Reading
-from rlnlp.data.splitting import draw, held_out_by_draw
+from rlnlp.data.splitting import hash_fraction, held_out_by_hash
 from rlnlp.metrics.dialogue import words
 from rlnlp.tasks.dialogue.data.conversations import Conversation
 from rlnlp.tasks.dialogue.data.holding_out import BLOCKS, BLOCKS_NOTE, hold_out, is_too_coarse, reply_counts
@@ -34,9 +34,9 @@ def hold_out_stably(
     for split, share in shares.items():
         so_far += share
         waiting = [key for key in sizes if key not in side]
-        held_out = held_out_by_draw(waiting, so_far)
+        held_out = held_out_by_hash(waiting, so_far)
         if largest in held_out and 2 * most > sizes.total():  # most of the data stays in training
-            held_out = held_out - {largest} or {min(set(waiting) - {largest}, key=draw)}
+            held_out = held_out - {largest} or {min(set(waiting) - {largest}, key=hash_fraction)}
         side |= dict.fromkeys(held_out, split)
     splits = {split: Reading[Conversation]([], notes if split == "train" else []) for split in ("train", *shares)}
     for conversation, key in zip(conversations, keys, strict=True):

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
-from rlnlp.data.corpus import Axis, Batch, Corpus, numbering
+from rlnlp.data.corpus import Axis, Batch, Corpus, id_table
 from rlnlp.data.files.streams import counted
 from rlnlp.metrics.dialogue import words
 from rlnlp.nn.generation.text import Text
@@ -22,9 +22,9 @@ END = "<end of turn>"
 _ALWAYS_KNOWN = ascii_letters + digits + ".,?!'"
 _USUAL_TOKENS = 6
 _TURNS_AT_ONCE = 50_000
-_MOST_TURNS_FOR_VOCABULARY = 500_000
+_MAX_TURNS_FOR_VOCABULARY = 500_000
 # No token is longer than this, so the rest of a very long turn need not be tokenised to be cut.
-_MOST_CHARACTERS_PER_TOKEN = 64
+_MAX_CHARACTERS_PER_TOKEN = 64
 
 
 def save_vocabulary(train: Sequence[Exchange], size: int, folder: Path) -> None:
@@ -34,7 +34,7 @@ def save_vocabulary(train: Sequence[Exchange], size: int, folder: Path) -> None:
     marks = pre_tokenizers.Split(Regex(r"▁?(\.\.\.|[^\p{L}\p{M}\p{N}'▁])"), "isolated")
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Metaspace(), marks])
     tokenizer.decoder = decoders.Metaspace()
-    sample = train[:: -(-len(train) // _MOST_TURNS_FOR_VOCABULARY)]
+    sample = train[:: -(-len(train) // _MAX_TURNS_FOR_VOCABULARY)]
     turns = chain.from_iterable((example.turns[-1], example.reply or "") for example in sample)
     trainer = trainers.BpeTrainer(
         vocab_size=size, special_tokens=[END], initial_alphabet=list(_ALWAYS_KNOWN), show_progress=False
@@ -51,12 +51,12 @@ class Tokens:
         self.end, self._limit = end, limit
         self.size = self._tokenizer.get_vocab_size()
 
-    def numbers(self, turns: Sequence[str]) -> list[list[int]]:
+    def ids(self, turns: Sequence[str]) -> list[list[int]]:
         """Each turn's tokens and its `end`. A turn past the limit is cut."""
-        return self._numbers_and_cuts(turns)[0]
+        return self._ids_and_cuts(turns)[0]
 
     def text(self, turns: Sequence[str], device: torch.device) -> Text:
-        rows = [torch.tensor(row) for row in self.numbers(turns)]
+        rows = [torch.tensor(row) for row in self.ids(turns)]
         return Text.generated(torch.nn.utils.rnn.pad_sequence(rows, True, self.end).to(device), self.end)
 
     def strings(self, tokens: torch.Tensor) -> list[str]:
@@ -64,35 +64,35 @@ class Tokens:
         rows = [[token for token in row if token != self.end] for row in tokens.tolist()]
         return [" ".join(text.split()) for text in self._tokenizer.decode_batch(rows)]
 
-    def word_numbers(self) -> torch.Tensor:
+    def word_ids(self) -> torch.Tensor:
         """A number for each token, shared by those that differ only in case or spacing. Punctuation has 0."""
-        known = numbering()
+        known = id_table()
         spellings = (" ".join(words(text)) for text in self.strings(torch.arange(self.size)[:, None]))
         return torch.tensor([known[spelling] if spelling else 0 for spelling in spellings])
 
     def encode(self, examples: Sequence[Exchange]) -> Corpus:
         """Each distinct turn is stored once, for the three places that it can take. Number 0 is no turn."""
-        known = numbering()
+        known = id_table()
 
-        def numbered(turns: Iterable[str | None]) -> np.ndarray:
+        def turn_ids(turns: Iterable[str | None]) -> np.ndarray:
             return np.fromiter((0 if turn is None else known[turn] for turn in turns), np.int64, len(examples))
 
         owners = {
-            "reply": numbered(example.reply for example in examples),
-            "last": numbered(example.turns[-1] for example in examples),
-            "earlier": numbered(example.turns[-2] if len(example.turns) > 1 else None for example in examples),
+            "reply": turn_ids(example.reply for example in examples),
+            "last": turn_ids(example.turns[-1] for example in examples),
+            "earlier": turn_ids(example.turns[-2] if len(example.turns) > 1 else None for example in examples),
         }
         turns, values, lengths = list(known), [np.zeros(0, np.int32)], [np.zeros(1, np.int64)]
         is_cut = [False]
         for first in range(0, len(turns), _TURNS_AT_ONCE):
-            rows, cuts = self._numbers_and_cuts(turns[first : first + _TURNS_AT_ONCE])
+            rows, cuts = self._ids_and_cuts(turns[first : first + _TURNS_AT_ONCE])
             is_cut += cuts
             values.append(np.fromiter(chain.from_iterable(rows), np.int32))
             lengths.append(np.fromiter(map(len, rows), np.int64))
         store = Axis.of(np.concatenate(lengths), _USUAL_TOKENS, tokens=np.concatenate(values))
         axes = {
-            name: Axis({name: store.values["tokens"]}, store.starts, store.lengths, store.usual).shared(numbers)
-            for name, numbers in owners.items()
+            name: Axis({name: store.values["tokens"]}, store.starts, store.lengths, store.usual).shared(ids)
+            for name, ids in owners.items()
         }
         # A reply that was cut did not end there, so the model is not taught that it did.
         axes["reply"].lengths.clamp_(max=self._limit)
@@ -100,8 +100,8 @@ class Tokens:
         ending = f"a turn longer than model.max_turn_tokens={self._limit}, which is read that far"
         return Corpus(axes, notes=counted(cut, f"exchange has {ending}", f"exchanges have {ending}"), cut=cut)
 
-    def _numbers_and_cuts(self, turns: Sequence[str]) -> tuple[list[list[int]], list[bool]]:
-        room = self._limit * _MOST_CHARACTERS_PER_TOKEN
+    def _ids_and_cuts(self, turns: Sequence[str]) -> tuple[list[list[int]], list[bool]]:
+        room = self._limit * _MAX_CHARACTERS_PER_TOKEN
         found = self._tokenizer.encode_batch_fast([turn[:room] for turn in turns], add_special_tokens=False)
         cuts = [len(encoding) > self._limit or len(turn) > room for turn, encoding in zip(turns, found, strict=True)]
         return [[*encoding.ids[: self._limit], self.end] for encoding in found], cuts

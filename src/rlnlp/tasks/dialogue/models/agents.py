@@ -14,16 +14,16 @@ class Agents(nn.Module):
     """Both sides of a conversation are `policy`. `supervised` and `backward` score it, and RL never changes them."""
 
     backward_trained: Tensor
-    word_numbers: Tensor  # as `Tokens.word_numbers` gives them
+    word_ids: Tensor  # as `Tokens.word_ids` gives them
     _dull_tokens: Tensor
     _dull_mask: Tensor
 
-    def __init__(self, speaker: LanguageModel, dull: Text, word_numbers: Tensor) -> None:
+    def __init__(self, model: LanguageModel, dull: Text, word_ids: Tensor) -> None:
         super().__init__()
-        self.supervised, self.backward, self.policy = speaker, copy.deepcopy(speaker), copy.deepcopy(speaker)
-        self.feature_size = speaker.hidden_size
+        self.supervised, self.backward, self.policy = model, copy.deepcopy(model), copy.deepcopy(model)
+        self.feature_size = model.hidden_size
         self.register_buffer("backward_trained", torch.tensor(False))
-        self.register_buffer("word_numbers", word_numbers, persistent=False)
+        self.register_buffer("word_ids", word_ids, persistent=False)
         self.register_buffer("_dull_tokens", dull.tokens, persistent=False)
         self.register_buffer("_dull_mask", dull.mask, persistent=False)
         self.eval()

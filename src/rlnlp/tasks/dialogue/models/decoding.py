@@ -10,11 +10,11 @@ from rlnlp.nn.generation.text import Text
 from rlnlp.tasks.dialogue.models.situation import Situation
 from rlnlp.tasks.dialogue.spec import DialogueSettings
 
-_MOST_LOGITS = {"cpu": 2**23, "cuda": 2**28}
+_MAX_LOGITS = {"cpu": 2**23, "cuda": 2**28}
 
 
 @torch.no_grad()
-def reply(speaker: LanguageModel, backward: LanguageModel, before: Situation, settings: DialogueSettings) -> Tensor:
+def reply(model: LanguageModel, backward: LanguageModel, before: Situation, settings: DialogueSettings) -> Tensor:
     """[N, T] by `settings.decoding`, a few rows at a time."""
     width = {"beam": settings.beam, "mmi": settings.mmi_beam}.get(settings.decoding, 1)
     source = before.source()
@@ -23,29 +23,29 @@ def reply(speaker: LanguageModel, backward: LanguageModel, before: Situation, se
         _, kinds, counts = source.tokens.where(source.mask, -1).unique(dim=0, return_inverse=True, return_counts=True)
         before = before.rows(kinds.argsort()[counts.cumsum(0) - 1])
     order = before.source().mask.sum(1).argsort(stable=True)
-    at_once = max(1, _MOST_LOGITS[order.device.type] // (width * max(speaker.vocabulary_size, 1024)))
-    parts = [_reply(speaker, backward, before.rows(rows), settings) for rows in order.split(at_once)]
+    at_once = max(1, _MAX_LOGITS[order.device.type] // (width * max(model.vocabulary_size, 1024)))
+    parts = [_reply(model, backward, before.rows(rows), settings) for rows in order.split(at_once)]
     return torch.cat(parts)[order.argsort()][kinds]
 
 
-def _reply(speaker: LanguageModel, backward: LanguageModel, before: Situation, settings: DialogueSettings) -> Tensor:
+def _reply(model: LanguageModel, backward: LanguageModel, before: Situation, settings: DialogueSettings) -> Tensor:
     source, steps = before.source(), settings.max_reply_tokens
     if settings.decoding == "greedy":
-        return speaker.generate(source, steps, pick_greedy)
+        return model.generate(source, steps, pick_greedy)
     if settings.decoding == "sampling":
-        return speaker.generate(source, steps, pick_sampled, temperature=settings.temperature)
+        return model.generate(source, steps, pick_sampled, temperature=settings.temperature)
     reranking = settings.decoding == "mmi"
-    tokens, log_probs = beam_search(speaker, source, steps, settings.mmi_beam if reranking else settings.beam)
-    lengths = Text.generated(tokens, speaker.end).mask.sum(2)
+    tokens, log_probs = beam_search(model, source, steps, settings.mmi_beam if reranking else settings.beam)
+    lengths = Text.generated(tokens, model.end).mask.sum(2)
     if reranking:
         asked = before.last.rows(torch.arange(log_probs.numel(), device=tokens.device) // log_probs.shape[1])
-        back = backward.score(Text.closed(tokens, speaker.end).flat(), asked).sum(1).view_as(log_probs)
+        back = backward.score(Text.closed(tokens, model.end).flat(), asked).sum(1).view_as(log_probs)
         scores = (1 - settings.mmi_weight) * log_probs + settings.mmi_weight * back
         scores = scores + settings.mmi_length_bonus * lengths
     else:
         scores = log_probs / lengths**settings.length_penalty
     # A reply that ran out has not paid for ending, so it is taken only where no reply ended.
     real = log_probs.isfinite()
-    ended = real & (tokens[..., -1] == speaker.end)
+    ended = real & (tokens[..., -1] == model.end)
     best = scores.where(ended.where(ended.any(1, keepdim=True), real), -torch.inf).argmax(1)
     return tokens.take_along_dim(best[:, None, None], 1)[:, 0]

@@ -21,7 +21,7 @@ class _State(NamedTuple):
     memory: Tensor  # [N, S, H]
     mask: Tensor  # [N, S]
     tokens: Tensor  # [N, S]
-    heard: Tensor  # [N, 2, S]: for the earlier turn and the last, 1 at each token's first place in it
+    copy_mask: Tensor  # [N, 2, S]: for the earlier turn and the last, 1 at each token's first place in it
     layers: list[tuple[Tensor, Tensor]]  # [1, N, H] each
 
 
@@ -54,13 +54,13 @@ class Seq2Seq(LanguageModel):
         embedded = self._embed(source.tokens)
         hidden, layers = self._encode(embedded, source.mask)
         memory = hidden + embedded.to(hidden.dtype)
-        return _State(memory, source.mask, source.tokens, _heard(source, self.end), layers)
+        return _State(memory, source.mask, source.tokens, _copy_mask(source, self.end), layers)
 
     @override
     def advance(self, state: _State, tokens: Tensor) -> tuple[Tensor, _State]:
         hidden, layers = self._embed(tokens), []
         for lstm, last in zip(self.decoder, state.layers, strict=True):
-            hidden, last = _run_on(cast(MaskedLSTM, lstm), self.dropout(hidden), last)
+            hidden, last = _continue_lstm(cast(MaskedLSTM, lstm), self.dropout(hidden), last)
             layers.append(last)
         affinity = self.query(hidden) @ state.memory.mT * self.hidden_size**-0.5
         context = affinity.where(state.mask[:, None], -torch.inf).softmax(-1) @ state.memory
@@ -71,7 +71,7 @@ class Seq2Seq(LanguageModel):
     def select(self, state: _State, rows: Tensor) -> _State:
         layers = [(hidden.index_select(1, rows), cell.index_select(1, rows)) for hidden, cell in state.layers]
         return _State(
-            state.memory.index_select(0, rows), state.mask[rows], state.tokens[rows], state.heard[rows], layers
+            state.memory.index_select(0, rows), state.mask[rows], state.tokens[rows], state.copy_mask[rows], layers
         )
 
     @override
@@ -86,7 +86,7 @@ class Seq2Seq(LanguageModel):
             return logits
         gates = F.linear(hidden, self.copy_gate) * _GATE_SPEED
         return logits.scatter_add_(
-            1, state.tokens[rows], (gates[..., None] * state.heard[rows]).sum(1).to(logits.dtype)
+            1, state.tokens[rows], (gates[..., None] * state.copy_mask[rows]).sum(1).to(logits.dtype)
         )
 
     def _encode(self, hidden: Tensor, mask: Tensor) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
@@ -100,14 +100,16 @@ class Seq2Seq(LanguageModel):
         return F.embedding(tokens, self.words) * (self.hidden_size**0.5 / 2)
 
 
-def _heard(source: Text, end: int) -> Tensor:
+def _copy_mask(source: Text, end: int) -> Tensor:
     tokens, ends = source.tokens, source.mask & (source.tokens == end)
     turn = to_go(ends).where(source.mask & ~ends, 0)  # counted from the last
     again = ((tokens[:, :, None] == tokens[:, None]) & (turn[:, :, None] == turn[:, None])).tril(-1).any(2)
     return torch.stack([turn == 2, turn == 1], 1) & ~again[:, None]
 
 
-def _run_on(layer: MaskedLSTM, inputs: Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+def _continue_lstm(
+    layer: MaskedLSTM, inputs: Tensor, state: tuple[Tensor, Tensor]
+) -> tuple[Tensor, tuple[Tensor, Tensor]]:
     if inputs.shape[1] > 1:
         return layer.run(inputs, torch.ones_like(inputs[..., 0], dtype=torch.bool), state)
     # For a single token, laying out the weights for the sequence kernel would cost more than the step.

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlnlp.data.corpus import Axis, Corpus, numbering
+from rlnlp.data.corpus import Axis, Corpus, id_table
 from rlnlp.tasks.span_qa.data.cropping import CroppedQuestion
 from rlnlp.tasks.span_qa.data.reader import Question
 from rlnlp.tasks.span_qa.data.scripts import KOREAN, UNSPACED, script_of
@@ -24,7 +24,7 @@ class Passages:
     """The questions' texts. Question i is about the distinct context `owners[i]`, and takes its script from it."""
 
     def __init__(self, questions: Sequence[Question]) -> None:
-        distinct = numbering()
+        distinct = id_table()
         self.questions = questions
         self.owners = np.array([distinct[question.context] - 1 for question in questions])
         self.contexts = Texts(list(distinct), [script_of(context) for context in distinct])
@@ -36,8 +36,8 @@ def encode_answers(
     passages: Passages, tokens: np.ndarray, spans: Spans, inputs: dict[str, tuple[np.ndarray, int]]
 ) -> Corpus:
     """`tokens` are the contexts' bounds. `inputs` are a network's own values for them, each with the null token's."""
-    contexts, numbers = passages.contexts, numbering()
-    scored = ScoredWords(contexts, tokens, numbers, spans.longest)
+    contexts, word_ids = passages.contexts, id_table()
+    scored = ScoredWords(contexts, tokens, word_ids, spans.longest)
     offsets = tokens - contexts.offsets[contexts.owners(tokens), None]
     own = {"from": offsets[:, 0], "to": offsets[:, 1]} | scored.per_token
     edges = contexts.edges(tokens)
@@ -45,7 +45,7 @@ def encode_answers(
         f"context_{key}": (np.insert(array, edges[:-1], null) if spans.abstains else array).astype(np.int32)
         for key, (array, null) in (inputs | {key: (array, 0) for key, array in own.items()}).items()
     }
-    references, reference_lengths = _references(passages, numbers)
+    references, reference_lengths = _references(passages, word_ids)
     gold, inside_tokens = _gold_spans(passages, tokens, spans)
     axes = {
         "context": Axis.of(np.diff(edges) + spans.abstains, None, **values).shared(passages.owners),
@@ -95,7 +95,7 @@ def _gold_spans(passages: Passages, tokens: np.ndarray, spans: Spans) -> tuple[T
     return torch.from_numpy(gold * located[:, None]), int(inside.sum())
 
 
-def _references(passages: Passages, numbers: defaultdict[str, int]) -> tuple[Axis, Tensor]:
+def _references(passages: Passages, word_ids: defaultdict[str, int]) -> tuple[Axis, Tensor]:
     """One slot per word of each distinct reference, and the references' lengths [question, reference], -1 if absent."""
     slots, slot_counts, lengths = [], [], []
     for question, script in zip(passages.questions, passages.queries.scripts, strict=True):
@@ -103,7 +103,7 @@ def _references(passages: Passages, numbers: defaultdict[str, int]) -> tuple[Axi
         for owner, reference in enumerate(distinct):
             seen: Counter[str] = Counter()
             for position, word in enumerate(reference):
-                slots.append((numbers[word], owner, position, seen[word]))
+                slots.append((word_ids[word], owner, position, seen[word]))
                 seen[word] += 1
         lengths.append([len(reference) for reference in distinct])
         slot_counts.append(sum(lengths[-1]))

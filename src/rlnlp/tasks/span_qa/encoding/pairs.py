@@ -17,24 +17,24 @@ from rlnlp.tasks.span_qa.encoding.answers import Passages, unknown_notes
 from rlnlp.tasks.span_qa.encoding.tokens import Texts, as_bounds
 from rlnlp.tasks.span_qa.models.windows import at_once, count_windows, locate, window_step
 
-NULL_PIECE = -1  # the null token's `context_piece`
-_UNKNOWN_PIECES = ("[UNK]", "<unk>")
+NULL_SUBWORD = -1  # the null token's `context_subword`
+_UNKNOWN_SUBWORDS = ("[UNK]", "<unk>")
 
 
-class Pieces(NamedTuple):
+class Subwords(NamedTuple):
     texts: Texts
-    rows: list[np.ndarray]  # per text [pieces, 3]: the piece's id, its segment, and whether it is of the context
+    rows: list[np.ndarray]  # per text [subwords, 3]: the subword's id, its segment, and whether it is of the context
     bounds: np.ndarray
 
-    def within_text(self, pieces: np.ndarray, tokens: np.ndarray) -> np.ndarray:
-        """Each token's piece, counted from its own text's first piece and not from the very first."""
+    def within_text(self, subwords: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+        """Each token's subword, counted from its own text's first subword and not from the very first."""
         lengths, owners = np.array([len(rows) for rows in self.rows]), self.texts.owners(tokens)
-        return (pieces - (np.cumsum(lengths) - lengths)[owners]).clip(0, np.maximum(lengths - 1, 0)[owners])
+        return (subwords - (np.cumsum(lengths) - lengths)[owners]).clip(0, np.maximum(lengths - 1, 0)[owners])
 
     def covering(self, tokens: np.ndarray) -> np.ndarray:
-        """For every token, the piece of its text that covers its first character."""
+        """For every token, the subword of its text that covers its first character."""
         covering = np.searchsorted(self.bounds[:, 1], tokens[:, 0], "right")
-        # From the right, past any piece that is only the word-start mark.
+        # From the right, past any subword that is only the word-start mark.
         latest = np.searchsorted(self.bounds[:, 0], tokens[:, 0], "right") - 1
         return self.within_text(np.maximum(covering, latest), tokens)
 
@@ -44,34 +44,34 @@ class PairEncoding:
 
     def __init__(self, folder: Path, window: int | None = None, overlap: int = 0) -> None:
         self.tokenizer = pretrained.load_tokenizer(folder)
-        self.window = min(filter(None, [window, pretrained.max_pieces(folder)]))
+        self.window = min(filter(None, [window, pretrained.max_input_length(folder)]))
         self.overlap = overlap
         # The special tokens and segments of a pair differ between models, so they are read off an example.
         probe = self.tokenizer.encode("a", "a")
-        pieces = zip(probe.sequence_ids, probe.ids, probe.type_ids, strict=True)
+        subwords = zip(probe.sequence_ids, probe.ids, probe.type_ids, strict=True)
         self._specials: list[np.ndarray] = [np.zeros((0, 3), np.int32)] * 3  # before, between, after
-        self._segments: list[int] = []
-        for sequence, run in groupby(pieces, key=lambda piece: piece[0]):
-            rows = np.array([(*piece[1:], False) for piece in run], np.int32)
+        self._token_types: list[int] = []
+        for sequence, run in groupby(subwords, key=lambda subword: subword[0]):
+            rows = np.array([(*subword[1:], False) for subword in run], np.int32)
             if sequence is None:
-                self._specials[len(self._segments)] = rows
+                self._specials[len(self._token_types)] = rows
             else:
-                self._segments.append(rows[0, 1])
-        if len(self._segments) != 2:
+                self._token_types.append(rows[0, 1])
+        if len(self._token_types) != 2:
             raise UserError(f"The tokenizer in {folder} cannot join a question and a context into one input.")
         self.before_question = len(self._specials[0])
         # It trims a character for each word-start mark, even for one that stands for no space. `fitted` trims instead.
         self.tokenizer.post_processor = None
 
-    def encode(self, passages: Passages, windows: Sequence[int] | None = None) -> tuple[Corpus, Pieces, Pieces]:
-        """The inputs, and the pieces of the contexts and of the questions. `windows` asks for a size for each question.
+    def encode(self, passages: Passages, windows: Sequence[int] | None = None) -> tuple[Corpus, Subwords, Subwords]:
+        """The inputs, and the subwords of the contexts and of the questions. `windows` asks for a size for each question.
 
-        The axis holds a question's windows end to end, all full but the last. In each, `window_lead` pieces come
+        The axis holds a question's windows end to end, all full but the last. In each, `window_lead` subwords come
         before the context and `window_room` of it fit.
         """
         before, between, after = self._specials
-        contexts, _ = self._pieces(passages.contexts, is_context=True)
-        queries, is_cut = self._pieces(passages.queries, is_context=False)
+        contexts, _ = self._subwords(passages.contexts, is_context=True)
+        queries, is_cut = self._subwords(passages.queries, is_context=False)
         inputs, layouts, sizes = [], [], []
         asked = windows or [self.window] * len(passages.owners)
         for question, owner, size in zip(queries.rows, passages.owners, asked, strict=True):
@@ -84,35 +84,44 @@ class PairEncoding:
             pairs = [(lead, context[number * step : number * step + room], after) for number in range(count)]
             inputs.append(np.concatenate([part for pair in pairs for part in pair]))
             layouts.append((len(lead), room, step, count))
-        piece, segment, in_context = np.concatenate(inputs).T
-        axis = Axis.of([len(rows) for rows in inputs], piece=piece, segment=segment, in_context=in_context > 0)
+        input_ids, token_type_ids, in_context = np.concatenate(inputs).T
+        axis = Axis.of(
+            [len(rows) for rows in inputs],
+            input_ids=input_ids,
+            token_type_ids=token_type_ids,
+            in_context=in_context > 0,
+        )
         names = ("window_lead", "window_room", "window_step", "window_count")
         columns = dict(zip(names, torch.tensor(layouts).T.contiguous(), strict=True))
         if min(sizes) < self.window:
             columns["window_size"] = torch.tensor(sizes)
-        notes = [f"{is_cut.sum():,} questions are cut to their first {self.window // 4} pieces"] if is_cut.any() else []
-        unknown = [number for number in map(self.tokenizer.token_to_id, _UNKNOWN_PIECES) if number is not None]
+        notes = (
+            [f"{is_cut.sum():,} questions are cut to their first {self.window // 4} subword tokens"]
+            if is_cut.any()
+            else []
+        )
+        unknown = [number for number in map(self.tokenizer.token_to_id, _UNKNOWN_SUBWORDS) if number is not None]
         notes += unknown_notes(np.isin(np.concatenate(contexts.rows)[:, 0], unknown), "model.encoder")
         cut = int((is_cut | passages.is_cropped).sum())
-        return Corpus({"pieces": axis}, columns, notes=notes, cut=cut), contexts, queries
+        return Corpus({"subwords": axis}, columns, notes=notes, cut=cut), contexts, queries
 
-    def _pieces(self, texts: Texts, is_context: bool) -> tuple[Pieces, np.ndarray]:
+    def _subwords(self, texts: Texts, is_context: bool) -> tuple[Subwords, np.ndarray]:
         """Also gives which of the texts were cut short."""
-        limit, segment = None if is_context else self.window // 4, self._segments[is_context]
+        limit, token_type = None if is_context else self.window // 4, self._token_types[is_context]
         encodings = self.tokenizer.encode_batch(list(texts.texts), add_special_tokens=False)
         ids = [encoding.ids[:limit] for encoding in encodings]
         lengths = [len(own) for own in ids]
-        rows = np.full((sum(lengths), 3), (0, segment, is_context), np.int32)
-        rows[:, 0] = [piece for own in ids for piece in own]
+        rows = np.full((sum(lengths), 3), (0, token_type, is_context), np.int32)
+        rows[:, 0] = [subword for own in ids for subword in own]
         bounds = as_bounds(pair for encoding in encodings for pair in encoding.offsets[:limit])
         bounds += np.repeat(texts.offsets[:-1], lengths)[:, None]
         is_cut = np.array([len(encoding) for encoding in encodings]) > lengths
-        return Pieces(texts, np.split(rows, np.cumsum(lengths)[:-1]), bounds), is_cut
+        return Subwords(texts, np.split(rows, np.cumsum(lengths)[:-1]), bounds), is_cut
 
 
 def read_pairs(read: Callable[[Tensor, Tensor, Tensor], Tensor], batch: Batch, window: int) -> Tensor:
-    """`read` takes pieces, segments and a mask [n, L] to [n, L, D]. -> [B, windows, L, D]"""
-    inputs = [batch["piece"], batch["segment"], batch["pieces_mask"]]
+    """`read` takes subwords, segments and a mask [n, L] to [n, L, D]. -> [B, windows, L, D]"""
+    inputs = [batch["input_ids"], batch["token_type_ids"], batch["subwords_mask"]]
     rows, width = inputs[0].shape
     if "window_size" in batch:
         positions = _own_windows(batch["window_size"], int(batch["window_count"].max()), width)
@@ -134,6 +143,6 @@ def _own_windows(sizes: Tensor, count: int, width: int) -> Tensor:
 def at_context(outputs: Tensor, batch: Batch) -> Tensor:
     """[B, windows, L, D] -> [B, context, D]. The null token gets another's, for the caller to replace."""
     layout = (batch[f"window_{key}"][:, None] for key in ("room", "step", "count"))
-    window, place = locate(batch["context_piece"].clamp_min(0), *layout)
+    window, place = locate(batch["context_subword"].clamp_min(0), *layout)
     positions = window * outputs.shape[2] + batch["window_lead"][:, None] + place
     return outputs.flatten(1, 2).take_along_dim(positions[..., None], 1)

@@ -9,7 +9,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from rlnlp.data.corpus import numbering
+from rlnlp.data.corpus import id_table
 from rlnlp.tasks.span_qa.data.scripts import Script
 from rlnlp.tasks.span_qa.encoding.tokens import Texts
 
@@ -27,8 +27,8 @@ class ScoredWords:
       token, and where they stop, if a span ends at it
     """
 
-    def __init__(self, texts: Texts, tokens: np.ndarray, numbers: defaultdict[str, int], longest_span: int) -> None:
-        self._numbers, self._longest_span = numbers, longest_span
+    def __init__(self, texts: Texts, tokens: np.ndarray, word_ids: defaultdict[str, int], longest_span: int) -> None:
+        self._word_ids, self._longest_span = word_ids, longest_span
         self._fragments: list[list[int]] = [[]]
         chunks = texts.scored_apart(tokens)
         kinds, kind = _distinct_chunks(texts, chunks, tokens)
@@ -52,7 +52,7 @@ class ScoredWords:
         return np.array([words + [0] * (width - len(words)) for words in self._fragments], np.int32)
 
     def _analysed(self, chunk: str, cuts: np.ndarray, script: Script) -> tuple[list[tuple[int, ...]], list[int]]:
-        whole, bounds = self._numbered(script.scored_words(chunk)), cuts.tolist()
+        whole, bounds = self._to_ids(script.scored_words(chunk)), cuts.tolist()
         if len(bounds) == 1:  # a span has all of it or none
             return [(0, 0, 0, 0, len(whole))], whole
         rows: list[tuple[int, ...]] = []
@@ -60,11 +60,11 @@ class ScoredWords:
             rows.append((len(self._fragments), index, len(bounds) - index - 1, len(whole), 0))
             for _, end in bounds[index : index + self._longest_span]:
                 is_whole = end - start == len(chunk)
-                self._fragments.append(whole if is_whole else self._numbered(script.scored_words(chunk[start:end])))
+                self._fragments.append(whole if is_whole else self._to_ids(script.scored_words(chunk[start:end])))
         return rows, whole
 
-    def _numbered(self, words: list[str]) -> list[int]:
-        return [self._numbers[word] for word in words]
+    def _to_ids(self, words: list[str]) -> list[int]:
+        return [self._word_ids[word] for word in words]
 
 
 def _distinct_chunks(
@@ -76,7 +76,7 @@ def _distinct_chunks(
     within = tokens - np.repeat(chunks[:, :1], np.diff(edges), 0)
     cuts, edges = within.tobytes(), edges * 2 * within.itemsize
     columns = (*chunks.T, edges[:-1], edges[1:], texts.owners(chunks))
-    kinds: defaultdict = numbering()
+    kinds: defaultdict = id_table()
     kind = [
         kinds[joined[start:end], cuts[first:beyond], scripts[owner]]
         for start, end, first, beyond, owner in zip(*(column.tolist() for column in columns), strict=True)

@@ -49,14 +49,14 @@ class Texts:
         cuts = seams[stands_alone[seams - 1] | stands_alone[seams]]
         return np.sort(np.concatenate([self.chunks, np.stack([cuts, cuts], 1)]), 0, kind="stable")
 
-    def fitted(self, pieces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Tokens for the bounds of a tokenizer's pieces, and the piece that each is.
+    def fitted(self, subwords: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Tokens for the bounds of a tokenizer's subwords, and the subword that each is.
 
-        A piece of nothing but space is no token. The others lose their spaces, and gain any characters at their
+        A subword of nothing but space is no token. The others lose their spaces, and gain any characters at their
         chunk's edges that the tokenizer dropped.
         """
-        chunk = np.searchsorted(self.chunks[:, 1], pieces[:, 0], "right").clip(max=len(self.chunks) - 1)
-        tokens = pieces.clip(self.chunks[chunk, :1], self.chunks[chunk, 1:])
+        chunk = np.searchsorted(self.chunks[:, 1], subwords[:, 0], "right").clip(max=len(self.chunks) - 1)
+        tokens = subwords.clip(self.chunks[chunk, :1], self.chunks[chunk, 1:])
         (kept,) = np.nonzero(tokens[:, 0] < tokens[:, 1])
         tokens, chunk = tokens[kept], chunk[kept]
         first, last = np.diff(chunk, prepend=-1) > 0, np.diff(chunk, append=len(self.chunks)) > 0

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlnlp.data.corpus import Axis, Corpus, numbering
+from rlnlp.data.corpus import Axis, Corpus, id_table
 from rlnlp.data.vectors.word_vectors import WordVectors
 from rlnlp.tasks.span_qa.data.reader import Question
 from rlnlp.tasks.span_qa.encoding.answers import Passages, encode_answers, unknown_notes
-from rlnlp.tasks.span_qa.encoding.pairs import NULL_PIECE, PairEncoding
+from rlnlp.tasks.span_qa.encoding.pairs import NULL_SUBWORD, PairEncoding
 from rlnlp.tasks.span_qa.encoding.tokens import Texts
 from rlnlp.tasks.span_qa.spans import Spans
 
@@ -30,15 +30,15 @@ def encode_words(
     spans: Spans,
     korean_syllables: bool = True,
 ) -> Corpus:
-    passages, vocabulary = Passages(questions), numbering()
+    passages, vocabulary = Passages(questions), id_table()
     in_contexts, in_queries = passages.contexts.words(korean_syllables), passages.queries.words(korean_syllables)
-    context = {"token": (_numbered(passages.contexts, in_contexts, vocabulary), vocabulary[_NULL_TOKEN])}
-    question = {"question_token": _numbered(passages.queries, in_queries, vocabulary)}
+    context = {"token": (_to_ids(passages.contexts, in_contexts, vocabulary), vocabulary[_NULL_TOKEN])}
+    question = {"question_token": _to_ids(passages.queries, in_queries, vocabulary)}
     paired = Corpus({})
     if pairs:
-        paired, context_pieces, query_pieces = pairs.encode(passages)
-        context["piece"] = (context_pieces.covering(in_contexts), NULL_PIECE)
-        question["question_piece"] = (query_pieces.covering(in_queries) + pairs.before_question).astype(np.int32)
+        paired, context_subwords, query_subwords = pairs.encode(passages)
+        context["subword"] = (context_subwords.covering(in_contexts), NULL_SUBWORD)
+        question["question_subword"] = (query_subwords.covering(in_queries) + pairs.before_question).astype(np.int32)
     answers = encode_answers(passages, in_contexts, spans, context)
     main_axes = {
         "context": answers.axes["context"],
@@ -55,14 +55,14 @@ def encode_words(
     )
 
 
-def _numbered(texts: Texts, tokens: np.ndarray, vocabulary: defaultdict[str, int]) -> np.ndarray:
+def _to_ids(texts: Texts, tokens: np.ndarray, vocabulary: defaultdict[str, int]) -> np.ndarray:
     joined = texts.joined
     return np.array([vocabulary[joined[start:end]] for start, end in zip(*tokens.T.tolist(), strict=True)], np.int32)
 
 
 def _token_tables(tokens: list[str], vectors: WordVectors) -> dict[str, Tensor]:
     """Per distinct token, after a row of zeros for padding: its vector, the forms it matches by, shape and spelling."""
-    forms = numbering()
+    forms = id_table()
     matched = [(number, forms[t.lower()], forms[t.lower()[:_STEM_LETTERS]]) for number, t in enumerate(tokens, 1)]
     shapes = [(t[0].isupper(), t.isupper(), t[0].isdigit()) for t in tokens]
     code_points = np.array(tokens, f"U{_SPELLING_LETTERS}").view(np.int32).reshape(len(tokens), -1)

@@ -11,16 +11,16 @@ from torch.nn import functional as F
 from rlnlp.data.corpus import Batch
 from rlnlp.nn import pretrained
 from rlnlp.nn.fusion import fusable
-from rlnlp.tasks.span_qa.encoding.pairs import NULL_PIECE, at_context, read_pairs
+from rlnlp.tasks.span_qa.encoding.pairs import NULL_SUBWORD, at_context, read_pairs
 
 
 class ContextualVectors(nn.Module):
-    """A learned mix of the frozen encoder's layers, at each token's first piece."""
+    """A learned mix of the frozen encoder's layers, at each token's first subword."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__()
         self.encoder = pretrained.load_encoder(folder).requires_grad_(False)
-        self.window = pretrained.max_pieces(folder)
+        self.window = pretrained.max_input_length(folder)
         config = self.encoder.config
         self.size: int = config.hidden_size  # type: ignore[union-attr,assignment]
         self.layer_logits = nn.Parameter(torch.zeros(config.num_hidden_layers))  # type: ignore[union-attr,arg-type]
@@ -32,12 +32,12 @@ class ContextualVectors(nn.Module):
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """[B, context, size] and [B, question, size]"""
         mixed = read_pairs(self._read, batch, self.window)
-        context = at_context(mixed, batch) * (batch["context_piece"] != NULL_PIECE)[..., None]
-        return context, mixed[:, 0].take_along_dim(batch["question_piece"][..., None], 1)
+        context = at_context(mixed, batch) * (batch["context_subword"] != NULL_SUBWORD)[..., None]
+        return context, mixed[:, 0].take_along_dim(batch["question_subword"][..., None], 1)
 
-    def _read(self, pieces: Tensor, segments: Tensor, mask: Tensor) -> Tensor:
+    def _read(self, input_ids: Tensor, token_type_ids: Tensor, mask: Tensor) -> Tensor:
         with torch.no_grad():
-            layers = pretrained.encode(self.encoder, pieces, segments, mask, all_layers=True)
+            layers = pretrained.encode(self.encoder, input_ids, token_type_ids, mask, all_layers=True)
         return _mix(self.layer_logits, layers[-len(self.layer_logits) :])
 
 

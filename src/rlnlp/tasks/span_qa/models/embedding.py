@@ -18,7 +18,7 @@ from rlnlp.tasks.span_qa.spec import WordReaderSettings
 _WORD_FEATURES = 6
 
 
-class Speller(nn.Module):
+class CharacterEncoder(nn.Module):
     """The last states of a bidirectional LSTM over a token's characters."""
 
     def __init__(self, hidden: int) -> None:
@@ -44,7 +44,7 @@ class TokenInputs(nn.Module):
         super().__init__()
         self.settings = settings
         self.contextual = ContextualVectors(encoder) if encoder else None
-        self.speller = Speller(character_hidden) if character_hidden else None
+        self.speller = CharacterEncoder(character_hidden) if character_hidden else None
         self.word_features = settings.word_features
         self.dropout = SequenceDropout(settings.dropout)
         self.word_dropout = settings.word_dropout

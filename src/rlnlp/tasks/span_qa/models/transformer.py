@@ -1,4 +1,4 @@
-"""A Hugging Face encoder with a linear layer on top, which scores each piece as the answer's start and end."""
+"""A Hugging Face encoder with a linear layer on top, which scores each subword as the answer's start and end."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,24 +13,24 @@ from rlnlp.data.corpus import Batch, Corpus
 from rlnlp.nn import pretrained
 from rlnlp.tasks.span_qa.data.reader import Question
 from rlnlp.tasks.span_qa.encoding.answers import Passages, encode_answers
-from rlnlp.tasks.span_qa.encoding.pairs import NULL_PIECE, PairEncoding, at_context, read_pairs
+from rlnlp.tasks.span_qa.encoding.pairs import NULL_SUBWORD, PairEncoding, at_context, read_pairs
 from rlnlp.tasks.span_qa.models.network import SpanNetwork
 from rlnlp.tasks.span_qa.models.windows import with_null
 from rlnlp.tasks.span_qa.spans import Spans
 
-_USUAL_CONTEXT_PIECES = 256
+_USUAL_CONTEXT_SUBWORDS = 256
 
 
-def encode_pieces(
+def encode_subwords(
     questions: Sequence[Question], pairs: PairEncoding, spans: Spans, windows: Sequence[int] | None = None
 ) -> Corpus:
-    """The corpus in which a context's tokens are the encoder's own pieces."""
+    """The corpus in which a context's tokens are the encoder's own subwords."""
     passages = Passages(questions)
-    paired, pieces, _ = pairs.encode(passages, windows)
-    tokens, kept = passages.contexts.fitted(pieces.bounds)
-    answers = encode_answers(passages, tokens, spans, {"piece": (pieces.within_text(kept, tokens), NULL_PIECE)})
+    paired, subwords, _ = pairs.encode(passages, windows)
+    tokens, kept = passages.contexts.fitted(subwords.bounds)
+    answers = encode_answers(passages, tokens, spans, {"subword": (subwords.within_text(kept, tokens), NULL_SUBWORD)})
     # Beside the encoder's work, this axis costs next to nothing.
-    context = replace(answers.axes["context"], usual=_USUAL_CONTEXT_PIECES)
+    context = replace(answers.axes["context"], usual=_USUAL_CONTEXT_SUBWORDS)
     return Corpus(
         paired.axes | answers.axes | {"context": context},
         answers.columns | paired.columns,
@@ -41,7 +41,7 @@ def encode_pieces(
 
 
 class TransformerReader(SpanNetwork):
-    """The first piece of a window, [CLS], is the null token."""
+    """The first subword of a window, [CLS], is the null token."""
 
     def __init__(self, encoder_folder: Path, spans: Spans, window_size: int, dropout: float | None) -> None:
         encoder: Any = pretrained.load_encoder(encoder_folder)
@@ -58,17 +58,17 @@ class TransformerReader(SpanNetwork):
         summaries: list[Tensor] = []
         windows = read_pairs(partial(self._read, summaries), batch, self.window)
         logits, first = at_context(windows, batch), windows[:, 0]
-        outside = (batch["pieces_mask"] & ~batch["in_context"])[:, : first.shape[1]]
+        outside = (batch["subwords_mask"] & ~batch["in_context"])[:, : first.shape[1]]
         if self.spans.abstains:
             logits = with_null(logits, windows[:, :, 0], batch["window_count"][:, None])
             first, outside = first[:, 1:], outside[:, 1:]
         logits = logits.where(batch["context_mask"][..., None], -torch.inf)
-        # The question's pieces share the softmax, as in BERT. Left untrained, they could win in an exported model.
+        # The question's subwords share the softmax, as in BERT. Left untrained, they could win in an exported model.
         total = torch.cat([logits, first.where(outside[..., None], -torch.inf)], 1).logsumexp(1, keepdim=True)
         return logits - total, torch.cat(summaries).unflatten(0, windows.shape[:2])[:, 0]
 
-    def _read(self, summaries: list[Tensor], pieces: Tensor, segments: Tensor, mask: Tensor) -> Tensor:
-        (states,) = pretrained.encode(self.encoder, pieces, segments, mask)
+    def _read(self, summaries: list[Tensor], input_ids: Tensor, token_type_ids: Tensor, mask: Tensor) -> Tensor:
+        (states,) = pretrained.encode(self.encoder, input_ids, token_type_ids, mask)
         summaries.append(states[:, 0].detach().clone())  # a view would keep every window's states alive
         # In bfloat16, the logits of near answers would tie.
         with torch.autocast(states.device.type, enabled=False):

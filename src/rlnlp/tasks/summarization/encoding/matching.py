@@ -6,7 +6,7 @@ Texts are stem numbers end to end, with the offsets at which their sentences end
 import numpy as np
 from numba import njit
 
-_MOST = np.iinfo(np.int16).max
+_MAX_COUNT = np.iinfo(np.int16).max
 
 
 @njit(cache=True, nogil=True)
@@ -50,7 +50,7 @@ def match_sentences(
                     if at + 1 < len(sentence) and slot + 1 < len(reference):
                         bigrams += sentence[at + 1] == reference[slot + 1]
             if unigrams:
-                rows.append((number, slot, min(unigrams, _MOST), min(bigrams, _MOST), on_subsequence[slot]))
+                rows.append((number, slot, min(unigrams, _MAX_COUNT), min(bigrams, _MAX_COUNT), on_subsequence[slot]))
     return np.array(rows, np.int16)[1:]
 
 

@@ -27,7 +27,7 @@ class _Text(NamedTuple):
     ends: np.ndarray  # of its sentences
 
 
-class _StemNumbers(dict[str, int]):
+class _StemIds(dict[str, int]):
     """From a word to its stem's number. Numbers start at 1, as 0 is padding."""
 
     def __init__(self) -> None:
@@ -45,13 +45,13 @@ class _StemNumbers(dict[str, int]):
 
 def overlap_corpus(articles: Sequence[Article], max_sentences: int, choice: TokenizerChoice = "auto") -> Corpus:
     """An article's slots are those of its references in turn, and `reference_ends` [B, R] says where each ends."""
-    numbers = _StemNumbers()
+    stem_ids = _StemIds()
 
-    def numbered(article: Article) -> list[_Text]:
+    def as_stem_ids(article: Article) -> list[_Text]:
         tokenizer = article.tokenizer(choice)
-        return [numbers.of(text, tokenizer) for text in (article.sentences[:max_sentences], *article.references)]
+        return [stem_ids.of(text, tokenizer) for text in (article.sentences[:max_sentences], *article.references)]
 
-    texts = map(numbered, articles)
+    texts = map(as_stem_ids, articles)
     # This thread numbers the words while the others match them, which Numba does without Python's lock.
     shares: list[Future] = []
     with (

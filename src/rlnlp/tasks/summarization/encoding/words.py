@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from rlnlp.data.corpus import Axis, Corpus, numbering
+from rlnlp.data.corpus import Axis, Corpus, id_table
 from rlnlp.data.vectors.word_vectors import WordVectors
 from rlnlp.tasks.summarization.data.reader import Article
 
@@ -44,7 +44,7 @@ def word_corpus(
     that stem, and the pair of stems that starts here, occur in the article. Beside the corpus comes, for each article,
     whether a sentence of it was cut.
     """
-    vocabulary, stems = numbering(), numbering()
+    vocabulary, stems = id_table(), id_table()
     vocabulary[""] = 0  # fills a short sentence out to the widest window
     streams = [_stream(article.sentences[:max_sentences], max_words, vocabulary) for article in articles]
     words = list(vocabulary)[1:]

@@ -11,13 +11,13 @@ from rlnlp.data.progress_bar import progress_bar
 from rlnlp.nn import pretrained
 from rlnlp.training.devices import choose_device
 
-_PIECES_AT_ONCE = 16_384
+_SUBWORDS_AT_ONCE = 16_384
 
 
 class SentenceEmbedder:
-    def __init__(self, folder: Path, max_pieces: int, accelerator: str) -> None:
+    def __init__(self, folder: Path, max_length: int, accelerator: str) -> None:
         self.tokenizer = pretrained.load_tokenizer(folder)
-        self.tokenizer.enable_truncation(min(max_pieces, pretrained.max_pieces(folder)))
+        self.tokenizer.enable_truncation(min(max_length, pretrained.max_input_length(folder)))
         self.device = choose_device(accelerator)
         self.encoder = pretrained.load_encoder(folder).to(self.device)
         self.size: int = self.encoder.config.hidden_size  # type: ignore[union-attr,assignment]
@@ -25,17 +25,17 @@ class SentenceEmbedder:
     @torch.no_grad()
     def __call__(self, sentences: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """Their vectors [sentence, size] in float16, and which of them were cut."""
-        pieces, is_cut = [], np.zeros(len(sentences), bool)
+        subwords, is_cut = [], np.zeros(len(sentences), bool)
         for number, encoding in enumerate(map(self.tokenizer.encode, sentences)):
-            pieces.append(np.array(encoding.ids, np.int32))
+            subwords.append(np.array(encoding.ids, np.int32))
             is_cut[number] = bool(encoding.overflowing)
-        order = np.argsort([-len(row) for row in pieces], kind="stable")
+        order = np.argsort([-len(row) for row in subwords], kind="stable")
         vectors = np.zeros((len(sentences), self.size), np.float16)
         with progress_bar("encoding", len(order), "sentence", delay=1) as bar:
             while len(order):
-                numbers, order = np.split(order, [max(1, _PIECES_AT_ONCE // len(pieces[order[0]]))])
-                vectors[numbers] = self._pool([torch.from_numpy(pieces[number]) for number in numbers])
-                bar.update(len(numbers))
+                indices, order = np.split(order, [max(1, _SUBWORDS_AT_ONCE // len(subwords[order[0]]))])
+                vectors[indices] = self._pool([torch.from_numpy(subwords[number]) for number in indices])
+                bar.update(len(indices))
         return vectors, is_cut
 
     def _pool(self, rows: list[torch.Tensor]) -> np.ndarray:
