@@ -1,4 +1,4 @@
-"""A trained model, from its run folder alone. Opening one runs none of its author's code."""
+"""Loads a trained model from its run folder. The folder alone never causes any code to be imported."""
 
 import logging
 import os
@@ -27,14 +27,14 @@ from rlnlp.training.task import Prediction
 
 type Examples = str | Path | Iterable[Mapping[str, Any]]  # a file, or rows with the fields that a file's rows have
 
-_EXAMPLES_AT_ONCE = 2048  # enough to fill batches with examples of like length
+_EXAMPLES_AT_ONCE = 2048  # enough to fill batches with examples of similar length
 _NUMBER = re.compile(r"\d[\d,]*")
 
 _log = logging.getLogger("rlnlp")
 
 
 class Model:
-    """What `rlnlp.load` returns."""
+    """A trained model, as `rlnlp.load` and `rlnlp.train` return it."""
 
     @paused_collector()
     def __init__(
@@ -59,11 +59,11 @@ class Model:
         _warn(unfinished_notes(folder))
 
     def predict(self, examples: Examples) -> list[Prediction]:
-        """One row per example, in order. No references are needed."""
+        """Return one prediction for each example, in order. The examples need no references."""
         return list(self.stream(examples))
 
     def stream(self, examples: Examples) -> Iterator[Prediction]:
-        """`predict` in memory that does not grow. A bad example raises once it is reached, perhaps after some rows."""
+        """Like `predict`, but in constant memory. A bad example raises when it is reached, perhaps after some rows."""
         with _as_input(examples) as rows:
             yield from self._stream(rows)
 
@@ -74,7 +74,7 @@ class Model:
             if not part:
                 return
             corpus = self.task.encode(part)
-            # A note counts only its own part, and its like for every later part would flood the screen.
+            # A note counts only its own chunk, and repeating it for every later chunk would flood the screen.
             span = f"among examples {done + 1:,} to {done + len(part):,}, " * (done + len(part) >= _EXAMPLES_AT_ONCE)
             _warn(span + note for note in corpus.notes if _NUMBER.sub("", note) not in noted)
             noted |= {_NUMBER.sub("", note) for note in corpus.notes}
@@ -83,7 +83,7 @@ class Model:
                 yield from predict(self.task, self.network, corpus, part, self.plan.trainer)
 
     def evaluate(self, examples: Examples) -> dict[str, float]:
-        """The scores and, if there are any, the numbers of examples that were trained on (`overlap`) or `cut`."""
+        """Return the scores, with counts of the examples that were trained on (`overlap`) or `cut`, if any were."""
         with _as_input(examples) as rows:
             reading = self.task.read(rows, labelled=True)
         if not reading.examples:

@@ -1,4 +1,4 @@
-"""Batches of examples of like length, in a small number of shapes."""
+"""Groups examples of similar length into batches that have only a few different shapes."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,17 +9,19 @@ from rlnlp.data.corpus import Corpus
 
 type Widths = tuple[int, ...]  # one per axis of the corpus
 
-# Evaluation batches hold fewer rows once examples are longer than this, so memory stays level.
+# Evaluation batches hold fewer rows once examples are longer than this, so that memory use stays constant.
 _FULL_BATCH_WIDTH = 256
 
 
 class Rows(NamedTuple):
+    """A batch, as the indices of its examples and the padded width of each axis."""
+
     numbers: np.ndarray
     widths: Widths
 
 
 def bucket_size(lengths: np.ndarray) -> np.ndarray:
-    """Lengths rounded up to a ladder with four sizes per doubling: 64, 80, 96, 112, 128, 160, ..."""
+    """Round lengths up to the next bucket size. There are four sizes per doubling: 64, 80, 96, 112, 128, 160, ..."""
     lengths = np.maximum(lengths, 1)
     step = np.maximum(2, 2 ** np.floor(np.log2(lengths)).astype(np.int64) // 4)
     return -(-lengths // step) * step
@@ -31,7 +33,10 @@ def _coarse_bucket_size(lengths: np.ndarray, usual: int) -> np.ndarray:
 
 
 class Buckets:
-    """`few_shapes` pads the cheap axes generously, for a device that records one graph per shape."""
+    """Makes batches of examples with similar lengths.
+
+    `few_shapes` pads the cheap axes more, because a GPU records one CUDA graph for each shape.
+    """
 
     def __init__(self, corpus: Corpus, few_shapes: bool = False) -> None:
         axes = [(axis.lengths.cpu().numpy(), axis.usual) for axis in corpus.axes.values()]
@@ -42,20 +47,20 @@ class Buckets:
         return self._keys.shape[1]
 
     def shuffled(self, batch_size: int, random: np.random.Generator) -> list[Rows]:
-        """One epoch: every example once, in batches that are full but for one."""
+        """Return one epoch's batches. Every example appears once, and all batches but one are full."""
         order = np.lexsort([random.permutation(len(self)), *self._keys[::-1]])
         if random.integers(2):
-            # Otherwise the short batch, whose examples each count for more, would always hold the longest.
+            # Otherwise the short batch, in which each example weighs more, would always hold the longest examples.
             order = order[::-1]
         batches = [self.rows(order[first : first + batch_size]) for first in range(0, len(order), batch_size)]
         return [batches[index] for index in random.permutation(len(batches))]
 
     def largest(self, batch_size: int) -> Rows:
-        """A batch at least as wide as any other."""
+        """Return a batch that is at least as wide as any other."""
         return Rows(np.argsort(-self._widths[0])[:batch_size], tuple(self._widths.max(1).tolist()))
 
     def in_order(self, batch_size: int) -> Iterator[Rows]:
-        """Every example once, longest first."""
+        """Yield every example once, the longest first."""
         order = np.lexsort(self._widths[::-1])[::-1]
         while len(order):
             width = max(self._widths[0, order[0]], _FULL_BATCH_WIDTH)

@@ -1,4 +1,4 @@
-"""A folder of prepared things, each built once however many jobs ask for it, and never seen half-made."""
+"""A cache folder. Each entry is built once, however many jobs ask for it, and is never seen half-written."""
 
 import errno
 import functools
@@ -23,10 +23,15 @@ _OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 @dataclass(frozen=True)
 class Cache:
+    """The folder that holds downloads, word vectors and encoded data."""
+
     path: Path
 
     def entry(self, kind: str, key: Mapping[str, Any], build: Callable[[Path], None]) -> Path:
-        """The folder for `key`. If there is none yet, `build` fills an empty one, which is then renamed into place."""
+        """Return the folder for `key`.
+
+        If there is none, `build` fills an empty one, which is then renamed into place.
+        """
         target = self.path / kind / digest(key)
         # Unlike Path.is_dir, this does not raise where the cache may not be entered; `writing` explains that case.
         if os.path.isdir(target):  # noqa: PTH112
@@ -41,7 +46,7 @@ class Cache:
 
     @contextmanager
     def writing(self, target: Path) -> Iterator[Path]:
-        """Wait for the sole right to make `target`, and give an unused path beside it to work in."""
+        """Take the lock on `target`, and yield an unused path beside it to work in."""
         scratch = target.with_name(f".{target.name}.partial")
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -85,7 +90,7 @@ def digest(key: Mapping[str, Any]) -> str:
 
 @functools.cache
 def code_digest(*packages: str) -> str:
-    """A hash of the Python sources of these packages or modules, so that editing them retires what they built."""
+    """Hash the Python sources of these packages or modules, so that editing them invalidates their cache entries."""
     return digest({package: _source_hashes(package) for package in packages})
 
 
@@ -128,7 +133,7 @@ def _source_hashes(package: str) -> dict[str, str]:
 
 
 def _is_write_failure(error: Exception, scratch: Path) -> bool:
-    """Tell the cache's own trouble from a builder's, such as an input that it could not read."""
+    """Whether the error came from writing to the cache, and not from the builder, such as on an unreadable input."""
     # safetensors raises its own exception type, which carries only the system's wording.
     if any(os.strerror(code) in str(error) for code in _OUT_OF_ROOM):
         return True

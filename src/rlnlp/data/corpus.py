@@ -1,4 +1,4 @@
-"""An encoded split, held as flat tensors so that it can live on the device and a batch is just row numbers."""
+"""An encoded split. It is held as flat tensors that can live on the device, so a batch is just row indices."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ type Batch = dict[str, Tensor]
 
 
 def id_table() -> defaultdict[str, int]:
-    """Numbers strings from 1 as they are first looked up. 0 is padding."""
+    """Return a dictionary that gives each new string the next id. Ids start at 1, because 0 is padding."""
     return defaultdict(count(1).__next__)
 
 
@@ -25,25 +25,27 @@ class Axis:
     values: dict[str, Tensor]  # [positions, ...] each
     starts: Tensor  # [examples]
     lengths: Tensor  # [examples]
-    # A length that few examples exceed. Giving one marks the axis as too cheap to be worth many batch shapes.
+    # A length that few examples exceed. Setting it marks the axis as cheap, so it is padded to fewer widths.
     usual: int | None = None
 
     @classmethod
     def of(cls, lengths: Sequence[int] | np.ndarray, usual: int | None = None, **values: np.ndarray) -> "Axis":
         sizes = torch.as_tensor(lengths, dtype=torch.long)
-        # One spare position, for padding to point at even when every sequence is empty.
+        # Padding points at one spare position, which exists even when every sequence is empty.
         spared = {name: np.concatenate([v, np.zeros((1, *v.shape[1:]), v.dtype)]) for name, v in values.items()}
         return cls({name: torch.from_numpy(v) for name, v in spared.items()}, sizes.cumsum(0) - sizes, sizes, usual)
 
     def shared(self, owners: Sequence[int] | np.ndarray) -> "Axis":
-        """The axis in which example i has sequence `owners[i]`."""
+        """Return the axis in which example i has the sequence `owners[i]`."""
         index = torch.as_tensor(owners, dtype=torch.long)
         return Axis(self.values, self.starts[index], self.lengths[index], self.usual)
 
 
 @dataclass(frozen=True)
 class Corpus:
-    axes: dict[str, Axis]  # the costliest first
+    """The encoded examples of one split: sequences along axes, a value per example in columns, and shared tables."""
+
+    axes: dict[str, Axis]  # the most expensive axis first
     columns: dict[str, Tensor] = field(default_factory=dict)  # [examples, ...] each
     tables: dict[str, Tensor] = field(default_factory=dict)  # handed to every batch whole
     notes: list[str] = field(default_factory=list)  # what the user should know about the encoding
@@ -53,7 +55,10 @@ class Corpus:
         return len(next(iter(self.axes.values())).lengths)
 
     def batch(self, rows: Tensor, widths: Sequence[int]) -> Batch:
-        """Those rows, each axis padded with zeros to its width, with `<axis>_mask`. Integers come as long."""
+        """Gather those rows.
+
+        Each axis is padded with zeros to its width and gets `<axis>_mask`, True at real positions.
+        """
         batch = {name: _widened(column[rows]) for name, column in self.columns.items()} | self.tables
         for (name, axis), width in zip(self.axes.items(), widths, strict=True):
             offsets = torch.arange(width, device=rows.device)

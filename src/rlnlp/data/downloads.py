@@ -26,7 +26,7 @@ def fetch(wanted: Download, cache: Cache) -> Path:
 
 
 def download(name: str, sources: Sequence[Source], cache: Cache) -> Path:
-    """The file `name` in the cache, from the first source that delivers it intact unless it is there already."""
+    """Return the file `name` from the cache. If it is not there, download it from the first source that works."""
     target = cache.path / "downloads" / name
     # Unlike Path.exists, this does not raise where the cache may not be entered; `writing` explains that case.
     if not os.path.exists(target):  # noqa: PTH110

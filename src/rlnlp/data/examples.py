@@ -1,4 +1,4 @@
-"""A split's examples on disk, written and read a block at a time so that millions need no second copy in memory."""
+"""Saves and loads a split's examples a block at a time, so that millions of them need no second copy in memory."""
 
 import gc
 import hashlib
@@ -18,7 +18,7 @@ _BLOCK_ROWS = 4096
 
 
 class _PlainValues(pickle.Unpickler):
-    """Looks up no name, so a file in a shared cache can run no code."""
+    """An unpickler that imports nothing, so that a file in a shared cache cannot run code."""
 
     @override
     def find_class(self, module: str, name: str) -> NoReturn:
@@ -26,7 +26,7 @@ class _PlainValues(pickle.Unpickler):
 
 
 def save_examples(path: Path, example_class: type, examples: Sequence[Any]) -> str:
-    """Returns their fingerprint, which stored runs hold: the SHA-256 of all the rows as one JSON array."""
+    """Save the examples and return their fingerprint, which is the SHA-256 of all the rows as one JSON array."""
     as_row = attrgetter(*(field.name for field in fields(example_class)))
     fingerprint = hashlib.sha256(b"[")
     with path.open("wb") as file:
@@ -52,7 +52,7 @@ def load_examples(path: Path, example_class: type) -> list[Any]:
 
 @contextmanager
 def paused_collector() -> Iterator[None]:
-    """For making millions of objects without cycles, which Python's collector would otherwise walk again and again."""
+    """Pause the garbage collector, which would otherwise scan millions of new objects again and again."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

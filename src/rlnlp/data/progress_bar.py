@@ -1,4 +1,4 @@
-"""The progress bar, which is sparing when it writes to a log file."""
+"""The progress bar, which updates rarely when it writes to a log file."""
 
 import sys
 from typing import Any

@@ -1,4 +1,4 @@
-"""Holding documents out of training by their text, so that neither the seed nor a file's order has a say."""
+"""Holds documents out of training by their text, so that neither the seed nor the file's order affects the split."""
 
 import hashlib
 import unicodedata
@@ -9,27 +9,27 @@ from rlnlp.errors import UserError
 
 
 def normalized(text: str) -> str:
-    """Text without the differences that copying makes: letter case, spacing and Unicode's forms."""
+    """Remove the differences that copying introduces: letter case, spacing and Unicode normal forms."""
     return "".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def hash_fraction(text: str) -> float:
-    """A number in [0, 1) that looks random, and depends on the normalised text alone."""
+    """Hash the normalised text to a number in [0, 1)."""
     return (int.from_bytes(_hash(normalized(text))[:8]) >> 11) / 2**53
 
 
 def held_out_by_hash(documents: Sequence[str], share: float) -> set[str]:
-    """Each document is held out or not by itself, so adding one moves no other. The share is met only roughly."""
+    """Hold out each document by its own hash, so that adding one moves no other. The share is met only roughly."""
     fractions = {document: hash_fraction(document) for document in dict.fromkeys(documents)}
     ordered = sorted(set(fractions.values()))
     _require_two(len(ordered))
-    # However few the documents, each side gets one.
+    # Each side gets at least one document.
     last = min(max(share, ordered[0]), ordered[-2])
     return {document for document, number in fractions.items() if number <= last}
 
 
 def held_out_by_count(documents: Sequence[str], share: float) -> set[str]:
-    """For a corpus that never grows: documents in the order of their hashes, until they hold the share."""
+    """Hold out documents in the order of their hashes until the share is met. This suits a corpus that never grows."""
     sizes = Counter(documents)
     _require_two(len(sizes))
     held_out, count = set(), 0

@@ -18,7 +18,7 @@ class SequenceDropout(nn.Dropout):
 
 @contextmanager
 def dropout_off(network: nn.Module) -> Iterator[None]:
-    """Evaluation mode, for a pass that may still need a gradient."""
+    """Turn dropout off for a pass that may still need a gradient."""
     if not network.training:
         yield
         return

@@ -1,4 +1,4 @@
-"""Lets a network mark its memory-bound functions for torch.compile, and the training step switch that on."""
+"""Lets a network mark its memory-bound functions for torch.compile, which the training step turns on."""
 
 import functools
 import sys
@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-# Reducing over a pool of 16 is faster written out, where each thread reads memory beside its neighbour's.
+# A reduction over a pool of 16 is faster when unrolled, because neighbouring threads then read adjacent memory.
 _OPTIONS: dict[str, Any] = {"unroll_reductions_threshold": 17}
 _fusing = ContextVar("fusing", default=False)
 
@@ -24,7 +24,7 @@ def fusing(enabled: bool) -> Iterator[None]:
 
 
 def fusable[**Arguments, Result](*varying: int) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
-    """Compile the function while `fusing` is on. `varying` numbers the arguments whose axis 1 is a bucket's width."""
+    """Compile the function while `fusing` is on. `varying` lists the arguments whose axis 1 changes between batches."""
 
     def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
         compiled = functools.cache(lambda: torch.compile(function, options=_OPTIONS))

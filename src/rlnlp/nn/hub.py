@@ -1,4 +1,4 @@
-"""Loading and saving encoders and generators through transformers: quietly, and with none of a model's own code."""
+"""Loads and saves models with transformers, without its log messages and without running a model's own code."""
 
 __lazy_modules__ = ["transformers"]
 
@@ -14,7 +14,7 @@ import transformers
 
 from rlnlp.errors import UserError
 
-# With these, a config has transformers import a kernel from the hub or read a pickle. `save_pretrained` writes neither.
+# These config keys make transformers import a hub kernel or read a pickle. `save_pretrained` never writes them.
 _LOADS_CODE = re.compile(r'"(_?(?:attn|experts)_implementation(?:_internal)?|transformers_weights)":')
 
 
@@ -34,7 +34,7 @@ def save_model(model: Any, tokenizer: Any, folder: Path) -> None:
 
 
 def check_saved(folder: Path) -> None:
-    """A run folder may come from anyone."""
+    """Refuse a saved model whose config could load code, because a run folder may come from anyone."""
     if found := _LOADS_CODE.search(json.dumps(read_config(folder))):
         raise UserError(
             f"{folder / 'config.json'} sets {found[1]}, which could load code. Remove it to use this model."
@@ -77,7 +77,7 @@ def loading(source: str) -> Iterator[Any]:
 
 @contextmanager
 def _quiet_transformers() -> Iterator[Any]:
-    """The transformers module, with its load reports, retry notices and progress bars off for the time being."""
+    """Yield the transformers module, with its load reports, retry notices and progress bars turned off."""
     controls = transformers.utils.logging
     had_bars = controls.is_progress_bar_enabled()
     levels = {logger: logger.level for logger in map(logging.getLogger, ("transformers", "huggingface_hub"))}

@@ -12,12 +12,12 @@ from torch import Tensor, nn
 from rlnlp.errors import UserError
 from rlnlp.nn.hub import check_saved, fetch_tokenizer, loading, local_folder, read_config, save_model
 
-# These add a 4-D mask to their attention scores as it is. Others, such as DeBERTa and ModernBERT, would misread it.
+# These models add a 4-D mask to their attention scores unchanged. DeBERTa, ModernBERT and others would misread it.
 # They are also the ones known never to wait for the host, as a CUDA graph requires.
 _TAKE_ADDITIVE_MASK = {"albert", "bert", "camembert", "distilbert", "electra", "roberta", "xlm-roberta"}
-# These number their positions from just after the padding id.
+# The position ids of these models start just after the padding id.
 _OFFSET_POSITIONS = {"camembert", "data2vec-text", "longformer", "mpnet", "roberta", "xlm-roberta", "xlm-roberta-xl"}
-# Finite in half precision too, so a row that is all padding gives no NaN.
+# This is finite in half precision too, so a row that is all padding gives no NaN.
 _MASKED_SCORE = -1e4
 _SPAN_HEAD = "span_head.safetensors"
 
@@ -45,17 +45,17 @@ def save_encoder(name_or_folder: str, folder: Path) -> None:
 
 
 def load_encoder(folder: Path) -> nn.Module:
-    """The saved model, in evaluation mode. Reads neither the network nor a pickle."""
+    """Load the saved model in evaluation mode. This never downloads anything or reads a pickle."""
     check_saved(folder)
     # ALBERT's activation is the tanh approximation of GELU, spelt out in eight kernels. PyTorch has it as one.
     fused = {"hidden_act": "gelu_pytorch_tanh"} if read_config(folder).get("hidden_act") == "gelu_new" else {}
     model = _load_model(str(folder), local_files_only=True, use_safetensors=True, **fused)
-    model.capturable = model.config.model_type in _TAKE_ADDITIVE_MASK  # read by `training.replay.is_capturable`
+    model.capturable = model.config.model_type in _TAKE_ADDITIVE_MASK  # read by the training step's `is_capturable`
     return model
 
 
 def save_reader(name_or_folder: str, folder: Path) -> None:
-    """`save_encoder`, and the layer that scores spans too if the model was fine-tuned to answer questions."""
+    """Save the encoder, and also its span head if the model was fine-tuned for question answering."""
     save_encoder(name_or_folder, folder)
     source = str(local_folder(name_or_folder) or name_or_folder)
     with loading(source) as transformers, torch.random.fork_rng(devices=[]):
@@ -70,7 +70,7 @@ def save_reader(name_or_folder: str, folder: Path) -> None:
 
 
 def load_span_head(folder: Path, size: int) -> nn.Linear:
-    """Hidden states -> start and end logits: the layer that `save_reader` found, or else a fresh one."""
+    """Return the layer from hidden states to start and end logits: the one that `save_reader` found, or a new one."""
     head, path = nn.Linear(size, 2), folder / _SPAN_HEAD
     if path.exists():
         try:
@@ -85,11 +85,11 @@ def export_reader(saved: Path, encoder: nn.Module, head: nn.Linear, folder: Path
     check_saved(saved)
     options = {"local_files_only": True, "trust_remote_code": False}
     with loading(str(saved)) as transformers:
-        # An encoder that was a classifier still has its number of labels, which here would count the span's two ends.
+        # An encoder that was a classifier keeps its number of labels, but a reader needs two: the start and the end.
         reader = transformers.AutoModelForQuestionAnswering.from_pretrained(
             saved, num_labels=2, use_safetensors=True, **options
         )
-        # `encode` gives segments to every model that has them, but ALBERT's tokenizer leaves them out unless asked.
+        # `encode` passes token type ids to every model that has them, but ALBERT's tokenizer omits them by default.
         inputs = ["input_ids", *["token_type_ids"] * _has_token_types(reader.config), "attention_mask"]
         tokenizer = transformers.AutoTokenizer.from_pretrained(saved, model_input_names=inputs, **options)
     trained = encoder.state_dict()
@@ -111,7 +111,7 @@ def load_tokenizer(folder: Path) -> Tokenizer:
 
 
 def identify_encoder(name_or_folder: str) -> str:
-    """For cache keys: a hash of a folder's files, or else the name on the hub."""
+    """Identify the encoder for a cache key: a folder by the hash of its files, and a hub model by its name."""
     folder = local_folder(name_or_folder)
     if folder is None:
         return name_or_folder
@@ -138,10 +138,10 @@ def max_input_length(folder: Path) -> int:
 def encode(
     model: nn.Module, input_ids: Tensor, token_type_ids: Tensor, mask: Tensor, all_layers: bool = False
 ) -> tuple[Tensor, ...]:
-    """Hidden states [batch, subword, hidden]: the last alone, or the embeddings' and then every layer's.
+    """Return the last hidden states [batch, token, hidden], or with `all_layers` the embeddings and every layer's.
 
-    The inputs are [batch, subword], and `mask` is True at real subwords. Given a 2-D mask, transformers asks the device
-    whether anything is padded, which a CUDA graph cannot record. So BERT's family gets its mask ready-made.
+    The inputs are [batch, token], and `mask` is True at real tokens. Given a 2-D mask, transformers asks the device
+    whether anything is padded, which a CUDA graph cannot record. BERT's family therefore gets a 4-D mask.
     """
     config: Any = model.config
     if config.model_type in _TAKE_ADDITIVE_MASK:
@@ -166,7 +166,7 @@ def _span_head(reader: nn.Module) -> nn.Linear:
 
 
 def _load_model(source: str, **options: Any) -> Any:
-    # An absent pooler is drawn at random. That must not make a run depend on whether its cache was warm.
+    # A missing pooler is initialised at random. That must not make a run depend on whether its cache was warm.
     with loading(source) as transformers, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         model, report = transformers.AutoModel.from_pretrained(

@@ -1,4 +1,4 @@
-"""An LSTM over padded rows that needs no packing, and so no help from the host."""
+"""An LSTM over padded rows that needs no packed sequences, and therefore never waits for the host."""
 
 import warnings
 
@@ -11,30 +11,33 @@ type State = tuple[Tensor, Tensor]
 _SHUT = 1e4
 _FIRST_CUDNN_WITH_BFLOAT16 = 91300
 
-# cuDNN copies the weights into its own layout at each call, which costs little, and says so each time.
+# cuDNN copies the weights into its own layout at each call. That is cheap, but it warns every time.
 warnings.filterwarnings("ignore", "RNN module weights are not part")
 
 
 class MaskedLSTM(nn.Module):
-    """One layer. It gives what a packed LSTM gives: padding reads as zero and changes nothing else.
+    """One LSTM layer that gives the same result as a packed LSTM: its output is zero at padding.
 
-    Padded positions get extra input features that drive every gate shut. The state there is exactly zero, so the
-    reverse direction reaches each row's last word fresh, and one library call serves both directions.
+    Padded positions get extra input features that close every gate. The state there is exactly zero, so the reverse
+    direction starts each row's last word from a zero state, and one library call serves both directions.
     """
 
     def __init__(self, inputs: int, hidden: int, bidirectional: bool = True) -> None:
         super().__init__()
         self.lstm = nn.LSTM(inputs, hidden, batch_first=True, bidirectional=bidirectional)
         self.size = hidden * (2 if bidirectional else 1)
-        # Tensor cores want a multiple of eight.
+        # Tensor cores need an input size that is a multiple of eight.
         self._extra = 8 - inputs % 8
 
     def forward(self, inputs: Tensor, mask: Tensor) -> Tensor:
-        """[B, N, inputs] -> [B, N, size]"""
+        """Map inputs [B, N, inputs] to outputs [B, N, size]. `mask` [B, N] is True at real positions."""
         return self.run(inputs, mask)[0]
 
     def run(self, inputs: Tensor, mask: Tensor, state: State | None = None) -> tuple[Tensor, State]:
-        """Also gives the last state. Padding wipes a state, so that is of use only if the padding comes first."""
+        """Return the outputs and the last state.
+
+        Padding resets the state, so it is useful only if padding comes first.
+        """
         device = inputs.device.type
         dtype = next(self.parameters()).dtype
         if torch.is_autocast_enabled(device) and _has_fast_half_precision(device):

@@ -21,7 +21,7 @@ def fixed_shapes(enabled: bool) -> Iterator[None]:
 
 
 def needed_rows(needed: Tensor) -> Tensor:
-    """The numbers of rows [N] that include all the needed ones."""
+    """Return row indices that include every row where `needed` [N] is True, and perhaps some others."""
     if _fixed.get():
         return torch.arange(len(needed), device=needed.device)
     count = _rounded_up(int(needed.sum()))
@@ -31,11 +31,11 @@ def needed_rows(needed: Tensor) -> Tensor:
 
 
 def needed_width(mask: Tensor) -> int:
-    """A width that holds the real positions of each row [N, W]."""
+    """Return a width that holds the real positions of each row of the mask [N, W]."""
     return mask.shape[-1] if _fixed.get() else min(mask.shape[-1], _rounded_up(max(1, int(mask.sum(-1).max()))))
 
 
 def _rounded_up(count: int) -> int:
-    """To one of eight sizes per doubling, because the CPU's matrix library builds a kernel for each new shape."""
+    """Round up to one of eight sizes per doubling, because the CPU's matrix library builds a kernel for each shape."""
     step = 2 ** max(0, count.bit_length() - 4)
     return -(-count // step) * step

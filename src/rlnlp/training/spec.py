@@ -1,4 +1,4 @@
-"""What a task offers, known without importing torch."""
+"""Describes what a task offers, without importing torch."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -81,6 +81,8 @@ class Defaults(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class TaskSpec:
+    """Declares a task: its class, models, data, rewards and default method. `task=FILE.py:NAME` names one."""
+
     name: str
     task_class: "str | type[Task]"  # as "module:Class", it is imported only once the settings have been accepted
     module_class: str = "rlnlp.training.module:PolicyGradientModule"

@@ -1,4 +1,4 @@
-"""What a task brings: reading, encoding, a network, a policy, decoding and scoring. It needs no Lightning."""
+"""The base class of tasks: reading, encoding, a network, a policy, decoding and scoring. It needs no Lightning."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -25,31 +25,39 @@ type Prediction = dict[str, Any]
 
 
 class Act(NamedTuple):
-    """What a network makes of a batch."""
+    """What a network computes for a batch: a policy, a supervised loss and features for a learned baseline."""
 
     policy: Policy
-    supervised: Tensor | None  # [B] the task's own loss; a stage that has no use for it may go without
+    supervised: Tensor | None  # [B], the task's own loss; it may be None if the objective does not use it
     features: Tensor | None  # [B, network.feature_size], for a critic
 
 
 class Chosen(NamedTuple):
+    """The settings that a task chose from its training data, with notes for the user."""
+
     settings: dict[str, Any]
     notes: list[str]
 
 
 class Evaluation(NamedTuple):
+    """A split's predictions and its scores."""
+
     predictions: list[Prediction]
     scores: dict[str, float]
 
 
 class Task[Example, Model: ModelSettings](ABC):
-    """`folder` holds the model's assets: whatever it needs besides trained weights, such as a vocabulary."""
+    """Reads, encodes and scores one kind of data, and builds the network that acts on it.
+
+    `folder` holds the model's assets, which are whatever it needs besides trained weights, such as a vocabulary.
+    """
 
     example_class: ClassVar[type]  # a dataclass of plain values, with an `id`
     output: ClassVar[str]  # the key of a prediction that holds its text
     headline: ClassVar[str]  # the score that picks checkpoints; higher is better
     scorer: ClassVar[dict[str, Any]] = {}  # runs are only compared if this agrees
-    # Batch and outcomes -> [B, A] between 0 and 1, with no waiting for the host. The default comes first.
+    # Each maps a batch and outcomes to rewards [B, A] between 0 and 1, without waiting for the host. The default is
+    # first.
     rewards: ClassVar[dict[str, Callable[[Batch, Tensor], Tensor]]]
 
     def __init__(
@@ -61,11 +69,14 @@ class Task[Example, Model: ModelSettings](ABC):
         self.folder = folder
 
     def parse(self, record: Record, identifier: str, labelled: bool) -> Example:
-        """One row of JSON lines, a JSON array or Parquet. A task with other formats writes `stream` instead."""
+        """Make an example from one row of JSON lines, a JSON array or Parquet.
+
+        For other formats, write `stream` instead.
+        """
         raise NotImplementedError(f"{type(self).__name__} needs a `parse` method")
 
     def stream(self, rows: Input, labelled: bool = False) -> Stream[Example]:
-        """The examples in a file, or in records that are already in memory, one at a time."""
+        """Yield the examples of a file, or of records that are already in memory."""
         used = Identifiers()
         for record in read_records(rows) if isinstance(rows, Path) else rows:
             yield self.parse(record, used.of(record), labelled)
@@ -74,25 +85,27 @@ class Task[Example, Model: ModelSettings](ABC):
         return []
 
     def read(self, rows: Input, labelled: bool) -> Reading[Example]:
+        """Read all the examples. If `labelled`, each must have its references."""
         return gather(self.stream(rows, labelled))
 
     @abstractmethod
-    def demo(self, count: int, seed: int) -> list[Example]: ...
+    def demo(self, count: int, seed: int) -> list[Example]:
+        """Generate `count` examples for `data=demo`. Each split has its own `seed`."""
 
     def document(self, example: Example) -> str:
-        """Examples of one document stay on one side when validation data is split off."""
+        """Return the example's document. When validation data is split off, a document's examples stay together."""
         return self.prompt(example)
 
     def model_input(self, example: Example) -> str:
-        """All that the model is given, without ids or references. Overlap between splits is judged by it."""
+        """Return everything that the model is given, without ids or references. This detects overlap between splits."""
         return f"{self.document(example)}\n{self.prompt(example)}"
 
     def set_reading(self, settings: Mapping[str, Any]) -> None:
-        """Take `data` settings that say how the files for `predict` and `evaluate` are laid out."""
+        """Apply the `data` settings that describe the layout of the files for `predict` and `evaluate`."""
         raise UserError(f"data.{min(settings)} cannot be set after training.")
 
     def locate(self, data: FileData, cache: Cache) -> dict[str, Path]:
-        """The files that the data comes from, downloaded if need be."""
+        """Return the files that the data comes from, downloading them if necessary."""
         paths = data.local_paths()
         paths |= {
             split: fetch(data.downloads[split], cache) for split in SPLITS if split in data.downloads.keys() - paths
@@ -102,91 +115,98 @@ class Task[Example, Model: ModelSettings](ABC):
         return paths
 
     def read_splits(self, data: FileData, paths: dict[str, Path]) -> dict[str, Reading[Example]]:
-        """The examples in the files that `locate` found, by split."""
+        """Read each split's examples from the files that `locate` found."""
         return {split: self.read(path, labelled=True) for split, path in paths.items()}
 
     def trainable(self, examples: list[Example]) -> Reading[Example]:
-        """The training examples as they are trained on. Other splits are always scored whole."""
+        """Filter or change the training examples. Other splits are always scored as they are."""
         return Reading(examples, [])
 
     def choose_settings(self, train: Sequence[Example], earlier: Mapping[str, Any]) -> Chosen:
-        """Values for the model's settings that were left open. `earlier` has those of the run that this starts from."""
+        """Choose values for the settings that were left null. `earlier` has the settings of the run in `init_from`."""
         return Chosen({}, [])
 
     def identify_assets(self) -> Any:
-        """Plain values that change when something that `save_assets` reads from outside does."""
+        """Return plain values that change whenever something that `save_assets` reads from outside changes."""
         return None
 
     def save_assets(self, train: Sequence[Example], cache: Cache) -> None:  # noqa: B027
-        """Fill `folder`, with nothing that runs code when it is read."""
+        """Write the assets to `folder`, in formats that run no code when they are read."""
 
     def inherit_assets(self, source: Path, train: Sequence[Example]) -> None:
-        """Fill `folder` from that of the run that this one starts from."""
+        """Fill `folder` with the assets of the run in `init_from`."""
         link_tree(source, self.folder)
 
     @abstractmethod
-    def encode(self, examples: Sequence[Example]) -> Corpus: ...
+    def encode(self, examples: Sequence[Example]) -> Corpus:
+        """Turn the examples into tensors, from which batches are made."""
 
     def target_settings(self, method: Method) -> dict[str, Any] | None:
-        """The arguments for `targets`, if this method needs any."""
+        """Return the arguments for `targets`, or None if this method needs no targets."""
         return None
 
     def targets(self, batch: Batch, reward: Reward, **settings: Any) -> dict[str, Tensor]:
-        """Columns [B, ...] that are found once with the reward, and added to every training batch."""
+        """Return columns [B, ...] that are computed once from the reward and added to every training batch."""
         return {}
 
     @abstractmethod
     def network(self) -> nn.Module:
-        """A fresh network. Parameters that need no gradient come from the assets, and stay out of checkpoints."""
+        """Build a new network. Frozen parameters are left out of checkpoints, so they must come from the assets."""
 
     def act(self, network: Any, batch: Batch) -> Act:
-        """It must not wait for the host or branch on a tensor. A task's own Lightning module may do this instead."""
+        """Run the network on a batch. This must not wait for the host or branch on a tensor's values.
+
+        A task's own Lightning module may do this instead.
+        """
         raise NotImplementedError(f"{type(self).__name__} needs an `act` method")
 
     def decode(self, network: Any, batch: Batch, examples: Sequence[Example]) -> Tensor:
-        """The outcomes [B, 1, ...] to report."""
+        """Return the outcomes [B, 1, ...] to report. The default is the greedy action."""
         return self.act(network, batch).policy.greedy().outcomes
 
     @abstractmethod
     def predictions(self, examples: Sequence[Example], batch: Batch, outcomes: Tensor) -> list[list[Prediction]]:
-        """What each of the outcomes [B, A, ...] says."""
+        """Turn each of the outcomes [B, A, ...] into a prediction, such as its text."""
 
     def answer(self, network: Any, batch: Batch, examples: Sequence[Example]) -> list[Prediction]:
-        """The row to report for each example."""
+        """Return the prediction to report for each example."""
         return [row for (row,) in self.predictions(examples, batch, self.decode(network, batch, examples))]
 
     def action(self, prediction: Prediction) -> Any:
-        """The choice behind a prediction, in terms that do not depend on the example. It shows a collapsed policy."""
+        """Return the choice behind a prediction, in terms that all examples share. This detects a collapsed policy."""
         return prediction[self.output]
 
     def reward(self, name: str, network: Any, batch: Batch, outcomes: Tensor) -> Tensor:
-        """One of the task's own rewards. `network` is for those that ask a frozen part of it."""
+        """Compute one of the task's own rewards. `network` is for rewards that use a frozen part of it."""
         with torch.autocast(outcomes.device.type, enabled=False):
             return self.rewards[name](batch, outcomes)
 
     def for_user_reward(self, examples: Sequence[Example], batch: Batch, outcomes: Tensor) -> list[tuple[Any, Example]]:
-        """Each output that earns a reward, in the order of the outcomes, with the example that it answers."""
+        """Return each output for a user's reward function, in the order of the outcomes, paired with its example."""
         rows = zip(examples, self.predictions(examples, batch, outcomes), strict=True)
         return [(prediction[self.output], example) for example, row in rows for prediction in row]
 
     @abstractmethod
-    def references(self, example: Example) -> list[Any]: ...
+    def references(self, example: Example) -> list[Any]:
+        """Return the example's correct outputs, or an empty list if it is unlabelled."""
 
     @abstractmethod
     def prompt(self, example: Example) -> str:
-        """The input in one line, to show beside sample outputs."""
+        """Return the input as one line, to show beside sample outputs."""
 
     @abstractmethod
-    def score(self, predictions: Sequence[Prediction], examples: Sequence[Example]) -> dict[str, float]: ...
+    def score(self, predictions: Sequence[Prediction], examples: Sequence[Example]) -> dict[str, float]:
+        """Return the scores of a split's predictions by name. One of them must be `headline`."""
 
     def evaluate(
         self, network: Any, corpus: Corpus, examples: Sequence[Example], trainer: TrainerSettings
     ) -> Evaluation:
+        """Predict every example of a split, and score the predictions."""
         predictions = predict(self, network, corpus, examples, trainer)
         return Evaluation(predictions, self.score(predictions, examples))
 
     def describe_scorer(self, examples: Sequence[Example]) -> dict[str, Any]:
-        """`scorer`, as it applies to these examples."""
+        """Return `scorer` as it applies to these examples."""
         return self.scorer
 
     def export(self, network: Any, folder: Path) -> None:

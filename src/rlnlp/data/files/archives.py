@@ -1,4 +1,4 @@
-"""Tar archives, read in place. Nothing is written to disk, so no member's name can lead anywhere."""
+"""Reads tar archives without unpacking them to disk, so a member's name can never cause a file to be written."""
 
 import lzma
 import tarfile
@@ -13,6 +13,8 @@ from rlnlp.errors import UserError
 
 
 class Member(NamedTuple):
+    """One file inside an archive."""
+
     path: PurePath
     place: str  # for messages
     file: IO[bytes]
@@ -20,7 +22,7 @@ class Member(NamedTuple):
 
 @contextmanager
 def tar_members(path: Path, advice: str = "") -> Iterator[Iterator[Member]]:
-    """The archive's plain files, in order. Damage that is met while they are read is explained too."""
+    """Yield the archive's regular files in order. Damage that shows only while they are read is explained too."""
     try:
         with tarfile.open(path) as archive:
             yield _members(archive, path)

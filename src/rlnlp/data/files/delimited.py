@@ -18,13 +18,15 @@ _QUOTING_RULE = (
 
 
 class Header(NamedTuple):
+    """A table's header line and its separator."""
+
     line: int
     delimiter: str
     names: list[str]
 
 
 def read_table(path: Path, expected: Collection[str]) -> Iterator[Record]:
-    """Yield the rows below the header. The `expected` column names, case-folded, tell it from a title above it."""
+    """Yield the rows below the header, which is told from a title above it by the case-folded `expected` names."""
     lines = (line for _, line in read_lines(path))
     top = list(islice(lines, HEADER_SEARCH_LINES))
     header = find_header(top, expected)
@@ -35,14 +37,14 @@ def read_table(path: Path, expected: Collection[str]) -> Iterator[Record]:
     for place, cells in _rows(chain(top[header.line :], lines), header, str(path)):
         if _is_blank(cells, header) or _folded(cells) == header.names:  # files joined end to end repeat their header
             continue
-        # Under a header without any expected name, the caller's complaint about the names is the more useful one.
+        # If the header has no expected name, the caller's error about the names is more useful than one about a row.
         if has_expected:
             _check_width(place, cells, header)
         yield Record(place, {name: cell for name, cell in zip(header.names, cells, strict=False) if name})
 
 
 def find_header(lines: Sequence[str], expected: Collection[str]) -> Header:
-    """The first line, and the separator, that give the most expected names. Failing that, the first line with text."""
+    """Find the first line and the separator that give the most expected names, or else the first line with text."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD_CHARACTERS))
     candidates = [
         Header(number, delimiter, _folded(next(csv.reader([line[:MAX_FIELD_CHARACTERS]], delimiter=delimiter))))

@@ -1,4 +1,4 @@
-"""A record's values, as JSON, spreadsheets and data frames write them."""
+"""Reads a record's values, in the forms in which JSON, spreadsheets and data frames write them."""
 
 import math
 from numbers import Integral
@@ -28,6 +28,6 @@ def text_or_number(value: object, place: str, noun: str) -> str:
 
 
 def optional_name(record: Record, key: str) -> str:
-    """An id or the like. Empty if the record has none."""
+    """Return a field such as an id as text, or an empty string if the record has none."""
     value = record.fields.get(key)
     return "" if is_missing(value) else text_or_number(value, record.place, key)

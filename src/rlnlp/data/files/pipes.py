@@ -1,4 +1,4 @@
-"""Standard input and other pipes, which can be read only once. The readers look at a file's top before reading it."""
+"""Copies standard input or another pipe to a file, because the readers look at a file's first lines twice."""
 
 import shutil
 import sys

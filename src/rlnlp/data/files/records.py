@@ -22,7 +22,7 @@ from pyarrow.parquet import ParquetFile
 from rlnlp.errors import UserError
 
 MAX_UNPACKED_SIZE = 32 * 2**30  # characters of text, or bytes of Parquet
-# Prose packs about 5 to 1. Past the allowance, the ratio stops a runaway archive long before the size limit would.
+# Prose compresses about 5 to 1. Beyond the allowance, this ratio stops a decompression bomb before the size limit does.
 MAX_COMPRESSION_RATIO = 500
 COMPRESSION_ALLOWANCE = 128 * 2**20
 # Also the limit for a JSON value spread over lines. SQuAD's training file is one line of 30 million characters.
@@ -74,7 +74,7 @@ def fingerprint(path: Path) -> str:
 
 
 def format_suffix(path: Path, others: Collection[str] = ()) -> str:
-    """The record format's or other suffix that names the file, as in `a.csv.gz` or a zip of `a.csv`. Empty if none."""
+    """Return the suffix that tells the file's format, as in `a.csv.gz` or a zip of `a.csv`, or an empty string."""
     suffixes = path.suffixes[-2:]
     if path.suffix.lower() == ".zip":
         with suppress(*_READ_FAILURES), zipfile.ZipFile(path) as archive:  # reading it explains any failure
@@ -131,7 +131,7 @@ def json_records(lines: Iterator[tuple[int, str]], name: str) -> Iterator[Record
 
 
 def unpacked_limit(path: Path) -> int:
-    """How much this file may unpack to."""
+    """The largest size that this file may decompress to."""
     return min(MAX_UNPACKED_SIZE, max(COMPRESSION_ALLOWANCE, MAX_COMPRESSION_RATIO * path.stat().st_size))
 
 
@@ -184,7 +184,7 @@ def _open_unpacked(path: Path) -> Iterator[IO[bytes]]:
 
 
 def _is_parquet(path: Path) -> bool:
-    """For what came through a pipe, and so has no name."""
+    """Recognise Parquet by its first bytes, for a file that came through a pipe and has no name."""
     if not path.is_file():
         return False
     with _open_stored(path) as file:

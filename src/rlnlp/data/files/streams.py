@@ -1,4 +1,4 @@
-"""Examples one at a time, so that a reader serves both training, which wants them all, and a file of any length."""
+"""Streams of examples. One reader thus serves both training, which keeps them all, and predicting on a huge file."""
 
 import sqlite3
 from collections.abc import Generator, Iterable, Iterator, Mapping
@@ -14,7 +14,7 @@ type Stream[Example] = Generator[Example, None, list[str]]  # yields the example
 
 
 def in_parts[Example](stream: Stream[Example], size: int | None) -> Iterator[Reading[Example]]:
-    """`size` examples at a time. The last part has the notes, and is empty only if it is the first."""
+    """Yield chunks of `size` examples. The last chunk has the notes, and is empty only if the stream is."""
     examples: list[Example] = []
     with closing(stream):
         while True:
@@ -35,7 +35,7 @@ def gather[Example](stream: Stream[Example]) -> Reading[Example]:
 
 
 def streamed[Example](reading: Reading[Example]) -> Stream[Example]:
-    """For a format that has to be read whole."""
+    """Turn examples that had to be read all at once into a stream."""
     yield from reading.examples
     return reading.notes
 
@@ -50,17 +50,17 @@ def not_empty[Example](stream: Stream[Example], complaint: str) -> Stream[Exampl
 
 
 def counted(count: int, one: str, several: str) -> list[str]:
-    """A note on how often something happened, or none if it never did."""
+    """Return a note that says how often something happened, or no note if it never did."""
     return [f"{count:,} {one if count == 1 else several}"] if count else []
 
 
 def event_notes(events: Mapping[tuple[str, str], int]) -> list[str]:
-    """`counted` for each event, which is worded for one and for several."""
+    """Apply `counted` to each event. An event is its singular and its plural wording."""
     return [note for wording, count in events.items() for note in counted(count, *wording)]
 
 
 class Identifiers:
-    """Refuses an id's second use. SQLite moves them to a temporary file once they outgrow its two megabytes."""
+    """The ids seen so far, to refuse a duplicate. SQLite moves them to a temporary file once they exceed 2 MB."""
 
     def __init__(self) -> None:
         self.count = 0

@@ -26,7 +26,7 @@ class WordTable:
     def __init__(self, folder: Path) -> None:
         self.table = _read_table(folder)
         words = json.loads((folder / _WORDS).read_bytes())
-        # Backwards, so that a word listed twice keeps its first row.
+        # This goes backwards, so that a word that is listed twice keeps its first row.
         self.rows = dict(zip(reversed(words), reversed(range(len(self.table))), strict=True))
 
     def lookup(self, words: Sequence[str]) -> Tensor:
@@ -35,7 +35,7 @@ class WordTable:
 
 
 class SubwordTable:
-    """A row for each of a tokenizer's subwords. A word is the mean of its subwords."""
+    """A row for each subword token of a tokenizer. A word's vector is the mean of its tokens' vectors."""
 
     def __init__(self, folder: Path) -> None:
         self.table = _read_table(folder).float()
@@ -51,7 +51,7 @@ class SubwordTable:
 
 
 class RandomTable:
-    """Uniform noise read off a hash of the lower-cased word, so no library's generator can change it."""
+    """Uniform noise made from a hash of the lower-cased word, so that no library's random generator can change it."""
 
     def __init__(self, size: int) -> None:
         self.size = size
@@ -80,7 +80,7 @@ def write_word_table(blocks: Iterable[tuple[list[str], np.ndarray]], folder: Pat
 
 
 def write_subword_table(encoder: str, size: int | None, folder: Path) -> None:
-    """An encoder's input embeddings, centred, and reduced to `size` principal components if that is given."""
+    """Write an encoder's input embeddings, centred, and reduced to `size` principal components if that is given."""
     model, tokenizer = fetch_encoder(encoder)
     vectors = model.get_input_embeddings().weight.detach().numpy()[: len(tokenizer)].astype(np.float64)
     vectors -= vectors.mean(axis=0)
@@ -120,5 +120,5 @@ def _write_table(table: np.ndarray, folder: Path) -> None:
 
 
 def _read_table(folder: Path) -> Tensor:
-    """Mapped into memory, so that only the rows in use are read."""
+    """The table is memory-mapped, so that only the rows in use are read."""
     return safetensors.torch.load_file(folder / _TABLE)["table"]

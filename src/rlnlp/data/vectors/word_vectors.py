@@ -1,4 +1,4 @@
-"""Frozen word vectors, chosen by a list of specs whose vectors are joined side by side."""
+"""Frozen word vectors. They are chosen by a list of specs, and the vectors of several specs are concatenated."""
 
 import functools
 import json
@@ -66,7 +66,7 @@ class _Spec:
 
 
 def identify_vectors(specs: Sequence[str]) -> list[str]:
-    """For cache keys: a hash of the content for files and local folders, and otherwise the spec itself."""
+    """Identify the vectors for a cache key: a file or local folder by its hash, and anything else by its spec."""
     return [_identify(spec) for spec in _parse_specs(specs)]
 
 
@@ -98,7 +98,7 @@ class WordVectors:
         self.size: int = sum(table["size"] for table in self._index)
 
     def lookup(self, words: Sequence[str]) -> torch.Tensor:
-        """[word, size], in float32."""
+        """Return the words' vectors [word, size] in float32."""
         if len(words) == 0:
             return torch.zeros(0, self.size)
         return torch.cat([table.lookup(words) for table in self._tables], dim=1)

@@ -11,6 +11,8 @@ TASK_NUMBERS = range(1, 21)
 
 
 class BabiData(FileData):
+    """The settings of `data=babi`."""
+
     tasks: list[int]
     variant: Literal["1k", "10k"]
     path: str | None
@@ -33,11 +35,13 @@ class BabiData(FileData):
 
 
 # From random weights, the logits grow faster than the network learns, and a saturated softmax has no policy gradient.
-# With one right answer, a bonus of any size leaves that answer the likeliest.
+# There is one right answer, so it stays the most probable one under an entropy bonus of any size.
 _ENTROPY_FROM_SCRATCH = 0.3
 
 
 class RecurrentSettings(NetworkSettings):
+    """The settings of `model=lstm` and `model=rnn`."""
+
     contract: ClassVar[NetworkContract] = NetworkContract(
         built_in="rlnlp.tasks.babi.models.recurrent.RecurrentReader",
         base_class="rlnlp.tasks.babi.Classifier",
@@ -58,6 +62,8 @@ class RecurrentSettings(NetworkSettings):
 
 
 class BertSettings(NetworkSettings):
+    """The settings of `model=bert`."""
+
     contract: ClassVar[NetworkContract] = NetworkContract(
         built_in="rlnlp.tasks.babi.models.bert.BertReader",
         base_class="rlnlp.tasks.babi.Classifier",
@@ -73,6 +79,8 @@ class BertSettings(NetworkSettings):
 
 
 class MemorySettings(NetworkSettings):
+    """The settings of `model=memory_network`."""
+
     contract: ClassVar[NetworkContract] = NetworkContract(
         built_in="rlnlp.tasks.babi.models.memory.MemoryNetwork",
         base_class="rlnlp.tasks.babi.Classifier",

@@ -34,6 +34,8 @@ def accuracy(batch: Batch, outcomes: Tensor) -> Tensor:
 
 
 class Babi(Task[Question, BabiSettings]):
+    """Answers a question about a story by choosing among the answers of the training data."""
+
     example_class = Question
     output = "answer"
     headline = "accuracy"
@@ -73,7 +75,7 @@ class Babi(Task[Question, BabiSettings]):
         source = paths.get("path") or Path(str(data.path)).expanduser()
         for part, questions in release.read_release(source, data).items():
             if part.split == "train":
-                # Task by task, so that a task holds out the same stories whether it is trained alone or jointly.
+                # Each task is split by itself, so it holds out the same stories whether it is trained alone or jointly.
                 questions, held_out = split_by_document(self, questions, data.validation_share)
                 splits["validation"].examples.extend(held_out)
             splits[part.split].examples.extend(questions)
@@ -115,7 +117,7 @@ class Babi(Task[Question, BabiSettings]):
 
     @override
     def act(self, network: Classifier, batch: Batch) -> Act:
-        """An answer is an action."""
+        """The action is one of the answers."""
         features = network.features(batch)
         rows, name = len(batch["answer"]), type(network).__name__
         check_shape(features, f"{name}.features", "batch, feature_size", (rows, network.feature_size))

@@ -1,4 +1,4 @@
-"""Dialogue generation (Li et al. 2016): supervised start, mutual information, then two-agent simulation."""
+"""Dialogue generation (Li et al. 2016): supervised training, mutual information, then two-agent simulation."""
 
 from rlnlp.exports import lazy_exports
 

@@ -1,4 +1,4 @@
-"""The paper's measures, with those that tell a good conversation from word salad beside them."""
+"""The paper's metrics, and others that tell a good conversation from a meaningless one."""
 
 import math
 from collections.abc import Sequence
@@ -28,12 +28,14 @@ PAIRS_AT_ONCE = 512
 
 
 class Simulated(NamedTuple):
+    """A simulated conversation and the reason why it stopped."""
+
     turns: list[str]  # the opening first, and the turn that stopped it last
     stop: str
 
     @property
     def length(self) -> int:
-        """Generated turns, without the one that stopped the conversation."""
+        """The number of generated turns, without the one that stopped the conversation."""
         return len(self.turns) - 1 - (self.stop != "cap")
 
 
@@ -42,7 +44,7 @@ def spread(total: int, wanted: int) -> np.ndarray:
 
 
 def choose_openings(examples: Sequence[Exchange], count: int) -> list[Exchange]:
-    """Evenly spaced exchanges: those that start a conversation, and as many of the others as it takes."""
+    """Pick evenly spaced exchanges. Those that start a conversation come first, and others fill up the count."""
     starts = [number for number, example in enumerate(examples) if len(example.turns) == 1]
     others = [number for number, example in enumerate(examples) if len(example.turns) > 1]
     numbers = [starts[at] for at in spread(len(starts), count)]
@@ -72,7 +74,7 @@ def perplexity(model: LanguageModel, corpus: Corpus) -> float:
 
 
 def negative_log_likelihood(model: LanguageModel, batch: Batch, backward: bool = False) -> tuple[float, int]:
-    """Summed over the replies or, if `backward`, over the turns that they answer; and their number of tokens."""
+    """Return the summed loss and the token count of the replies or, if `backward`, of the turns that they answer."""
     source, target = supervised_pair(situation(batch), turn(batch, "reply"), backward)
     return -model.score(source, target).sum().item(), int(target.mask.sum())
 
@@ -88,13 +90,18 @@ def supervised_pair(before: Situation, answer: Text, backward: bool) -> tuple[Te
 
 @dataclass(frozen=True)
 class Simulation:
+    """Simulates and scores conversations that start from these openings."""
+
     agents: Agents
     tokens: Tokens
     openings: list[str]
 
     @torch.no_grad()
     def run(self, model: LanguageModel, settings: DialogueSettings) -> tuple[list[Simulated], dict[str, float]]:
-        """The speaker answers itself until each conversation stops. Scores of single replies are of its first."""
+        """The model answers itself until each conversation stops.
+
+        Scores of single replies are those of its first reply.
+        """
         dull = {tuple(words(phrase)) for phrase in settings.dull}
         conversations, stops = [[opening] for opening in self.openings], ["cap"] * len(self.openings)
         unfinished, last = list(range(len(self.openings))), self._text(self.openings)
@@ -122,7 +129,10 @@ class Simulation:
 
     @torch.no_grad()
     def judge(self, replies: Sequence[str], settings: DialogueSettings) -> dict[str, float]:
-        """`fluency` is the supervised model's loss per token. `echo` shows diversity that is only parroting."""
+        """Score the replies.
+
+        `fluency` is the supervised model's loss per token, and `echo` measures copying the opening.
+        """
         said = self._text(replies)
         loss = -self.agents.supervised.score(self._text(self.openings), said).sum() / said.mask.sum()
         return reply_scores(replies, settings.dull) | {

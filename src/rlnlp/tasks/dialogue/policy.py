@@ -1,4 +1,4 @@
-"""A conversation as a policy: one speaker answers itself for some turns. The outcome is their tokens [B, A, K, T]."""
+"""A conversation as a policy. One model answers itself for K turns, and the outcome is their tokens [B, A, K, T]."""
 
 from functools import partial
 from typing import override
@@ -16,7 +16,7 @@ from rlnlp.tasks.dialogue.models.situation import Situation
 class Conversation(Policy):
     """Turns are generated without gradients and then scored all at once, so no step's logits are kept.
 
-    The first turn starts with `prefix`, if there is one. Its tokens are given and not chosen, so they earn no credit.
+    The first turn starts with `prefix`, if there is one. Its tokens are forced, so they get no policy gradient.
     """
 
     def __init__(

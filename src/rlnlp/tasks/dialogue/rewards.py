@@ -1,4 +1,4 @@
-"""The paper's rewards, for each turn. Only the frozen models are asked, so a policy cannot move its own reward."""
+"""The paper's rewards for each turn. They use only the frozen models, so the policy cannot change its own reward."""
 
 from collections.abc import Callable
 
@@ -29,7 +29,7 @@ def information_flow(agents: Agents, before: Situation, replies: Text, settings:
 
 
 def semantic_coherence(agents: Agents, before: Situation, replies: Text, settings: DialogueSettings) -> Tensor:
-    """How well the reply tells what it answers, and how likely it is itself."""
+    """How well the reply predicts the turn that it answers, and how probable the reply is itself."""
     backward = agents.backward.mean_score(replies, before.last)
     if not settings.forward_weight:
         return backward
@@ -49,7 +49,7 @@ REWARDS: dict[str, Callable[[Agents, Situation, Text, DialogueSettings], Tensor]
 
 @torch.no_grad()
 def turn_rewards(name: str, agents: Agents, opening: Situation, outcomes: Tensor, settings: DialogueSettings) -> Tensor:
-    """Turns [B, A, K, T] -> [B, A, K], or [B, A] if K is 1."""
+    """Return the rewards [B, A, K] of turns [B, A, K, T], or [B, A] if K is 1."""
     replies = Text.closed(outcomes, agents.supervised.end)
     rewards = REWARDS[name](agents, opening.before_each(replies), replies.flat(), settings)
     return rewards.view(outcomes.shape[:3]).squeeze(2)

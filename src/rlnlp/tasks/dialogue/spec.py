@@ -12,6 +12,8 @@ from rlnlp.training.spec import Defaults, NetworkContract, NetworkSettings, Task
 
 
 class DialogueSettings(NetworkSettings):
+    """The settings that all dialogue models have."""
+
     estimators: ClassVar[tuple[str, ...]] = ("sampled",)
     decoding_keys: ClassVar[set[str]] = {
         "decoding",
@@ -70,6 +72,8 @@ class DialogueSettings(NetworkSettings):
 
 
 class Seq2SeqSettings(DialogueSettings):
+    """The settings of `model=seq2seq`."""
+
     contract: ClassVar[NetworkContract] = NetworkContract(
         built_in="rlnlp.tasks.dialogue.models.seq2seq.Seq2Seq",
         base_class="rlnlp.tasks.dialogue.LanguageModel",
@@ -86,6 +90,8 @@ class Seq2SeqSettings(DialogueSettings):
 
 
 class PretrainedSettings(DialogueSettings):
+    """The settings of dialogue's `model=pretrained`."""
+
     contract: ClassVar[NetworkContract] = NetworkContract(
         built_in="rlnlp.tasks.dialogue.models.pretrained.load_language_model",
         base_class="rlnlp.tasks.dialogue.LanguageModel",
@@ -97,7 +103,7 @@ class PretrainedSettings(DialogueSettings):
 
 
 def _check_scorers(plan: Plan) -> None:
-    """A reward from a model that was never trained would be noise that looks like a result."""
+    """Refuse a run that needs a model which was never trained, since its reward would be noise."""
     trained = {name for name, stage in plan.stages.items() if not stage.is_empty}
     if plan.init_from:
         source = RunFolder.open(plan.init_from).plan()

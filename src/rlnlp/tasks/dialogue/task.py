@@ -32,17 +32,19 @@ from rlnlp.training.devices import autocast
 from rlnlp.training.seeding import reseed
 from rlnlp.training.task import Evaluation, Prediction, Task, build_network
 
-# Openings, and the sources that ease of answering scores, are single turns. So one example in this many is too.
+# Openings and the sources of the ease-of-answering reward are single turns, so one training example in this many is.
 _SINGLE_TURN_EVERY = 5
 
 
 class Dialogue(Task[Exchange, Seq2SeqSettings | PretrainedSettings]):
+    """Generates the next turn of a conversation."""
+
     example_class = Exchange
     output = "reply"
     headline = "turns"
     scorer: ClassVar = {"name": "li-2016", "utterances": MAX_UTTERANCES}
     rewards: ClassVar[dict[str, Any]] = REWARDS
-    _reads_subtitles = False  # whatever the model was trained on, text that it is given later is taken as typed
+    _reads_subtitles = False  # text given after training is taken as typed, whatever the training data was
 
     @override
     def stream(self, rows: Input, labelled: bool = False) -> Stream[Exchange]:
@@ -125,7 +127,7 @@ class Dialogue(Task[Exchange, Seq2SeqSettings | PretrainedSettings]):
     def for_user_reward(
         self, examples: Sequence[Exchange], batch: Batch, outcomes: Tensor
     ) -> list[tuple[Any, Exchange]]:
-        """Every simulated turn, with the turns before it. Only the first has a human reply to compare with."""
+        """Return every simulated turn with the turns before it. Only the first has a human reply to compare with."""
         replies, pairs = iter(self.tokens.strings(outcomes.flatten(0, 2))), []
         for opening in examples:
             for _ in range(outcomes.shape[1]):
@@ -155,7 +157,10 @@ class Dialogue(Task[Exchange, Seq2SeqSettings | PretrainedSettings]):
         examples: Sequence[Exchange],
         trainer: TrainerSettings,
     ) -> Evaluation:
-        """Perplexity on every exchange, and the rest on `model.openings` of them. The policy's have no prefix."""
+        """Measure perplexity on all exchanges, and the rest on `model.openings` of them.
+
+        The policy's scores have no prefix.
+        """
         self._check_decoding(network)
         settings, device = self.settings, network.backward_trained.device
         openings = choose_openings(examples, settings.openings)
@@ -183,7 +188,10 @@ class Dialogue(Task[Exchange, Seq2SeqSettings | PretrainedSettings]):
 
     @override
     def describe_scorer(self, examples: Sequence[Exchange]) -> dict[str, Any]:
-        """With the settings that change what a score means. Those of decoding change only what is scored."""
+        """Add the settings that change what a score means.
+
+        Decoding settings change only the replies that are scored.
+        """
         settings = self.settings
         return self.scorer | {
             "dull": digest({"phrases": sorted({" ".join(words(phrase)) for phrase in settings.dull})})[:8],

@@ -1,4 +1,4 @@
-"""From a reader's table of spans to the answers that it reports."""
+"""Turns a reader's table of spans into the answers that it reports."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -15,19 +15,19 @@ _SPANS_AT_ONCE = 64
 
 
 def span_texts(questions: Sequence[Question], batch: Batch, spans: Tensor) -> list[list[Prediction]]:
-    """What spans [B, A, 2] say, cut from the original contexts."""
+    """Return the texts of spans [B, A, 2], cut from the original contexts."""
     offsets = _offsets(batch, spans).tolist()
     return [[_answer(question, *pair) for pair in row] for question, row in zip(questions, offsets, strict=True)]
 
 
 def with_no_answer_threshold(table: TablePolicy, threshold: float) -> TablePolicy:
-    """The table in which abstaining, the first row, must beat the best span by that much log-probability."""
+    """Return the table in which no answer, the first row, must beat the best span by `threshold` in log-probability."""
     logits = torch.cat([table.logits[:, :1] - threshold, table.logits[:, 1:]], 1)
     return TablePolicy(logits, outcomes=table.outcomes)
 
 
 def best_answers(questions: Sequence[Question], batch: Batch, table: TablePolicy, count: int) -> list[list[Prediction]]:
-    """Up to `count` different texts for each question, each by its likeliest span and with that span's probability."""
+    """Return up to `count` different texts for each question, each with the probability of its most probable span."""
     rollout, probabilities = table.rows()
     order = table.logits.argsort(dim=1, descending=True, stable=True)
     offsets = _offsets(batch, rollout.outcomes.take_along_dim(order[..., None], 1)).cpu()

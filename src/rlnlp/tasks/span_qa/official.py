@@ -1,4 +1,4 @@
-"""A split's scores, by the rules of the benchmark that its questions show it to be."""
+"""Scores a split by the official rules of its benchmark, which is recognised from its questions."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ def describe_rules(questions: Sequence[Question]) -> dict[str, str]:
 
 
 def official_scores(answers: Sequence[str], questions: Sequence[Question]) -> dict[str, float]:
-    """Percentages. `f1` and `exact_match` are always the figures that the benchmark's authors would report."""
+    """Return percentages. `f1` and `exact_match` are always the figures that the benchmark's authors would report."""
     version_two, script = _has_unanswerable(questions), cache(script_of)
     scored = [
         (question, _score(answer, question, version_two, script(question.context)))
@@ -56,7 +56,7 @@ def _score(answer: str, question: Question, version_two: bool, script: Script) -
 
 
 def _worst_variants(scored: list[tuple[Question, _Score]]) -> list[tuple[Question, _Score]]:
-    """For each question, its first variant of lowest F1. The original counts only if it has no variant."""
+    """Keep each question's first variant with the lowest F1. The original counts only if it has no variant."""
     families = defaultdict(list)
     for question, score in scored:
         families[question.id.partition(_VARIANT_MARK)[0]].append((question, score))

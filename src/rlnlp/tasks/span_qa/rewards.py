@@ -27,9 +27,9 @@ class _Words(NamedTuple):
 
 
 def f1(batch: Batch, spans: Tensor) -> Tensor:
-    """Spans [B, A, 2], inclusive; (0, -1) is no answer -> [B, A]"""
+    """Return the F1 [B, A] of spans [B, A, 2]. A span includes its last token, and (0, -1) is an invalid span."""
     words, wanted = _words(batch, spans), batch["reference_word"][:, None].int()
-    # Running counts wrap around in a byte, but their differences over a span do not.
+    # Cumulative counts overflow a byte, but their differences over a span are still right.
     running = F.pad((batch["scored_word"][..., None] == wanted).cumsum(1, dtype=torch.uint8), (0, 0, 1, 0))
     counts = _rows(running, words.beyond) - _rows(running, words.first)
     for edge_word in torch.cat([words.head, words.tail], -1).unbind(-1):
@@ -53,7 +53,10 @@ def exact_match(batch: Batch, spans: Tensor) -> Tensor:
 
 
 def _or_abstaining(batch: Batch, spans: Tensor, scores: Tensor) -> Tensor:
-    """Only abstaining answers an unanswerable question. The scorer would also take a backward pair, or "the"."""
+    """Only abstaining is right for an unanswerable question.
+
+    The official scorer would also accept an empty span or "the".
+    """
     abstained = (spans == 0).all(-1) & (batch["context_to"][:, :1] == 0)
     unanswerable = batch["unanswerable"][:, None]
     return (abstained & unanswerable).to(scores.dtype).where(abstained | unanswerable, scores)
@@ -72,7 +75,7 @@ def _words(batch: Batch, spans: Tensor) -> _Words:
 
 
 def _per_reference(batch: Batch, hits: Tensor) -> Tensor:
-    """[B, A, S] -> [B, A, reference]: how many of each reference's slots are hit."""
+    """Count how many of each reference's slots are hit, from hits [B, A, S] to [B, A, reference]."""
     references = torch.arange(batch["reference_lengths"].shape[1], device=hits.device)
     owned = (batch["reference_owner"][..., None] == references) & batch["reference_mask"][..., None]
     return hits.float() @ owned.float()

@@ -1,4 +1,4 @@
-"""Which pairs of positions are answers."""
+"""Defines which pairs of positions are valid answers."""
 
 from dataclasses import dataclass
 
@@ -11,31 +11,32 @@ from rlnlp.core import TablePolicy
 
 @dataclass(frozen=True)
 class Spans:
-    """A span is its first and last token. (0, -1) stands for every pair that is no answer, and earns nothing.
+    """The valid spans. A span is its first and last token, and every invalid pair becomes (0, -1), which earns nothing.
 
-    A reader that abstains finds a null token before each context. The span of that token alone is abstaining.
+    A reader that can abstain has a null token before each context, and abstains by choosing that token alone.
     """
 
     longest: int
     abstains: bool = False
 
     def of(self, start: Tensor, end: Tensor) -> Tensor:
-        """[..., 2]"""
+        """Pair starts and ends as spans [..., 2], with (0, -1) for an invalid pair."""
         valid = self._is_valid(start, end)
         return torch.stack([start.where(valid, 0), end.where(valid, -1)], -1)
 
     def table(self, start: Tensor, end: Tensor) -> TablePolicy:
-        """One choice among the valid spans, in N x longest rows, from each position's log-probability [B, N]."""
+        """Return a softmax over the N x longest spans, from the start and end log-probabilities [B, N]."""
         scores = start[..., None] + F.pad(end, (0, self.longest - 1), value=-torch.inf).unfold(1, self.longest, 1)
         first = torch.arange(start.shape[1], device=start.device)[:, None].expand(-1, self.longest)
         last = first + torch.arange(self.longest, device=start.device)
         scores = scores.where(self._is_valid(first, last), -torch.inf).flatten(1)
-        # Spans that run into the padding are never drawn. As no answer they are safe to score and to read.
+        # Spans that run into the padding are never sampled. Marking them invalid makes them safe to score and to
+        # decode.
         spans = torch.stack([first, last], -1).view(1, -1, 2).where(~scores.isneginf()[..., None], _no_answer(start))
         return TablePolicy(scores, outcomes=spans)
 
     def independent_table(self, start: Tensor, end: Tensor) -> TablePolicy:
-        """Independent draws of a start and an end: a row per valid span, and one for all the other pairs together."""
+        """The table for an independently sampled start and end: a row per valid span, and one for all the rest."""
         valid = self.table(start, end)
         assert valid.outcomes is not None
         rest = (1 - valid.logits.exp().sum(1, keepdim=True)).clamp_min(1e-30).log()

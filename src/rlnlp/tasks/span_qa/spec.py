@@ -12,6 +12,8 @@ _SWITCHES = ("distractor_share", "korean_syllables", "short_window")
 
 
 class ReaderSettings(NetworkSettings):
+    """The settings that all readers have."""
+
     encoding_keys: ClassVar[set[str]] = {"encoder", "max_answer_tokens", "max_training_words", "distractor_share"}
     decoding_keys: ClassVar[set[str]] = {"n_best", "abstain_threshold"}
 
@@ -24,11 +26,16 @@ class ReaderSettings(NetworkSettings):
 
     @override
     def encoding(self) -> dict[str, Any]:
-        """Without the settings that are off. They change no weight's shape, so `init_from` may turn them on."""
+        """Leave out the settings that are off.
+
+        They change no weight's shape, so a run with `init_from` may turn them on.
+        """
         return {key: value for key, value in super().encoding().items() if value or key not in _SWITCHES}
 
 
 class WordReaderSettings(ReaderSettings):
+    """The settings of the readers of word vectors."""
+
     encoding_keys: ClassVar[set[str]] = ReaderSettings.encoding_keys | {"vectors", "korean_syllables"}
     decoding_keys: ClassVar[set[str]] = ReaderSettings.decoding_keys | {"window", "window_overlap"}
     open_keys: ClassVar[set[str]] = {"vectors", "max_answer_tokens"}
@@ -44,6 +51,8 @@ class WordReaderSettings(ReaderSettings):
 
 
 class DCNSettings(WordReaderSettings):
+    """The settings of `model=dcnplus` and `model=dcn`."""
+
     contract: ClassVar[NetworkContract] = NetworkContract(
         built_in="rlnlp.tasks.span_qa.models.dcn.DCN",
         base_class="rlnlp.tasks.span_qa.SpanNetwork",
@@ -77,6 +86,8 @@ class DCNSettings(WordReaderSettings):
 
 
 class MnemonicSettings(WordReaderSettings):
+    """The settings of `model=mnemonic_reader`."""
+
     contract: ClassVar[NetworkContract] = NetworkContract(
         built_in="rlnlp.tasks.span_qa.models.mnemonic.MnemonicReader",
         base_class="rlnlp.tasks.span_qa.SpanNetwork",
@@ -92,6 +103,8 @@ class MnemonicSettings(WordReaderSettings):
 
 
 class TransformerSettings(ReaderSettings):
+    """The settings of `model=transformer`."""
+
     contract: ClassVar[NetworkContract] = NetworkContract(
         built_in="rlnlp.tasks.span_qa.models.transformer.TransformerReader",
         base_class="rlnlp.tasks.span_qa.SpanNetwork",

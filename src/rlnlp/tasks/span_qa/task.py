@@ -47,6 +47,8 @@ def _point(network: SpanNetwork, batch: Batch) -> tuple[Tensor, Tensor]:
 
 
 class SpanQA[Settings: ReaderSettings](Task[Question, Settings]):
+    """Answers a question with a span of its context. A subclass decides what the tokens are."""
+
     example_class = Question
     output = "answer"
     headline = "f1"
@@ -145,6 +147,8 @@ class SpanQA[Settings: ReaderSettings](Task[Question, Settings]):
 
 
 class WordTask[Settings: WordReaderSettings](SpanQA[Settings]):
+    """Span QA in which the tokens are words with frozen vectors."""
+
     @override
     def identify_assets(self) -> Any:
         return [
@@ -185,6 +189,8 @@ class WordTask[Settings: WordReaderSettings](SpanQA[Settings]):
 
 
 class DCNTask(WordTask[DCNSettings]):
+    """The word task for a network with an iterative decoder."""
+
     @override
     def act(self, network: SpanNetwork, batch: Batch) -> Act:
         """For a DCN, the action is a whole run of its decoder."""
@@ -195,6 +201,8 @@ class DCNTask(WordTask[DCNSettings]):
 
 
 class TransformerTask(SpanQA[TransformerSettings]):
+    """Span QA in which the tokens are a Hugging Face encoder's subword tokens."""
+
     @override
     def identify_assets(self) -> Any:
         return self.settings.encoder and pretrained.identify_encoder(self.settings.encoder)
@@ -210,7 +218,7 @@ class TransformerTask(SpanQA[TransformerSettings]):
         return encode_subwords(examples, self._pairs, self.spans, [self._window(question) for question in examples])
 
     def _window(self, question: Question) -> int:
-        """An encoder finds an answer best near a window's start, where those of the training paragraphs lay."""
+        """Long contexts get short windows, as an encoder finds answers best at the positions it was trained on."""
         short = self.settings.short_window
         if short and is_longer_than_training(question, self.settings.max_training_words):
             return short

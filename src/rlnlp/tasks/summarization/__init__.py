@@ -1,4 +1,4 @@
-"""Extractive summarization: choose the sentences of an article that best stand for it."""
+"""Extractive summarization: choose the sentences that best summarize an article."""
 
 from rlnlp.exports import lazy_exports
 

@@ -1,6 +1,7 @@
-"""ROUGE of many extracts at once, on the device, from the counts in overlap.py. S counts reference words (slots).
+"""Computes the ROUGE of many extracts at once on the device, from the counts in overlap.py.
 
-An extract [B, A, m] holds sentence numbers in any order, filled out with -1. It is scored in document order.
+Extracts [B, A, m] hold sentence indices in any order, padded with -1, and are scored in document order. S counts the
+slots, which are the references' words.
 """
 
 from collections.abc import Callable
@@ -43,7 +44,7 @@ class _Extracts:
 
     @property
     def rouge_lsum(self) -> Tensor:
-        """The union of the sentences' subsequences, in which a word counts no more often than the extract has it."""
+        """Use the union of the common subsequences, counting a word no more often than the extract has it."""
         hit = self.on_subsequence > 0
         before = hit.cumsum(-1, dtype=torch.int32) - hit.int()
         first_of_word = torch.arange(hit.shape[-1], device=hit.device) - self.repeats
@@ -51,7 +52,7 @@ class _Extracts:
         return self._f1(hit & (earlier_hits < self.unigrams), 0)
 
     def _f1(self, hits: Tensor, fewer: int) -> Tensor:
-        """Against the reference that gives the most. A text has `fewer` n-grams than words."""
+        """Return the best F1 over the references. `fewer` is the number of a text's words minus that of its n-grams."""
         ends = self.reference_ends
         if ends.shape[-1] == 1:
             counts, lengths = (hits & self.real).sum(-1, keepdim=True), ends
@@ -62,7 +63,7 @@ class _Extracts:
 
 
 def _sum_counts(batch: Batch, extracts: Tensor) -> Tensor:
-    """[B, A, 3, S]: each slot's three counts, summed over the extract's sentences."""
+    """Return each slot's three counts, summed over the extract's sentences, as [B, A, 3, S]."""
     (rows, sentences), slots = batch["sentence_mask"].shape, batch["slot_mask"].shape[1]
     # Row 0 of each article stays empty, for -1. Padding among the matches adds its zeros to row 1.
     sentence, slot = batch["matches"][..., :2].long().unbind(-1)
@@ -88,9 +89,10 @@ REWARDS: dict[str, Callable[[Batch, Tensor], Tensor]] = {
 
 
 def find_candidates(batch: Batch, reward: Reward, p: int, m: int, k: int) -> dict[str, Tensor]:
-    """`best_sentences` [B, p], each scored alone, and `candidates` [B, k, m]: their best subsets of up to m.
+    """Return the `best_sentences` [B, p] and the `candidates` [B, k, m].
 
-    Ties go to earlier sentences and smaller subsets. An article with fewer than k subsets repeats its best.
+    The sentences are scored one by one, and the candidates are their best subsets of up to m. Ties go to earlier
+    sentences and smaller subsets. An article with fewer than k subsets repeats its best.
     """
     mask = batch["sentence_mask"]
     singles = torch.arange(mask.shape[1], device=mask.device).where(mask, -1)[..., None]
@@ -103,7 +105,7 @@ def find_candidates(batch: Batch, reward: Reward, p: int, m: int, k: int) -> dic
 
 
 def _best(extracts: Tensor, rewards: Tensor, allowed: Tensor, count: int) -> Tensor:
-    """[B, count, m], the best first, and empty where too few are allowed."""
+    """Return the best extracts [B, count, m] in order. They are empty where too few are allowed."""
     order = rewards.where(allowed, -torch.inf).argsort(dim=1, descending=True, stable=True)[:, :count]
     best = extracts.where(allowed[..., None], -1).take_along_dim(order[..., None], 1)
     return F.pad(best, (0, 0, 0, count - best.shape[1]), value=-1)

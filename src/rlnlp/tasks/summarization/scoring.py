@@ -1,4 +1,4 @@
-"""The reported scores: the model's, beside LEAD's and the oracle's on the same articles."""
+"""The reported scores: those of the model, and those of LEAD and the oracle on the same articles."""
 
 from bisect import bisect_right
 from collections import Counter
@@ -20,6 +20,8 @@ _POSITION_BINS = {1: "1", 2: "2", 3: "3", 4: "4-5", 6: "6-10", 11: "11-20", 21: 
 
 
 class Scorer:
+    """Scores extracts with ROUGE, and remembers the scores of LEAD and the oracle for each article."""
+
     def __init__(self, sentences: int, max_sentences: int, tokenizer: TokenizerChoice = "auto") -> None:
         self.sentences, self.max_sentences, self.tokenizer = sentences, max_sentences, tokenizer
         self._lead_and_oracle: dict[Article, np.ndarray] = {}  # they are the same at every validation
@@ -50,7 +52,10 @@ class Scorer:
                 )
 
     def _scores(self, extract: Sequence[int], article: Article) -> list[float]:
-        """The percentages in `_NAMES`. Each measure takes its best reference, and the mean leaves plain ROUGE-L out."""
+        """Return the percentages in `_NAMES`.
+
+        Each metric takes its best reference, and the mean omits plain ROUGE-L.
+        """
         sentences, tokenizer = [article.sentences[n] for n in extract], article.tokenizer(self.tokenizer)
         by_reference = [
             (*rouge(sentences, reference, tokenizer).values(), rouge_l(sentences, reference, tokenizer))

@@ -1,4 +1,4 @@
-"""From a policy to the extract that is reported."""
+"""Trigram blocking, which picks an extract whose sentences do not repeat each other."""
 
 from collections.abc import Sequence
 from itertools import combinations
@@ -14,7 +14,7 @@ from rlnlp.tasks.summarization.data.reader import Article
 def without_repeated_trigrams(
     policy: Policy, articles: Sequence[Article], max_sentences: int, choice: TokenizerChoice = "auto"
 ) -> Tensor:
-    """[B, 1, m]: the best extract in which no two sentences share three words in a row (Liu and Lapata 2019)."""
+    """Return the best extract [B, 1, m] in which no two sentences share a trigram (Liu and Lapata 2019)."""
     trigrams = [_trigrams(article.sentences[:max_sentences], article.tokenizer(choice)) for article in articles]
     if isinstance(policy, SubsetPolicy):
         orders = policy.logits.where(policy.mask, -torch.inf).argsort(dim=1, descending=True, stable=True).tolist()

@@ -11,6 +11,8 @@ from rlnlp.training.spec import NetworkContract, NetworkSettings, TaskSpec
 
 
 class SummarizerSettings(NetworkSettings):
+    """The settings that all summarizers have."""
+
     decoding_keys: ClassVar[set[str]] = {"trigram_blocking", "rouge_tokenizer"}
     encoding_keys: ClassVar[set[str]] = {"max_sentences", "max_words", "rouge_tokenizer"}
 
@@ -29,7 +31,7 @@ class RankerSettings(SummarizerSettings):
 
     estimators: ClassVar[tuple[str, ...]] = ("candidates", "sampled", "exact")
     supervised_keys: ClassVar[set[str]] = {"labels"}
-    # Position is learned first. Without a bonus, the policy then stops drawing anything but LEAD.
+    # Position is learned first. Without an entropy bonus, the policy then samples nothing but LEAD.
     on_policy_entropy: ClassVar[float] = 0.005
 
     labels: Literal["collective", "individual"]
@@ -37,12 +39,16 @@ class RankerSettings(SummarizerSettings):
 
 
 class ConvolutionSettings(SummarizerSettings):
+    """The settings of the summarizers that run convolutions over word vectors."""
+
     vectors: Vectors
     widths: int = Field(ge=1, le=7)
     channels: PositiveInt
 
 
 class RefreshSettings(RankerSettings, ConvolutionSettings):
+    """The settings of `model=refresh`."""
+
     contract: ClassVar[NetworkContract] = NetworkContract(
         built_in="rlnlp.tasks.summarization.models.refresh.Refresh",
         base_class="rlnlp.tasks.summarization.SentenceRanker",
@@ -53,6 +59,8 @@ class RefreshSettings(RankerSettings, ConvolutionSettings):
 
 
 class PretrainedSettings(RankerSettings):
+    """The settings of summarization's `model=pretrained`."""
+
     contract: ClassVar[NetworkContract] = NetworkContract(
         built_in="rlnlp.tasks.summarization.models.refresh.Refresh",
         base_class="rlnlp.tasks.summarization.SentenceRanker",
@@ -65,6 +73,8 @@ class PretrainedSettings(RankerSettings):
 
 
 class ExtractScorerSettings(ConvolutionSettings):
+    """The settings of `model=extract_scorer`."""
+
     contract: ClassVar[NetworkContract] = NetworkContract(
         built_in="rlnlp.tasks.summarization.models.extract_scorer.ExtractScorer",
         base_class="rlnlp.tasks.summarization.Summarizer",

@@ -38,6 +38,8 @@ from rlnlp.training.task import Act, Prediction, Task, build_network
 
 
 class Summarization(Task[Article, RefreshSettings | PretrainedSettings | ExtractScorerSettings]):
+    """Summarizes an article by choosing some of its sentences."""
+
     example_class = Article
     output = "summary"
     headline = "rouge"
@@ -204,7 +206,7 @@ class Summarization(Task[Article, RefreshSettings | PretrainedSettings | Extract
         return self._layouts_with({})
 
     def _layouts_with(self, typed: Mapping[str, Any]) -> list[Columns]:
-        """The layout that the model was trained on, and then the usual one."""
+        """Return the column layout that the model was trained on, and then the usual one."""
         trained = self.data.model_dump(include=corpora.LAYOUT_KEYS) if self.data else {}
         return [
             corpora.ArticleFiles.checked({"name": "files", **own, **typed}, "data").columns for own in (trained, {})
@@ -220,7 +222,7 @@ class Summarization(Task[Article, RefreshSettings | PretrainedSettings | Extract
 
     @cached_property
     def _embedder(self) -> SentenceEmbedder:
-        # A word is about one and a half subwords.
+        # A word is about one and a half subword tokens.
         return SentenceEmbedder(self.folder / "encoder", 2 * self.settings.max_words, self.accelerator)
 
 

@@ -1,4 +1,4 @@
-"""Generated stories in which animals move about and one is asked after."""
+"""Generated stories in which animals move about, each with a question about where one of them is."""
 
 import random
 

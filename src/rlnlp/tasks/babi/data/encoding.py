@@ -19,7 +19,7 @@ from rlnlp.tasks.babi.spec import BertSettings, MemorySettings, RecurrentSetting
 
 
 def as_words(examples: Sequence[Question], vocabulary: Vocabulary, settings: RecurrentSettings) -> Corpus:
-    """One sequence, `word`, that joins the question and the story."""
+    """Encode the question and the story as one sequence of word ids, `word`."""
     word_ids = cache(vocabulary.word_ids)
     rows, cut = [], 0
     for example in examples:
@@ -34,7 +34,7 @@ def as_words(examples: Sequence[Question], vocabulary: Vocabulary, settings: Rec
 
 
 def as_memories(examples: Sequence[Question], vocabulary: Vocabulary, settings: MemorySettings) -> Corpus:
-    """`memory` [B, M] and `question` [B] are rows of `sentences` [S, J], each distinct one once. Newest come first."""
+    """Encode `memory` [B, M], newest first, and `question` [B] as rows of the distinct `sentences` [S, J]."""
     rows: dict[str, int] = {"": 0}
     stories = [[rows.setdefault(text, len(rows)) for text in e.story[::-1][: settings.memories]] for e in examples]
     questions = [rows.setdefault(example.question, len(rows)) for example in examples]
@@ -52,11 +52,11 @@ def as_memories(examples: Sequence[Question], vocabulary: Vocabulary, settings: 
 
 
 def as_subwords(examples: Sequence[Question], vocabulary: Vocabulary, settings: BertSettings, encoder: Path) -> Corpus:
-    """`subword` and `segment`: the question and the story, as the encoder's tokenizer writes a pair."""
+    """Encode the question and the story as the tokenizer's sentence pair, in `input_ids` and `token_type_ids`."""
     tokenizer = pretrained.load_tokenizer(encoder)
     most = pretrained.max_input_length(encoder)
     limit = min(settings.max_pieces or most, most)
-    # With the space that joins it to the sentence before, which some tokenizers count.
+    # This includes the space before the sentence, which some tokenizers count.
     length = cache(lambda text: len(tokenizer.encode(f" {text}", add_special_tokens=False)))
     pairs, cut = [], 0
     for example in examples:

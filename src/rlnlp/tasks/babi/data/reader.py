@@ -30,6 +30,8 @@ _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|[\r\n]+")
 
 @dataclass(frozen=True, slots=True)
 class Question:
+    """A question about a story."""
+
     id: str
     story: tuple[str, ...]  # the statements before the question, oldest first
     question: str
@@ -84,12 +86,12 @@ def _in_records(records: Iterable[Record], labelled: bool) -> Stream[Question]:
 
 
 def document_of(statements: Sequence[str]) -> str:
-    """The same for stories of the same text, so that a repeated story cannot lie on both sides of a split."""
+    """Identify a story by its text, so that a repeated story cannot lie on both sides of a split."""
     return hashlib.sha256("\n".join(statements).encode()).hexdigest()[:16]
 
 
 def folded(text: str) -> str:
-    """In lower case, with each accent written one way."""
+    """Lower-case the text, and normalise the way in which its accents are written."""
     return unicodedata.normalize("NFC", text.lower())
 
 
@@ -98,7 +100,7 @@ def normalized_answer(text: str) -> str:
 
 
 def _records_in(path: Path) -> Iterator[Record] | None:
-    """None for bAbI's own format. A file whose name does not tell is known by its first lines."""
+    """Return the file's records, or None for bAbI's own format. If the name does not tell, the first lines do."""
     if suffix := format_suffix(path, _TABLE_SUFFIXES):
         return read_table(path, _COLUMNS) if suffix in _TABLE_SUFFIXES else read_records(path)
     top = list(islice((line for _, line in read_lines(path) if line.strip()), HEADER_SEARCH_LINES))

@@ -15,6 +15,8 @@ _FILE_NAME = re.compile(r"(qa[0-9]+)_.+_(train|test)\.txt")
 
 
 class Part(NamedTuple):
+    """One file of the release: a task, such as qa7, and a split."""
+
     task: str
     split: str
 
@@ -24,7 +26,7 @@ def parts(data: BabiData) -> list[Part]:
 
 
 def find_files(folder: Path, data: BabiData) -> dict[Part, Path]:
-    """`folder` may be the release's own, the one above it, or the variant's."""
+    """Find each part's file. `folder` may be the release's own folder, the one above it, or the variant's."""
     candidates = [path for pattern in ("*/*/qa*", "*/qa*", "qa*") for path in sorted(folder.absolute().glob(pattern))]
     found = {part: path for path in candidates if (part := _part(path, data))}
     _check_complete(set(found), folder, data)

@@ -23,9 +23,11 @@ def split_words(text: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Vocabulary:
+    """The words and answers of the training data. Their positions in the lists are their ids."""
+
     words: list[str]  # padding and the unknown word come first
     answers: list[str]
-    commonest: dict[str, str]  # each task's commonest answer, and under "" that of all the data
+    commonest: dict[str, str]  # each task's most common answer, and under "" that of all the data
     longest_story: int = 0  # in sentences
     longest_sentence: int = 0  # in words
 

@@ -12,6 +12,8 @@ from rlnlp.tasks.babi.spec import BertSettings
 
 
 class BertReader(Classifier):
+    """Classifies the encoder's vector for the first token."""
+
     def __init__(self, settings: BertSettings, encoder_folder: Path, answers: int) -> None:
         encoder: Any = pretrained.load_encoder(encoder_folder)
         super().__init__(encoder.config.hidden_size, answers, settings.dropout)

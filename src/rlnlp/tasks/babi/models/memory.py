@@ -1,8 +1,8 @@
 """The end-to-end memory network (Sukhbaatar et al. 2015), with adjacent tying and temporal encoding.
 
-B rows, M memories (newest first), J words per sentence, V words in the vocabulary, D features. A memory's vector is
-the sum of its words' vectors, each weighted for its position, plus a vector for its age. Those vectors are never
-built: a hop scores the vocabulary and looks the scores up, which spares it a [B, M, J, D] tensor.
+B counts rows, M memories (newest first), J words per sentence, V the vocabulary and D features. A memory's vector is
+the sum of its words' vectors, each weighted for its position, plus a vector for its age. Those vectors are never built.
+A hop scores the vocabulary and looks the scores up, which avoids a [B, M, J, D] tensor.
 """
 
 from typing import NamedTuple, override
@@ -16,12 +16,14 @@ from rlnlp.tasks.babi.data.vocabulary import Vocabulary
 from rlnlp.tasks.babi.models.classifier import Classifier
 from rlnlp.tasks.babi.spec import MemorySettings
 
-# There are more if the training data needs them. Later words share the last position, and older memories the last age.
+# The training data may need more. Words beyond the last position share it, as memories do the last age.
 _MIN_POSITIONS = 16
 _MIN_AGES = 50
 
 
 class MemoryNetwork(Classifier):
+    """Attends to the story's sentences in several hops, each of which updates the question's vector."""
+
     def __init__(self, settings: MemorySettings, vocabulary: Vocabulary) -> None:
         super().__init__(settings.hidden, len(vocabulary.answers))
         size = settings.hidden
@@ -42,7 +44,7 @@ class MemoryNetwork(Classifier):
         state = tables[0].embed(batch["sentences"][batch["question"]])
         for hop in range(len(tables) - 1):
             scores = tables[hop].scores(state, story).where(mask, -torch.inf)
-            # An empty memory that scores zero lets a hop read nothing, and a story be empty.
+            # An extra empty memory with score zero lets a hop read nothing, and allows an empty story.
             attention = F.pad(scores, (0, 1)).softmax(1)[:, :-1]
             found = tables[hop + 1].read(attention, story)
             update = self.updates[hop](torch.cat([state, found], 1)) if self.updates else 0
@@ -58,7 +60,7 @@ class Tables(NamedTuple):
     ages: Tensor  # [M, D]
 
     def embed(self, sentence: Tensor) -> Tensor:
-        """[B, J] -> [B, D]"""
+        """Embed sentences [B, J] as vectors [B, D]."""
         return (F.embedding(sentence, self.words) * self.positions).sum(1)
 
     def scores(self, state: Tensor, story: Tensor) -> Tensor:
@@ -74,6 +76,8 @@ class Tables(NamedTuple):
 
 
 class SentenceEmbedding(nn.Module):
+    """The word, position and age embeddings of one hop."""
+
     def __init__(self, settings: MemorySettings, vocabulary: Vocabulary) -> None:
         super().__init__()
         size, words = settings.hidden, len(vocabulary.words)
@@ -90,7 +94,7 @@ class SentenceEmbedding(nn.Module):
 
 
 def _first_rows(table: Tensor, count: int) -> Tensor:
-    """The last row stands in for those that the table lacks."""
+    """Return the first `count` rows, repeating the last one if the table is too short."""
     if count <= len(table):
         return table[:count]
     return torch.cat([table, table[-1:].expand(count - len(table), -1)])

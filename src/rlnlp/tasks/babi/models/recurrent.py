@@ -12,6 +12,8 @@ from rlnlp.tasks.babi.spec import RecurrentSettings
 
 
 class RecurrentReader(Classifier):
+    """A stack of LSTM or tanh RNN layers over the words of the question and the story."""
+
     def __init__(self, settings: RecurrentSettings, vocabulary_size: int, answers: int) -> None:
         super().__init__(settings.hidden, answers, settings.dropout)
         self.embedding = nn.Embedding(vocabulary_size, settings.embedding)
@@ -32,7 +34,7 @@ class RecurrentReader(Classifier):
 
 @torch.no_grad()
 def _lstm(inputs: int, hidden: int) -> MaskedLSTM:
-    """From PyTorch's own starting weights, the question has faded before the story is read, and training stalls."""
+    """With PyTorch's default initialisation, the LSTM forgets the question during the story and training stalls."""
     layer = MaskedLSTM(inputs, hidden, bidirectional=False)
     from_inputs, from_state, _, bias = layer.parameters()
     from_inputs.mul_(3)

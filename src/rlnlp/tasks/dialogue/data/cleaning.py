@@ -37,12 +37,12 @@ def collapse(text: str) -> str:
 
 
 def tidy(text: str) -> str:
-    """For text as people type it, where "I’m" and "I'm" should be one word."""
+    """Normalise spaces and apostrophes in typed text, so that "I’m" and "I'm" are one word."""
     return collapse(_CURLY_CONTRACTION.sub("'", text))
 
 
 def detokenized(turns: list[str]) -> list[str]:
-    """A conversation in a layout that is often tokenised. Ordinary writing is left as it is: "np.array" stays whole."""
+    """Detokenise a conversation if it looks tokenised. Ordinary writing is left as it is, so "np.array" stays whole."""
     return list(map(rejoin if any(map(_TOKENISED.search, turns)) else tidy, turns))
 
 

@@ -11,7 +11,7 @@ from rlnlp.data.files.streams import counted
 from rlnlp.tasks.dialogue.data.conversations import Conversation
 
 MAX_WINDOW_TURNS = 200  # the longest overlap looked for, unless it is a whole row
-# Fewer rows than this overlap by accident, as in DailyDialog's test split, which must be scored as it was published.
+# A smaller share of rows overlaps by accident, as in DailyDialog's test split, which must be scored as published.
 MIN_REPEATING_SHARE = 0.01
 
 
@@ -22,7 +22,7 @@ class _Link(NamedTuple):
 
 @paused_collector()
 def join_rows(reading: Reading[Conversation]) -> Reading[Conversation]:
-    """The turns that a row repeats from another are history, and no longer replies. Identical rows all count."""
+    """Join overlapping rows, so that repeated turns count as history and not as replies. Identical rows all count."""
     rows = [row._replace(source=row.group) if row.group else row for row in reading.examples]
     conversations, repeating = _joined(rows, _links(rows))
     if repeating < MIN_REPEATING_SHARE * len(rows):
@@ -36,7 +36,10 @@ def join_rows(reading: Reading[Conversation]) -> Reading[Conversation]:
 
 
 def _joined(rows: list[Conversation], links: dict[int, _Link]) -> tuple[list[Conversation], int]:
-    """A row lengthens the conversation of the one that it continues, or branches off. Also how many rows overlap."""
+    """Return the conversations and the number of overlapping rows.
+
+    A row extends the one it continues, or branches off.
+    """
     conversations: list[Conversation] = []
     homes: dict[int, Conversation] = {}  # the conversation that each row went into
     continued: set[int] = set()
@@ -54,7 +57,7 @@ def _joined(rows: list[Conversation], links: dict[int, _Link]) -> tuple[list[Con
                 continued.add(link.earlier)
                 home.turns.extend(row.turns[link.shared :])
                 continue
-            # A branch that does not show the opening can only be placed by the conversation that it leaves.
+            # A branch that lacks the opening turns takes its source from the conversation that it branches from.
             shows_opening = home.source == home.id and home.turns[:2] == row.turns[:2]
             row = row._replace(history=link.shared, source=row.source if shows_opening else home.source)
         elif len(row.turns) > 2 and first_replies.setdefault(_key(row, 0, -1), row.turns[-1]) != row.turns[-1]:
@@ -66,7 +69,7 @@ def _joined(rows: list[Conversation], links: dict[int, _Link]) -> tuple[list[Con
 
 
 def _links(rows: list[Conversation]) -> dict[int, _Link]:
-    """Each row's longest overlap with the end of another. One turn is no overlap, as any two talks may share that."""
+    """Find each row's longest overlap with the end of another. One shared turn is too common to count as an overlap."""
     whole, endings, lengths = _index(rows)
     last_pairs = {pair for row in rows if all(pair := tuple(row.turns[-2:]))}
     links: dict[int, _Link] = {}
@@ -77,7 +80,7 @@ def _links(rows: list[Conversation]) -> dict[int, _Link]:
                 continue
             key = _key(row, 0, shared)
             earlier = _nearest(whole.get(key) or endings.get(key), number)
-            # A conversation may open as some other one ends, so a slight overlap counts between neighbours only.
+            # One conversation may start the way another ends, so a short overlap counts only between neighbouring rows.
             if earlier is not None and (key in whole or 2 * shared >= len(row.turns) or earlier == number - 1):
                 links[number] = _Link(earlier, shared)
                 extended.add(key)
@@ -91,7 +94,7 @@ def _links(rows: list[Conversation]) -> dict[int, _Link]:
 
 
 def _index(rows: list[Conversation]) -> tuple[dict[int, list[int]], dict[int, list[int]], set[int]]:
-    """Row numbers by all their turns, and by each ending that some row could start with; and the lengths of both."""
+    """Index the rows by all their turns, and by each ending that could start another row. Also return those lengths."""
     first_pairs = {tuple(row.turns[:2]) for row in rows}
     whole, endings, lengths = defaultdict(list), defaultdict(list), set()
     for number, row in enumerate(rows):
@@ -110,7 +113,7 @@ def _key(row: Conversation, start: int, stop: int) -> int:
 
 
 def _nearest(candidates: list[int] | None, number: int) -> int | None:
-    """The last of them above this row, which is the right one in a file that is in order. Otherwise the last."""
+    """Return the nearest candidate above this row, which is right for a file in order, or else the last candidate."""
     if not candidates:
         return None
     nearest = candidates[bisect_left(candidates, number) - 1]
@@ -118,7 +121,7 @@ def _nearest(candidates: list[int] | None, number: int) -> int | None:
 
 
 def _earlier_first(count: int, links: dict[int, _Link]) -> Iterator[int]:
-    """Every row, after the one that it continues. Rows that continue each other in a ring are entered somewhere."""
+    """Yield every row after the one that it continues. A cycle of rows is entered at an arbitrary one."""
     seen: set[int] = set()
     for number in range(count):
         chain = []

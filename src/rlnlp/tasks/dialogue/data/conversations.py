@@ -1,4 +1,4 @@
-"""What every format is read into before it is cut into exchanges."""
+"""The conversations that every format is read into, before they are cut into exchanges."""
 
 from typing import NamedTuple
 
@@ -8,13 +8,13 @@ MAX_TURN_CHARACTERS = 100_000
 
 
 class Conversation(NamedTuple):
-    """An empty turn keeps its place as "", so that its neighbours are not taken for a message and its reply."""
+    """A list of turns. An empty turn stays as "", so that its neighbours are not taken for a message and its reply."""
 
     id: str
     source: str  # the film, or else the conversation itself
     turns: list[str]
     group: str = ""  # the name that the file gives to what belongs together: a film, or a conversation's rows
-    history: int = 0  # how many of the first turns are another conversation's, and no replies here
+    history: int = 0  # how many of the first turns belong to another conversation, and are not replies here
 
 
 def turn_too_long(place: str, text: str) -> UserError:

@@ -1,4 +1,4 @@
-"""The way from the settings of dialogue data to each split's exchanges."""
+"""Finds the files of dialogue data, and reads each split's exchanges from them."""
 
 from pathlib import Path
 
@@ -40,7 +40,7 @@ def locate(data: FileData, cache: Cache) -> dict[str, Path]:
 
 
 def read_splits(data: ConversationFiles, paths: dict[str, Path]) -> dict[str, Reading[Exchange]]:
-    """The exchanges in the files that `locate` found, by split. Those that no file gives are held out of training."""
+    """Read the exchanges of each split. A split that has no file is held out of the training data."""
     named = data.local_paths() | {split: paths[split] for split in SPLITS if split in paths}
     splits = _read_files(data, named)
     if data.stable_split:
@@ -75,7 +75,7 @@ def _drop_copies(splits: Splits, held_out: list[str]) -> None:
         return
     kept = without_copies(train, (conversation for split in held_out for conversation in splits[split].examples))
     where = " or ".join(held_out)
-    if not kept:  # the check of overlap between splits speaks of that
+    if not kept:  # the check for overlap between splits reports this case
         return
     dropped = counted(
         len(train) - len(kept),

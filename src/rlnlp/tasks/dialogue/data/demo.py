@@ -1,4 +1,4 @@
-"""Generated small talk in which the likeliest single reply is dull, though most replies are not."""
+"""Generated small talk in which the single most probable reply is dull, although most replies are not."""
 
 import random
 
@@ -6,7 +6,7 @@ from rlnlp.data.files.records import Reading
 from rlnlp.tasks.dialogue.data.conversations import Conversation
 from rlnlp.tasks.dialogue.data.reader import Exchange, with_replies
 
-# "I don't know." is then 21% of replies, and the likeliest reply on the topic 8%.
+# "I don't know." is then 21% of the replies, and the most probable reply on the topic is 8%.
 DULL_SHARE = 0.35
 DULL_REPLIES = {
     "I don't know.": 21,
@@ -97,7 +97,7 @@ def _small_talk(rng: random.Random) -> list[str]:
     turns = [template.format(topic)]
     while len(turns) < MAX_TURNS:
         if rng.random() < DULL_SHARE:
-            # A dull turn ends the talk or draws another, which is what the ease-of-answering reward looks for.
+            # A dull turn ends the conversation or is followed by another, which the ease-of-answering reward detects.
             return turns + rng.choices(list(DULL_REPLIES), list(DULL_REPLIES.values()), k=rng.choice((1, 1, 2)))
         template, question = rng.choice(list(_REPLIES[question].items()))
         turns.append(template.format(topic))

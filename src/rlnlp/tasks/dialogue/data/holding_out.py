@@ -47,7 +47,7 @@ def hold_out(reading: Reading[Conversation], shares: dict[str, float], name: str
 
 
 def without_copies(train: list[Conversation], held_out: Iterable[Conversation]) -> list[Conversation]:
-    """Copies may differ in case, spacing and punctuation."""
+    """Drop the conversations that are also held out. Copies may differ in case, spacing and punctuation."""
     held_out = list(held_out)
     lengths = {len(conversation.turns) for conversation in held_out}
     wordings = set(map(_wording, held_out))
@@ -77,7 +77,7 @@ def _sizes(conversations: list[Conversation]) -> Counter[str]:
 
 
 def _blocks(conversations: list[Conversation]) -> list[Conversation]:
-    """Make each stretch of turns a source of its own. Only conversations longer than a block are cut."""
+    """Make each block of turns a source of its own. Only conversations that are longer than a block are cut."""
     total = sum(len(conversation.turns) for conversation in conversations)
     size = min(MAX_BLOCK_TURNS, max(MIN_BLOCK_TURNS, total // BLOCKS))
     pieces, position = [], 0

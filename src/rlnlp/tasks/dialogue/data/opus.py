@@ -17,7 +17,7 @@ TIMEOUT_SECONDS = 60
 
 
 def download_lines(url: str, count: int, cache: Cache) -> Path:
-    """A text file in the cache. OPUS publishes no hash, and the start of a file could not be checked by one."""
+    """Download the lines to the cache. OPUS publishes no hash, and a hash could not verify a file's start."""
 
     def build(folder: Path) -> None:
         try:

@@ -14,6 +14,8 @@ from rlnlp.tasks.dialogue.formats.records import record_conversations
 
 @dataclass(frozen=True, slots=True)
 class Exchange:
+    """A reply and the turns before it."""
+
     id: str
     turns: tuple[str, ...]  # the one or two turns before the reply, oldest first
     reply: str | None
@@ -69,6 +71,6 @@ def with_replies(reading: Reading[Conversation], name: str) -> Reading[Exchange]
 
 
 def _last_turns(turns: list[str]) -> tuple[str, ...]:
-    """Empty turns at the end are taken for the place where the reply goes."""
+    """Return the last one or two turns. Empty turns at the end are taken as a placeholder for the reply."""
     end = max((number for number, turn in enumerate(turns, start=1) if turn), default=0)
     return tuple(filter(None, turns[max(end - 2, 0) : end])) or ("",)

@@ -19,7 +19,7 @@ class ConversationFiles(FileData):
 
 
 class DailyDialog(ConversationFiles):
-    pass
+    """The settings of `data=dailydialog`."""
 
 
 class Films(ConversationFiles):
@@ -30,6 +30,8 @@ class Films(ConversationFiles):
 
 
 class OpenSubtitles(Films):
+    """The settings of `data=opensubtitles`."""
+
     url: str
     max_lines: PositiveInt
 

@@ -12,9 +12,9 @@ from rlnlp.tasks.dialogue.data.holding_out import BLOCKS, BLOCKS_NOTE, hold_out,
 
 MAX_GREETING_WORDS = 4
 MAX_OPENING_TURNS = 20
-# An opening that more conversations have, by both measures, is a formula and says nothing about them.
+# An opening that exceeds both this share and this count of conversations is too common to identify them.
 FORMULA_SHARE, FORMULA_COUNT = 0.1, 10
-# Each is a multiple of the next, so a file that outgrows one keeps some of its cuts.
+# Each size is a multiple of the next, so a file that grows into a larger size keeps some of its cuts.
 BLOCK_TURNS = (4096, 512, 64, 8)
 
 
@@ -45,7 +45,7 @@ def hold_out_stably(
 
 
 def _keys(conversations: list[Conversation]) -> list[str]:
-    """What decides each one's split: the name of its film or group, or else the first turns of its source."""
+    """Return the key that decides each conversation's split: its film or group, or else its source's first turns."""
     unnamed: dict[str, list[str]] = {}
     for conversation in conversations:
         if not conversation.group:
@@ -55,7 +55,7 @@ def _keys(conversations: list[Conversation]) -> list[str]:
 
 
 def _openings(talks: dict[str, list[str]]) -> dict[str, str]:
-    """The first turn, with the second after a mere greeting, and with more for as long as they are a formula."""
+    """Return each source's opening. It is the first turn, extended while it is only a greeting or is too common."""
     lengths = {
         source: 1 if turns and len(words(turns[0])) > MAX_GREETING_WORDS else 2 for source, turns in talks.items()
     }
@@ -76,7 +76,7 @@ def _wording(turns: list[str]) -> str:
 
 
 def _blocks(conversations: list[Conversation]) -> list[Conversation]:
-    """Stretches of turns, each a source of its own. The text says where to cut, so an added line moves no cut."""
+    """Cut the turns into blocks, each a source of its own. The text decides the cuts, so an added line moves none."""
     total = sum(len(conversation.turns) for conversation in conversations)
     size = next((size for size in BLOCK_TURNS if total >= BLOCKS * size), BLOCK_TURNS[-1])
     pieces = []

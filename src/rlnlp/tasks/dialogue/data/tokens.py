@@ -1,4 +1,4 @@
-"""Text to tokens and back, and a split as a corpus."""
+"""Converts between text and token ids, and encodes a split as a corpus."""
 
 from collections.abc import Iterable, Sequence
 from itertools import chain
@@ -18,17 +18,20 @@ from rlnlp.tasks.dialogue.data.reader import Exchange
 from rlnlp.tasks.dialogue.models.situation import Situation
 
 END = "<end of turn>"
-# So that the dull phrases can be spelt whatever the corpus. Other characters that training never saw are skipped.
+# With these, the dull phrases can be spelt whatever the corpus. Other characters unseen in training are skipped.
 _ALWAYS_KNOWN = ascii_letters + digits + ".,?!'"
 _USUAL_TOKENS = 6
 _TURNS_AT_ONCE = 50_000
 _MAX_TURNS_FOR_VOCABULARY = 500_000
-# No token is longer than this, so the rest of a very long turn need not be tokenised to be cut.
+# No token is longer than this, so a very long turn can be cut before it is tokenised.
 _MAX_CHARACTERS_PER_TOKEN = 64
 
 
 def save_vocabulary(train: Sequence[Exchange], size: int, folder: Path) -> None:
-    """Common words whole and the rest in pieces (BPE), so there is no unknown word for a policy to exploit."""
+    """Train a BPE vocabulary.
+
+    Rare words become subword tokens, so there is no unknown token for a policy to exploit.
+    """
     tokenizer = Tokenizer(models.BPE())
     tokenizer.normalizer = normalizers.Replace("’", "'")
     marks = pre_tokenizers.Split(Regex(r"▁?(\.\.\.|[^\p{L}\p{M}\p{N}'▁])"), "isolated")
@@ -44,15 +47,17 @@ def save_vocabulary(train: Sequence[Exchange], size: int, folder: Path) -> None:
 
 
 class Tokens:
+    """The model's tokenizer. `end` is the id of the end token, and `limit` the longest turn in tokens."""
+
     def __init__(self, folder: Path, end: int, limit: int) -> None:
         self._tokenizer = load_tokenizer(folder)
-        # A user who types the end token's name has typed text.
+        # If a user types the name of the end token, it is read as ordinary text.
         self._tokenizer.encode_special_tokens = True
         self.end, self._limit = end, limit
         self.size = self._tokenizer.get_vocab_size()
 
     def ids(self, turns: Sequence[str]) -> list[list[int]]:
-        """Each turn's tokens and its `end`. A turn past the limit is cut."""
+        """Return each turn's token ids, followed by the end token. A turn that exceeds the limit is cut."""
         return self._ids_and_cuts(turns)[0]
 
     def text(self, turns: Sequence[str], device: torch.device) -> Text:
@@ -60,18 +65,21 @@ class Tokens:
         return Text.generated(torch.nn.utils.rnn.pad_sequence(rows, True, self.end).to(device), self.end)
 
     def strings(self, tokens: torch.Tensor) -> list[str]:
-        """Generated turns [N, T], each on one line."""
+        """Decode generated turns [N, T], each as one line of text."""
         rows = [[token for token in row if token != self.end] for row in tokens.tolist()]
         return [" ".join(text.split()) for text in self._tokenizer.decode_batch(rows)]
 
     def word_ids(self) -> torch.Tensor:
-        """A number for each token, shared by those that differ only in case or spacing. Punctuation has 0."""
+        """Return a word id for each token, shared by tokens that differ only in case or spacing.
+
+        Punctuation has id 0.
+        """
         known = id_table()
         spellings = (" ".join(words(text)) for text in self.strings(torch.arange(self.size)[:, None]))
         return torch.tensor([known[spelling] if spelling else 0 for spelling in spellings])
 
     def encode(self, examples: Sequence[Exchange]) -> Corpus:
-        """Each distinct turn is stored once, for the three places that it can take. Number 0 is no turn."""
+        """Encode the `earlier`, `last` and `reply` turns. Each distinct turn is stored once, and id 0 means no turn."""
         known = id_table()
 
         def turn_ids(turns: Iterable[str | None]) -> np.ndarray:
@@ -94,7 +102,7 @@ class Tokens:
             name: Axis({name: store.values["tokens"]}, store.starts, store.lengths, store.usual).shared(ids)
             for name, ids in owners.items()
         }
-        # A reply that was cut did not end there, so the model is not taught that it did.
+        # A reply that was cut did not end there, so its end token is left out of training.
         axes["reply"].lengths.clamp_(max=self._limit)
         cut = int(np.array(is_cut)[np.stack(list(owners.values()))].any(0).sum())
         ending = f"a turn longer than model.max_turn_tokens={self._limit}, which is read that far"

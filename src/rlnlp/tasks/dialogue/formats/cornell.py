@@ -16,13 +16,13 @@ FILE_NAMES = ("movie_lines.txt", "movie_conversations.txt")
 SEPARATOR = "+++$+++"
 MAX_FILE_BYTES = 2**30
 
-# Text whose every byte past ASCII is part of a UTF-8 sequence, and which would silently read as other letters.
+# This matches UTF-8 text with non-ASCII characters, which would silently be misread as Latin-1.
 _UTF8_ONLY = re.compile(rb"(?:\xef\xbb\xbf)?+[\x00-\x7f]*+(?:[\xc2-\xf4][\x80-\xbf]{1,3}[\x00-\x7f]*+)++")
 _LINE_ID = re.compile(r"[^\s\[\],'\"]+")
 
 
 def cornell_files(path: Path) -> list[Path]:
-    """The files to read, if `path` is the zip, the folder of the two files, or either of them. Otherwise none."""
+    """Return the files to read if `path` is the zip, the folder of the two files or one of them, and otherwise none."""
     if path.name.lower() in FILE_NAMES and path.is_file():
         path = path.parent
     if not path.is_dir():

@@ -30,7 +30,10 @@ def files_behind(path: Path) -> list[Path]:
 def read_conversations(
     path: Path, labelled: bool, is_subtitles: bool = False, max_lines: int | None = None
 ) -> Stream[Conversation]:
-    """Unless `labelled`, text and subtitles give each turn alone. The last two apply to one turn to a line."""
+    """Read the file's conversations. Unless `labelled`, each turn of plain text or subtitles is one by itself.
+
+    `is_subtitles` and `max_lines` apply only to plain text with one turn on each line.
+    """
     if files := cornell.cornell_files(path):
         return streamed(Reading(cornell.read_cornell(files), []))
     if path.is_dir() or subtitles.is_subtitle_file(path):

@@ -13,12 +13,14 @@ _TOOL_TYPES = ("tool_use", "tool_result", "function_call", "function_call_output
 
 
 class Message(NamedTuple):
+    """One message of a chat log."""
+
     role: str  # empty if the file names none
     text: str
 
 
 def listed_messages(items: Iterable[object], row_place: str) -> list[Message]:
-    """Everything that one speaker says to the other."""
+    """Return the messages that the speakers say to each other, without system prompts and tool calls."""
     messages = []
     for number, item in enumerate(items, start=1):
         place = f"{row_place}, turn {number}"
@@ -45,7 +47,7 @@ def turn_text(place: str, value: object) -> str:
 
 
 def as_turns(messages: Sequence[Message]) -> list[str]:
-    """Messages in a row from one role are one turn: the second is no reply to the first."""
+    """Join consecutive messages of one role into one turn, because the second is not a reply to the first."""
     turns: list[list[str]] = []
     previous = ""
     for role, text in messages:
@@ -57,7 +59,7 @@ def as_turns(messages: Sequence[Message]) -> list[str]:
 
 
 def _is_for_a_tool(message: Record) -> bool:
-    """A call or its result, with nothing said beside it."""
+    """Whether the message is only a tool call or its result."""
     fields, content = message.fields, message.fields.get("content")
     if content and isinstance(content, list | tuple):
         return all(isinstance(part, Mapping) and part.get("type") in _TOOL_TYPES for part in content)

@@ -47,7 +47,7 @@ def line_messages(lines: Lines, name: str, subtitles: bool) -> Stream[Conversati
 
 
 def line_conversations(lines: Lines, name: str, subtitles: bool, max_lines: int | None) -> Reading[Conversation]:
-    """Each line as a turn. Blank lines end a conversation, unless there are as many between all the lines."""
+    """Read each line as a turn. A blank line ends a conversation, unless the whole file is double-spaced."""
     clean = lru_cache(maxsize=2**16)(spoken if subtitles else tidy)  # also makes common lines share one string
     turns: list[str] = []
     gaps: list[tuple[int, int]] = []  # how many turns precede each run of blank lines, and its length

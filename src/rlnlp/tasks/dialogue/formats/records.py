@@ -30,13 +30,13 @@ _LAYOUTS = (
 
 
 class _Talk(NamedTuple):
-    record: Record  # its first, which has its id and names
+    record: Record  # the first record, which has the id and the names
     messages: list[Message]
-    field: str = ""  # the one that listed them
+    field: str = ""  # the field that listed the messages
 
 
 def record_conversations(records: Iterable[Record], labelled: bool = True) -> Stream[Conversation]:
-    """Unless `labelled`, a reply that has a field of its own is left out."""
+    """Yield the records' conversations. Unless `labelled`, a reply that has a field of its own is left out."""
     used = Identifiers()
     joined = 0
     for record, messages, field in _talks(iter(records), labelled):
@@ -64,7 +64,7 @@ def _talks(records: Iterator[Record], labelled: bool) -> Iterator[_Talk]:
 
 
 def _turn_field(record: Record) -> str | None:
-    """`turns` may also be a count, and `conversation` a name, beside the text."""
+    """Return the field that lists the turns, if any. `turns` may also hold a count, and `conversation` a name."""
     present = _among(record, TURN_FIELDS)
     if lists := [key for key in present if isinstance(record.fields[key], list | tuple)]:
         return lists[0]
@@ -83,7 +83,7 @@ def _is_one_turn(record: Record) -> bool:
 
 
 def _gathered_turns(records: list[Record]) -> Iterable[_Talk]:
-    """A log may interleave its conversations. An id that several rows have is their conversation's."""
+    """Group rows of one turn each into conversations, which may be interleaved. A repeated id names a conversation."""
     ids = [optional_name(record, "id") for record in records]
     naming = (*GROUP_FIELDS, "conversation", *(["id"] if len(set(ids)) < len(ids) else []))
     talks: dict[tuple[str, str], _Talk] = {}
@@ -112,7 +112,7 @@ def _message_and_reply(record: Record, labelled: bool) -> list[Message]:
     messages: list[Message] = []
     for field in [*before, reply] if reply else before:
         value = record.fields[field]
-        # Several strings in the reply's place would be alternatives, and no run of turns.
+        # Several strings in the reply's field would be alternative replies, not consecutive turns.
         if isinstance(value, list | tuple) and not (field == reply and any(isinstance(item, str) for item in value)):
             messages += listed_messages(value, record.place)
         elif (text := _cell(record, field)).strip() or field not in HISTORY_FIELDS:

@@ -1,4 +1,4 @@
-"""A film's SubRip or WebVTT subtitles as conversations. Speakers are rarely marked, so a new cue stands for one."""
+"""Reads SubRip or WebVTT subtitles as conversations. Speakers are rarely marked, so each cue is taken as a turn."""
 
 import html
 import re
@@ -112,7 +112,7 @@ def _cues(path: Path) -> list[_Cue]:
 
 
 def _checked_lines(path: Path, timing: re.Pattern[str]) -> Iterator[str]:
-    """The library would take a damaged timing line for speech."""
+    """Yield the lines, and refuse a damaged timing line, which pysubs2 would take for speech."""
     size = cue_size = 0
     for number, line in read_lines(path):
         size += len(line) + 1
@@ -130,7 +130,7 @@ def _checked_lines(path: Path, timing: re.Pattern[str]) -> Iterator[str]:
 
 
 def _webvtt_cue_lines(lines: list[str]) -> Iterator[str]:
-    """Timings and speech. The library would take notes, styles and the names of cues for speech too."""
+    """Yield only the timings and the speech. pysubs2 would take notes, styles and cue names for speech too."""
     # Automatic captions, which time each word, scroll: a cue starts with the line that the one before ended on.
     scrolls = any(map(_WORD_TIMING.search, lines))
     shown = voice = ""
@@ -144,7 +144,7 @@ def _webvtt_cue_lines(lines: list[str]) -> Iterator[str]:
         said = [html.unescape(_WEBVTT_TAG.sub("", _VOICE.sub(change_of_voice, text))).strip() for text in texts]
         new = said[1:] if scrolls and said[:1] == [shown] else said
         if new or not said:
-            # A numbered cue, since the library takes a last line that is a number for the next cue's.
+            # Each cue gets a number, or pysubs2 would take a last line that is a number for that of the next cue.
             yield from ("", "1", timing, *new)
         shown = said[-1] if said else shown
     yield from ("", "1")

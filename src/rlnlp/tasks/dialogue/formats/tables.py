@@ -30,16 +30,16 @@ def table_records(path: Path) -> Iterator[Record]:
 
 
 def has_header(lines: Sequence[str]) -> bool:
-    """Whether a file that is not named as a table starts as one that can be read."""
+    """Whether the lines start with a table's header, for a file whose name does not say that it is a table."""
     header = find_header(lines[:HEADER_SEARCH_LINES], _COLUMNS)
     known = [name for name in header.names if name in _COLUMNS]
-    # "Question, answer" could be said, but no conversation opens with "messages".
+    # "Question, answer" could be a spoken line, but no conversation opens with "messages".
     is_alone = header.line == 1 and known == header.names and lines[0].strip('"') in _TEXTS
     return is_alone or (len(known) > 1 and any(name in _TEXTS for name in known))
 
 
 def table_separator(lines: Sequence[str]) -> str | None:
-    """The separator that cuts nearly every row into as many cells. In writing, a space would follow it."""
+    """Return the separator that cuts nearly all rows into equally many cells. In prose, a space would follow it."""
     if len(lines) < _LEAST_ROWS:
         return None
     for separator in ",;":
@@ -53,7 +53,7 @@ def table_separator(lines: Sequence[str]) -> str | None:
 
 
 def _as_list(cell: str) -> object:
-    """A list as JSON or a data frame writes it. Anything else is left as text."""
+    """Parse a list that JSON or a data frame wrote into a cell. Anything else is left as text."""
     text = cell.strip()
     if not (text.startswith("[") and text.endswith("]")):
         return cell

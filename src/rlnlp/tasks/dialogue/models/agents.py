@@ -11,7 +11,7 @@ from rlnlp.nn.generation.text import Text
 
 
 class Agents(nn.Module):
-    """Both sides of a conversation are `policy`. `supervised` and `backward` score it, and RL never changes them."""
+    """`policy` plays both sides of a conversation. `supervised` and `backward` score it, and RL never changes them."""
 
     backward_trained: Tensor
     word_ids: Tensor  # as `Tokens.word_ids` gives them
@@ -34,10 +34,13 @@ class Agents(nn.Module):
 
     @override
     def train(self, mode: bool = True) -> Self:
-        """Dropout stays off: a turn must be scored as it was drawn. A supervised loss turns it on for its own pass."""
+        """Keep dropout off, so that a turn is scored as it was sampled.
+
+        A supervised loss turns it on for its own pass.
+        """
         return super().train(False)
 
     def tie_policy(self) -> None:
-        """Let the policy share the supervised model's memory, until a stage that trains it moves it to its own."""
+        """Let the policy share the supervised model's weights, until a stage that trains it gives it its own."""
         for own, shared in zip(self.policy.parameters(), self.supervised.parameters(), strict=True):
             own.data = shared.data

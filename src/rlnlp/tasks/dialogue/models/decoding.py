@@ -1,4 +1,4 @@
-"""Choosing the reply to report. Training never uses these: it draws from the policy as it is."""
+"""Decodes the reply to report. Training never uses this, because it samples from the policy itself."""
 
 import torch
 from torch import Tensor
@@ -15,11 +15,11 @@ _MAX_LOGITS = {"cpu": 2**23, "cuda": 2**28}
 
 @torch.no_grad()
 def reply(model: LanguageModel, backward: LanguageModel, before: Situation, settings: DialogueSettings) -> Tensor:
-    """[N, T] by `settings.decoding`, a few rows at a time."""
+    """Decode replies [N, T] in the way that `settings.decoding` names, a few rows at a time."""
     width = {"beam": settings.beam, "mmi": settings.mmi_beam}.get(settings.decoding, 1)
     source = before.source()
     kinds = torch.arange(len(source.tokens), device=source.tokens.device)
-    if settings.decoding != "sampling":  # simulated conversations often meet, and then get one answer
+    if settings.decoding != "sampling":  # identical sources are common in a simulation, and are decoded once
         _, kinds, counts = source.tokens.where(source.mask, -1).unique(dim=0, return_inverse=True, return_counts=True)
         before = before.rows(kinds.argsort()[counts.cumsum(0) - 1])
     order = before.source().mask.sum(1).argsort(stable=True)
@@ -44,7 +44,7 @@ def _reply(model: LanguageModel, backward: LanguageModel, before: Situation, set
         scores = scores + settings.mmi_length_bonus * lengths
     else:
         scores = log_probs / lengths**settings.length_penalty
-    # A reply that ran out has not paid for ending, so it is taken only where no reply ended.
+    # A reply that hit the length limit lacks the end token's cost, so it is chosen only if no reply ended.
     real = log_probs.isfinite()
     ended = real & (tokens[..., -1] == model.end)
     best = scores.where(ended.where(ended.any(1, keepdim=True), real), -torch.inf).argmax(1)

@@ -13,7 +13,7 @@ from rlnlp.nn.generation.text import Text
 from rlnlp.nn.recurrent import MaskedLSTM
 from rlnlp.tasks.dialogue.spec import Seq2SeqSettings
 
-# Adam moves every weight at one pace, and the gate has few weights with far to go.
+# Adam moves every weight at about the same rate. The gate has few weights that must grow large, so it is scaled up.
 _GATE_SPEED = 3.0
 
 
@@ -26,10 +26,10 @@ class _State(NamedTuple):
 
 
 class Seq2Seq(LanguageModel):
-    """One table embeds the words and scores them. Attention sees the embeddings too, so a word is easy to take up.
+    """An LSTM encoder-decoder with tied embeddings. Attention sees the embeddings too, which makes copying easy.
 
-    The copy gate raises or lowers all the tokens of the earlier turn, and apart from them those of the last. Attention
-    alone can point at a word but not away from a turn, which is what a speaker needs so as not to repeat itself.
+    The copy gate adds one learned amount to the logits of all tokens of the earlier turn, and another to those of the
+    last turn. Attention alone can favour a word but cannot avoid a whole turn, which avoiding repetition needs.
     """
 
     def __init__(self, settings: Seq2SeqSettings, vocabulary_size: int, end: int) -> None:

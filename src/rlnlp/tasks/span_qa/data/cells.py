@@ -1,4 +1,4 @@
-"""Lists and objects that were stored as one string, as JSON, Python or NumPy print them. CSV has no other way."""
+"""Parses lists and objects that a CSV cell holds as one string, as JSON, Python or NumPy print them."""
 
 import ast
 import json
@@ -35,7 +35,7 @@ def unpacked(value: Any, place: str, key: str) -> Any:
 def _python_value(text: str) -> Any:
     # NumPy prints no commas between items, and Python would then join two answers into one.
     separated = _ITEM.sub(lambda match: f"{match[1]}," if match[2] else match[1], text.strip())
-    with warnings.catch_warnings(action="ignore"):  # of unknown escapes
+    with warnings.catch_warnings(action="ignore"):  # about unknown escapes
         return ast.literal_eval(_WithoutNumPy().visit(ast.parse(separated, mode="eval")))
 
 

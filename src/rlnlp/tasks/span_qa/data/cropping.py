@@ -9,13 +9,13 @@ from rlnlp.tasks.span_qa.data.scripts import UNSPACED, script_of
 
 
 class CroppedQuestion(Question):
-    """A question that has lost some of its context. A field would change the fingerprints that stored runs hold."""
+    """A question whose context was cropped. This is a class because a new field would change stored fingerprints."""
 
     __slots__ = ()
 
 
 def trainable(questions: list[Question], max_words: int) -> Reading[Question]:
-    """Questions whose answer is in their context or that have none, with long contexts cut down around the answer."""
+    """Keep the questions that are unanswerable or whose answer is in the context, and crop long contexts around it."""
     if all(question.unanswerable for question in questions):
         return Reading([], ["no training question has an answer"])
     located = [question for question in questions if question.start >= 0 or question.unanswerable]
@@ -30,7 +30,7 @@ def trainable(questions: list[Question], max_words: int) -> Reading[Question]:
 
 
 def is_longer_than_training(question: Question, max_words: int) -> bool:
-    """Never so for a question that `trainable` gave, although a long answer is kept whole."""
+    """Whether the context exceeds `max_words`. It is False for a cropped question, even if a long answer was kept."""
     return not isinstance(question, CroppedQuestion) and len(_word_bounds(question.context, max_words)[0]) > max_words
 
 
@@ -41,7 +41,7 @@ def _crop(question: Question, max_words: int) -> Question:
     if question.unanswerable:
         return _keeping(question, 0, ends[max_words - 1])
     first, last = bisect_right(ends, question.start), bisect_left(starts, question.end) - 1
-    # Varied by the offset, or the model would learn that answers lie in the middle.
+    # The crop's position varies with the offset, or the model would learn that answers lie in the middle.
     lead = question.start % max(1, max_words - (last - first))
     first = max(0, min(first - lead, len(starts) - max_words))
     return _keeping(question, starts[first], ends[max(last, first + max_words - 1)])
@@ -54,7 +54,7 @@ def _keeping(whole: Question, begin: int, end: int) -> CroppedQuestion:
 
 @lru_cache(maxsize=8)  # questions about one context come together
 def _word_bounds(context: str, max_words: int) -> tuple[tuple[int, ...], ...]:
-    """Where words start and where they end. Both are empty for a context that is plainly short enough."""
+    """Return the words' start and end offsets. Both are empty for a context that is clearly short enough."""
     script = script_of(context)
     if len(context if script is UNSPACED else context.split()) <= max_words:
         return (), ()

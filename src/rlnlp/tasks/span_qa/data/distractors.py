@@ -1,7 +1,7 @@
-"""Training contexts that are lengthened with unrelated ones.
+"""Lengthens training contexts with unrelated ones.
 
-A reader that has only seen windows with the answer in them finds an answer in every window. Here a window without it
-shares one softmax with the answer's, as it will in a long context (Clark and Gardner 2018).
+A reader that has only seen windows with an answer finds an answer in every window. Here, windows without the answer
+share one softmax with the answer's window, as they will in a long context (Clark and Gardner 2018).
 """
 
 import random
@@ -14,12 +14,12 @@ from rlnlp.metrics.squad import normalized_words
 from rlnlp.tasks.span_qa.data.reader import Question
 from rlnlp.tasks.span_qa.data.scripts import script_of
 
-_CANDIDATES = 50  # drawn for each question; a few usually fill its context
+_CANDIDATES = 50  # sampled for each question; a few usually fill its context
 _SEPARATOR = "\n\n"
 
 
 def with_distractors(questions: list[Question], share: float, words: int) -> Reading[Question]:
-    """That share of the questions get others' contexts around their own, up to `words` words in all."""
+    """Surround the contexts of that share of the questions with other contexts, up to `words` words in all."""
     generator = random.Random(0)  # prepared data is shared between seeds
     contexts = list(dict.fromkeys(question.context for question in questions))
     asked_of = defaultdict(set)
@@ -28,7 +28,7 @@ def with_distractors(questions: list[Question], share: float, words: int) -> Rea
     lengthened = list(questions)
     for number in generator.sample(range(len(questions)), round(share * len(questions))):
         question = questions[number]
-        # A context of which the same question is asked has an answer of its own to it.
+        # Another context that is asked the same question has its own answer to it, so it cannot be a distractor.
         answering = asked_of[_normalized(question.question)]
         candidates = generator.sample(contexts, min(_CANDIDATES, len(contexts)))
         others = _distractors(question, [context for context in candidates if context not in answering], words)

@@ -19,7 +19,10 @@ _DECIDING_SHARE = 0.1  # the wider defaults serve English too, so a minority is 
 def choose_for_script(
     keys: Sequence[str], train: Sequence[Question], earlier: Mapping[str, Any], korean_syllables: bool
 ) -> Chosen:
-    """Values for those settings. An `earlier` model's vectors and encoder stay, as its weights were fitted to them."""
+    """Choose values for those settings.
+
+    An `earlier` model's vectors and encoder stay, as its weights depend on them.
+    """
     contexts = Counter(question.context for question in train)
 
     def is_common(has_script: Callable[[str], bool]) -> bool:

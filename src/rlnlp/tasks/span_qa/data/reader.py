@@ -218,12 +218,12 @@ def _given_answers(row: Record, context: str) -> Any:
 
 
 def _texts(value: Any, place: str, key: str, context: str) -> Any:
-    """A string that the context has is an answer, however much it looks like a list."""
+    """Parse a list that is stored as a string, unless the context contains that string, which makes it an answer."""
     return value if isinstance(value, str) and value in context else unpacked(value, place, key)
 
 
 def _lists_no_answers(answers: Any) -> bool:
-    """An empty list says that there is no answer. A blank or a null may only mean that nobody has looked."""
+    """An empty list means that there is no answer. A blank or a null may only mean that the question is unlabelled."""
     texts = answers.get("text") if isinstance(answers, Mapping) else answers
     return isinstance(texts, list | tuple) and not texts
 
@@ -273,7 +273,7 @@ def _as_list(value: Any) -> list[Any] | tuple[Any, ...]:
 
 def _answer_text(value: object, place: str, context: str) -> str:
     text = text_or_number(value, place, "answer")
-    # Whether 2.0 was written "2" or "2.0" is lost in a number, but the context still knows.
+    # A number does not show whether it was written "2" or "2.0", so the context decides.
     return str(value) if isinstance(value, float) and str(value) in context else text
 
 
@@ -289,7 +289,7 @@ def _offset(value: object, place: str) -> int | None:
 
 
 def _training_span(context: str, answers: list[_Answer], events: Counter[tuple[str, str]]) -> tuple[int, int]:
-    """The span of the first answer that is in the context, without outer spaces. Counts what that took in `events`."""
+    """Return the span of the first answer that is in the context, without outer spaces. Count repairs in `events`."""
     for text, claimed in answers:
         if claimed is not None and claimed >= 0 and context.startswith(text, claimed):
             return claimed + len(text) - len(text.lstrip()), claimed + len(text.rstrip())

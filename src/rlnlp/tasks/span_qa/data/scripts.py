@@ -1,4 +1,4 @@
-"""The kinds of writing that span QA tells apart, with how each is split into tokens and scored."""
+"""The writing systems that span QA distinguishes, and how each is tokenised and scored."""
 
 import re
 import unicodedata
@@ -15,7 +15,7 @@ _UNSPACED_CHARACTER = re.compile(f"[{UNSPACED_SCRIPTS}]")
 _SPACED_WORD = re.compile(rf"[^\W_{UNSPACED_SCRIPTS}]+")
 _HANGUL_CHARACTER = re.compile(f"[{HANGUL}]")
 _NON_KOREAN_WORD = re.compile(rf"[^\W_{UNSPACED_SCRIPTS}{HANGUL}]+")
-# To `re` these are not letters, which would cut a word at each accent, or at each of Hindi's vowel signs.
+# `re` does not count combining marks as letters, so it would cut a word at each accent or Hindi vowel sign.
 _COMBINING = "".join(mark for mark in map(chr, range(0x10000)) if unicodedata.category(mark).startswith("M"))
 _LATIN = "A-Za-z\u00c0-\u024f\u1e00-\u1eff"
 _LATIN_LETTER = re.compile(f"[{_LATIN}]")
@@ -24,10 +24,10 @@ _OTHER_LETTER = re.compile(rf"[^\W\d_{_LATIN}]")
 
 @dataclass(frozen=True, eq=False)
 class Script:
-    """How the contexts in one kind of writing are read and scored."""
+    """How the contexts in one writing system are tokenised and scored."""
 
-    token: re.Pattern[str]  # of a word reader
-    word: re.Pattern[str]  # to `max_training_words`
+    token: re.Pattern[str]  # a token of a word reader
+    word: re.Pattern[str]  # what `max_training_words` counts
     scored_words: Callable[[str], list[str]]
     f1: Measure
     exact_match: Measure
@@ -62,7 +62,7 @@ KOREAN = Script(
 
 
 def script_of(text: str) -> Script:
-    """A script counts if its characters outnumber the other words. Those of a quoted name do not."""
+    """Choose the script whose characters outnumber the text's other words, so that a quoted name does not decide it."""
     if text.isascii():
         return SPACED
     for script, character, other_word in (

@@ -35,7 +35,11 @@ class Passages:
 def encode_answers(
     passages: Passages, tokens: np.ndarray, spans: Spans, inputs: dict[str, tuple[np.ndarray, int]]
 ) -> Corpus:
-    """`tokens` are the contexts' bounds. `inputs` are a network's own values for them, each with the null token's."""
+    """Encode the contexts' tokens, the gold spans and what the rewards read.
+
+    `tokens` are the bounds of the contexts' tokens. `inputs` has a network's own values for those tokens, each paired
+    with its value for the null token.
+    """
     contexts, word_ids = passages.contexts, id_table()
     scored = ScoredWords(contexts, tokens, word_ids, spans.longest)
     offsets = tokens - contexts.offsets[contexts.owners(tokens), None]
@@ -75,14 +79,14 @@ def encode_answers(
 
 
 def unknown_notes(is_unknown: np.ndarray, setting: str) -> list[str]:
-    """A vocabulary of another language reads most tokens as one and the same, and nothing else would show it."""
+    """Warn if many tokens are unknown. With a vocabulary of the wrong language, nothing else would show the problem."""
     if is_unknown.sum() <= _TOLERATED_UNKNOWN_SHARE * len(is_unknown):
         return []
     return [f"{is_unknown.mean():.0%} of the contexts' tokens are unknown to {setting}. Does it cover their language?"]
 
 
 def _gold_spans(passages: Passages, tokens: np.ndarray, spans: Spans) -> tuple[Tensor, int]:
-    """[question, 2] first and last covering tokens, and how many answers do not lie on token boundaries."""
+    """Return each answer's first and last token [question, 2], and how many answers start or end inside a token."""
     answers = np.array([(question.start, question.end) for question in passages.questions])
     located = answers[:, 0] >= 0
     start, end = (answers + passages.contexts.offsets[passages.owners, None]).T
@@ -96,7 +100,7 @@ def _gold_spans(passages: Passages, tokens: np.ndarray, spans: Spans) -> tuple[T
 
 
 def _references(passages: Passages, word_ids: defaultdict[str, int]) -> tuple[Axis, Tensor]:
-    """One slot per word of each distinct reference, and the references' lengths [question, reference], -1 if absent."""
+    """Return a slot for each word of each distinct reference, and their lengths [question, reference], -1 if absent."""
     slots, slot_counts, lengths = [], [], []
     for question, script in zip(passages.questions, passages.queries.scripts, strict=True):
         distinct = dict.fromkeys(tuple(script.scored_words(text)) for text in question.references)

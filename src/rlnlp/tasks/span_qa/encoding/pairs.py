@@ -1,4 +1,4 @@
-"""A question and its context as a Hugging Face encoder reads them: together, in as many windows as it takes."""
+"""Encodes a question and its context as one input for a Hugging Face encoder, in as many windows as it takes."""
 
 from collections.abc import Callable, Sequence
 from itertools import groupby
@@ -22,31 +22,36 @@ _UNKNOWN_SUBWORDS = ("[UNK]", "<unk>")
 
 
 class Subwords(NamedTuple):
+    """The subword tokens of some texts, with their bounds in the joined text."""
+
     texts: Texts
-    rows: list[np.ndarray]  # per text [subwords, 3]: the subword's id, its segment, and whether it is of the context
+    rows: list[np.ndarray]  # for each text [subwords, 3]: token id, token type id, and 1 in the context
     bounds: np.ndarray
 
     def within_text(self, subwords: np.ndarray, tokens: np.ndarray) -> np.ndarray:
-        """Each token's subword, counted from its own text's first subword and not from the very first."""
+        """Convert indices among all the subword tokens to indices within each token's own text."""
         lengths, owners = np.array([len(rows) for rows in self.rows]), self.texts.owners(tokens)
         return (subwords - (np.cumsum(lengths) - lengths)[owners]).clip(0, np.maximum(lengths - 1, 0)[owners])
 
     def covering(self, tokens: np.ndarray) -> np.ndarray:
-        """For every token, the subword of its text that covers its first character."""
+        """For every token, return the index of the subword token that covers its first character."""
         covering = np.searchsorted(self.bounds[:, 1], tokens[:, 0], "right")
-        # From the right, past any subword that is only the word-start mark.
+        # Searching from the right skips a subword token that is only the word-start mark.
         latest = np.searchsorted(self.bounds[:, 0], tokens[:, 0], "right") - 1
         return self.within_text(np.maximum(covering, latest), tokens)
 
 
 class PairEncoding:
-    """Every window holds the question, cut to a quarter of it. By default windows are as long as the encoder allows."""
+    """Splits a pair into windows, each of which holds the question, cut to at most a quarter of the window.
+
+    By default, windows are as long as the encoder allows.
+    """
 
     def __init__(self, folder: Path, window: int | None = None, overlap: int = 0) -> None:
         self.tokenizer = pretrained.load_tokenizer(folder)
         self.window = min(filter(None, [window, pretrained.max_input_length(folder)]))
         self.overlap = overlap
-        # The special tokens and segments of a pair differ between models, so they are read off an example.
+        # The special tokens and token type ids of a pair differ between models, so they are read from an example.
         probe = self.tokenizer.encode("a", "a")
         subwords = zip(probe.sequence_ids, probe.ids, probe.type_ids, strict=True)
         self._specials: list[np.ndarray] = [np.zeros((0, 3), np.int32)] * 3  # before, between, after
@@ -60,14 +65,15 @@ class PairEncoding:
         if len(self._token_types) != 2:
             raise UserError(f"The tokenizer in {folder} cannot join a question and a context into one input.")
         self.before_question = len(self._specials[0])
-        # It trims a character for each word-start mark, even for one that stands for no space. `fitted` trims instead.
+        # The post-processor trims a character for every word-start mark, even where there was no space. `fitted` trims
+        # instead.
         self.tokenizer.post_processor = None
 
     def encode(self, passages: Passages, windows: Sequence[int] | None = None) -> tuple[Corpus, Subwords, Subwords]:
-        """The inputs, and the subwords of the contexts and of the questions. `windows` asks for a size for each question.
+        """Return the inputs, and the subword tokens of the contexts and of the questions.
 
-        The axis holds a question's windows end to end, all full but the last. In each, `window_lead` subwords come
-        before the context and `window_room` of it fit.
+        `windows` gives a window size for each question. The axis holds a question's windows end to end, and all but the
+        last are full. In each, `window_lead` tokens come before the context, and `window_room` of its tokens fit.
         """
         before, between, after = self._specials
         contexts, _ = self._subwords(passages.contexts, is_context=True)
@@ -106,7 +112,7 @@ class PairEncoding:
         return Corpus({"subwords": axis}, columns, notes=notes, cut=cut), contexts, queries
 
     def _subwords(self, texts: Texts, is_context: bool) -> tuple[Subwords, np.ndarray]:
-        """Also gives which of the texts were cut short."""
+        """Tokenise the texts, and also return which of them were cut short."""
         limit, token_type = None if is_context else self.window // 4, self._token_types[is_context]
         encodings = self.tokenizer.encode_batch(list(texts.texts), add_special_tokens=False)
         ids = [encoding.ids[:limit] for encoding in encodings]
@@ -120,7 +126,10 @@ class PairEncoding:
 
 
 def read_pairs(read: Callable[[Tensor, Tensor, Tensor], Tensor], batch: Batch, window: int) -> Tensor:
-    """`read` takes subwords, segments and a mask [n, L] to [n, L, D]. -> [B, windows, L, D]"""
+    """Apply `read` to every window, and return [B, windows, L, D].
+
+    `read` maps token ids, token type ids and a mask, each [n, L], to [n, L, D].
+    """
     inputs = [batch["input_ids"], batch["token_type_ids"], batch["subwords_mask"]]
     rows, width = inputs[0].shape
     if "window_size" in batch:
@@ -134,14 +143,20 @@ def read_pairs(read: Callable[[Tensor, Tensor, Tensor], Tensor], batch: Batch, w
 
 
 def _own_windows(sizes: Tensor, count: int, width: int) -> Tensor:
-    """Positions [B, count, L] of windows with each row's own size, and `width` for padding. It waits for the host."""
+    """Return positions [B, count, L] for windows whose size differs by row, with `width` at padding.
+
+    This waits for the host.
+    """
     places = torch.arange(min(int(sizes.max()), width), device=sizes.device)
     firsts = sizes[:, None] * torch.arange(count, device=sizes.device)
     return (firsts[..., None] + places).where(places < sizes[:, None, None], width).clamp_max(width)
 
 
 def at_context(outputs: Tensor, batch: Batch) -> Tensor:
-    """[B, windows, L, D] -> [B, context, D]. The null token gets another's, for the caller to replace."""
+    """Gather outputs [B, windows, L, D] at the context's tokens, [B, context, D].
+
+    The caller replaces the null token's.
+    """
     layout = (batch[f"window_{key}"][:, None] for key in ("room", "step", "count"))
     window, place = locate(batch["context_subword"].clamp_min(0), *layout)
     positions = window * outputs.shape[2] + batch["window_lead"][:, None] + place

@@ -1,8 +1,8 @@
-"""Works out what the scorer would make of any run of tokens, so that rewards need no text.
+"""Precomputes the words that the official scorer would see in any span, so that rewards need no text.
 
-The official scorer splits only at spaces, so "U.S.-led" is one word to it and six tokens here. A span can start or
-end inside such a chunk. Each run of tokens within a chunk is a *fragment*, and its scored words are worked out once.
-Where characters are scored singly, a chunk also ends beside each, so only numbers and the like have fragments.
+The official scorer splits only at spaces, so "U.S.-led" is one word to it and six tokens here. A span can start or end
+inside such a chunk. Each run of tokens within a chunk is a *fragment*, and its scored words are computed once. Where
+characters are scored singly, a chunk also ends beside each, so only numbers and the like have fragments.
 """
 
 from collections import defaultdict
@@ -70,7 +70,7 @@ class ScoredWords:
 def _distinct_chunks(
     texts: Texts, chunks: np.ndarray, tokens: np.ndarray
 ) -> tuple[list[tuple[str, bytes, Script]], np.ndarray]:
-    """Each distinct (text, its tokens' bounds within it, its script), and which of them each chunk is."""
+    """Return the distinct triples of text, token bounds and script, and each chunk's index among them."""
     joined, scripts = texts.joined, texts.scripts
     edges = np.append(np.searchsorted(tokens[:, 0], chunks[:, 0]), len(tokens))
     within = tokens - np.repeat(chunks[:, :1], np.diff(edges), 0)
@@ -85,7 +85,7 @@ def _distinct_chunks(
 
 
 def _spread(per_kind: list[list], kind: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The items of each of those kinds end to end, and how many each has."""
+    """Concatenate the items of each kind in `kind`, and also return how many items each has."""
     sizes = np.array([len(items) for items in per_kind], np.int64)
     flat = np.array([item for items in per_kind for item in items], np.int32)
     firsts, lengths = (np.cumsum(sizes) - sizes)[kind], sizes[kind]

@@ -14,7 +14,7 @@ def as_bounds(pairs: Iterable[tuple[int, int]]) -> np.ndarray:
 
 
 class Texts:
-    """Texts joined into one, so that one sorted search serves them all.
+    """Texts joined into one string, so that one sorted search serves them all.
 
     *Bounds* are [n, 2] offsets into `joined`, in order. A *chunk* is a run of characters between spaces.
     """
@@ -30,7 +30,7 @@ class Texts:
         return as_bounds(match.span() for match in CHUNK.finditer(self.joined))
 
     def words(self, korean_syllables: bool) -> np.ndarray:
-        """The bounds of each word and punctuation mark, and in an unspaced text of each such character."""
+        """Return the bounds of each word and punctuation mark or, in a script without spaces, of each character."""
         return as_bounds(
             match.span()
             for script, start, end in self._ranges()
@@ -50,10 +50,10 @@ class Texts:
         return np.sort(np.concatenate([self.chunks, np.stack([cuts, cuts], 1)]), 0, kind="stable")
 
     def fitted(self, subwords: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Tokens for the bounds of a tokenizer's subwords, and the subword that each is.
+        """Turn the bounds of subword tokens into answer tokens, and return each one's index among the subword tokens.
 
-        A subword of nothing but space is no token. The others lose their spaces, and gain any characters at their
-        chunk's edges that the tokenizer dropped.
+        A subword token that is only whitespace is dropped. The others lose their spaces, and gain any characters at
+        their chunk's edges that the tokenizer dropped.
         """
         chunk = np.searchsorted(self.chunks[:, 1], subwords[:, 0], "right").clip(max=len(self.chunks) - 1)
         tokens = subwords.clip(self.chunks[chunk, :1], self.chunks[chunk, 1:])
@@ -70,11 +70,11 @@ class Texts:
         )
 
     def edges(self, bounds: np.ndarray) -> np.ndarray:
-        """[texts + 1]: text i has `bounds[edges[i] : edges[i + 1]]`."""
+        """Return offsets [texts + 1] such that text i has `bounds[edges[i] : edges[i + 1]]`."""
         return np.searchsorted(bounds[:, 0], self.offsets)
 
     def owners(self, bounds: np.ndarray) -> np.ndarray:
-        """The text that each lies in."""
+        """Return the index of the text that each of the bounds lies in."""
         return np.repeat(np.arange(len(self.texts)), np.diff(self.edges(bounds)))
 
     def _ranges(self) -> Iterator[tuple[Script, int, int]]:

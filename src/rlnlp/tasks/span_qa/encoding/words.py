@@ -15,11 +15,11 @@ from rlnlp.tasks.span_qa.encoding.pairs import NULL_SUBWORD, PairEncoding
 from rlnlp.tasks.span_qa.encoding.tokens import Texts
 from rlnlp.tasks.span_qa.spans import Spans
 
-CHARACTER_IDS = 4096  # code points share them, so that no character is ever unknown
+CHARACTER_IDS = 4096  # code points are hashed to these, so that no character is unknown
 _SPELLING_LETTERS = 16
 _STEM_LETTERS = 5
 _USUAL_QUESTION_TOKENS = 24
-_NULL_TOKEN = " "  # which no text has
+_NULL_TOKEN = " "  # no text has a space as a token
 _UNKNOWN_WORD = "\U00013000"  # a hieroglyph, to see what a table gives a word that it lacks
 
 
@@ -61,7 +61,7 @@ def _to_ids(texts: Texts, tokens: np.ndarray, vocabulary: defaultdict[str, int])
 
 
 def _token_tables(tokens: list[str], vectors: WordVectors) -> dict[str, Tensor]:
-    """Per distinct token, after a row of zeros for padding: its vector, the forms it matches by, shape and spelling."""
+    """Return each distinct token's vector, matching forms, shape and spelling. Row 0 is zero, for padding."""
     forms = id_table()
     matched = [(number, forms[t.lower()], forms[t.lower()[:_STEM_LETTERS]]) for number, t in enumerate(tokens, 1)]
     shapes = [(t[0].isupper(), t.isupper(), t[0].isdigit()) for t in tokens]

@@ -11,12 +11,15 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 _FIRST_GAMMA = 3.0
-# Finite, so that a context of one token attends to itself and not to nothing.
+# This is finite, so that a context of one token still attends to itself.
 _MASKED_DIAGONAL = -1e4
 
 
 class Comparison(nn.Module):
-    """A linear map of [x; y; x * y; x - y]. The difference is folded into the weights, which saves a quarter."""
+    """A linear map of [x; y; x * y; x - y].
+
+    The difference is folded into the weights, which saves a quarter of the work.
+    """
 
     def __init__(self, size: int, outputs: int) -> None:
         super().__init__()
@@ -29,7 +32,7 @@ class Comparison(nn.Module):
 
 
 class Fusion(nn.Module):
-    """A gate chooses, feature by feature, between x and what is made of comparing it with y."""
+    """A gate chooses, for each feature, between x and the result of comparing x with y."""
 
     def __init__(self, size: int) -> None:
         super().__init__()
@@ -41,6 +44,8 @@ class Fusion(nn.Module):
 
 
 class Similarity(nn.Module):
+    """Dot products between two sequences, each projected and passed through a ReLU."""
+
     def __init__(self, size: int) -> None:
         super().__init__()
         self.attending, self.attended = nn.Linear(size, size, bias=False), nn.Linear(size, size, bias=False)
@@ -57,9 +62,9 @@ class Memory(NamedTuple):
     self_attention: Tensor  # [B, M, M] the softmax of `to_context` along each row
 
     def overlaps(self, context_mask: Tensor) -> tuple[Tensor, ...]:
-        """Reattention: how far each context token and each question token, or context token, looked at the same words.
+        """Reattention: how much each context token's attention overlaps with each question or context token's.
 
-        The attended token's view is a softmax over the *context*, which is not the axis that alignment uses.
+        The attended token's attention is a softmax over the *context*, which is not the axis that alignment uses.
         """
         similarities = (self.to_question, self.to_context)
         return tuple(

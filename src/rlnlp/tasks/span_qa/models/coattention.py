@@ -11,6 +11,8 @@ from rlnlp.nn.recurrent import MaskedLSTM
 
 
 class Attended(NamedTuple):
+    """The outputs of one coattention layer."""
+
     question_summary: Tensor  # [B, M, D] the question, as each context token sees it
     context_summary: Tensor  # [B, N, D] the context, as each question token sees it
     coattention: Tensor  # [B, M, D] the context summaries, as each context token sees them
@@ -50,7 +52,7 @@ class CoattentionEncoder(nn.Module):
         self.dropout = SequenceDropout(dropout)
 
     def forward(self, context: Tensor, question: Tensor, context_mask: Tensor, question_mask: Tensor) -> Tensor:
-        """-> [B, M, 2 x hidden]"""
+        """Return the context's encoding [B, M, 2 x hidden]."""
         outputs = []
         for layer, (reader, attention) in enumerate(zip(self.readers, self.attentions, strict=True)):
             context, question = reader(context, context_mask), reader(question, question_mask)

@@ -15,7 +15,7 @@ from rlnlp.tasks.span_qa.encoding.pairs import NULL_SUBWORD, at_context, read_pa
 
 
 class ContextualVectors(nn.Module):
-    """A learned mix of the frozen encoder's layers, at each token's first subword."""
+    """A learned mix of the frozen encoder's layers, taken at each word's first subword token."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__()
@@ -30,7 +30,7 @@ class ContextualVectors(nn.Module):
         return super().train(False)
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """[B, context, size] and [B, question, size]"""
+        """Return the vectors of the context [B, context, size] and of the question [B, question, size]."""
         mixed = read_pairs(self._read, batch, self.window)
         context = at_context(mixed, batch) * (batch["context_subword"] != NULL_SUBWORD)[..., None]
         return context, mixed[:, 0].take_along_dim(batch["question_subword"][..., None], 1)

@@ -13,6 +13,8 @@ from rlnlp.tasks.span_qa.spec import DCNSettings
 
 
 class DCN(WordNetwork):
+    """A coattention encoder, and a decoder that revises its span for several steps."""
+
     def __init__(self, settings: DCNSettings, inputs: TokenInputs, spans: Spans) -> None:
         super().__init__(inputs, spans, 2 * settings.hidden)
         self.encoder = CoattentionEncoder(
@@ -21,7 +23,10 @@ class DCN(WordNetwork):
         self.decoder = DynamicDecoder(settings, spans)
 
     def forward(self, batch: Batch) -> Trajectory:
-        """The policy that is trained. Its steps depend on each other, so it reads its context whole."""
+        """Return the policy that is trained.
+
+        Its steps depend on each other, so it reads the context without windows.
+        """
         return self._decode(self.inputs(batch))
 
     @override

@@ -13,6 +13,8 @@ from rlnlp.tasks.span_qa.spec import DCNSettings
 
 
 class DynamicDecoder(nn.Module):
+    """The decoder's weights. Calling it on an encoded context gives the policy."""
+
     def __init__(self, settings: DCNSettings, spans: Spans) -> None:
         super().__init__()
         self.settings = settings
@@ -35,9 +37,11 @@ class _Step(NamedTuple):
 
 
 class Trajectory(Policy):
-    """The outcome is the last span. A run halts at the first step that repeats the step before it.
+    """The decoder's steps as a policy.
 
-    The greedy run is made at once, since the supervised loss, the prediction and the table all come from it.
+    The outcome is the last span, and a run stops once a step repeats the one before.
+
+    The greedy run is computed at once, since the supervised loss, the prediction and the table all come from it.
     """
 
     def __init__(self, decoder: DynamicDecoder, encoded: Tensor, mask: Tensor) -> None:
@@ -56,7 +60,7 @@ class Trajectory(Policy):
 
     @override
     def unroll(self, choose: Choose, count: int) -> Tensor:
-        # Before the first choice all of an example's runs are alike, so the action axis starts with one entry.
+        # Before the first choice, all runs of an example are the same, so the action axis starts with size 1.
         last = self._mask.sum(1, keepdim=True) - 1
         span, active, memory = [torch.zeros_like(last), last], torch.ones_like(last, dtype=torch.bool), None
         for step in range(self._settings.decoder_steps):
@@ -78,29 +82,32 @@ class Trajectory(Policy):
         return self._spans.of(span[0], span[1])
 
     def cross_entropy(self, gold: Tensor) -> Tensor:
-        """[B]: the gold start and end [B, 2], summed over the greedy run's steps."""
+        """Return the cross-entropy [B] of the gold start and end [B, 2], summed over the greedy run's steps."""
         logits, active = (torch.stack(column, 1) for column in zip(*self._greedy_steps, strict=True))
         targets = gold.repeat(1, self._settings.decoder_steps)[..., None]
         return -log_softmax(logits).gather(2, targets)[..., 0].where(active, 0).sum(1)
 
     @override
     def table(self) -> TablePolicy:
-        """The greedy run's last step. A sampled run's would depend on the action that it is a baseline for."""
+        """Return the table of the greedy run's last step.
+
+        A sampled run's table would depend on the action, biasing a baseline.
+        """
         return self._spans.independent_table(*log_softmax(self.last_logits().mT).unbind(1))
 
     def last_logits(self) -> Tensor:
-        """[B, M, 2]: the start's and the end's, at the greedy run's last step."""
+        """Return the start and end logits [B, M, 2] of the greedy run's last step."""
         last = [step.logits for step in self._greedy_steps[:2]]
         for number, step in enumerate(self._greedy_steps[2:]):
             last[number % 2] = step.logits.where(step.active[:, None], last[number % 2])
         return torch.stack(last, -1)
 
     def features(self) -> Tensor:
-        """[B, 2H]. The encoding is zero at padding, so this is its mean over real tokens."""
+        """Return the mean encoding [B, 2H] over the real tokens. The encoding is zero at padding."""
         return self.encoded.detach().sum(1) / self._mask.sum(1, keepdim=True)
 
     def _vectors(self, span: list[Tensor]) -> Tensor:
-        """[B, A, 4H]: the encodings of the start and the end."""
+        """Return the encodings of the start and the end, concatenated as [B, A, 4H]."""
         positions = torch.stack(torch.broadcast_tensors(*span), -1)
         return self.encoded.take_along_dim(positions.flatten(1)[..., None], 1).view(*positions.shape[:2], -1)
 

@@ -1,4 +1,4 @@
-"""What a word reader is given for each token."""
+"""The input features of each token, for the readers of word vectors."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +14,8 @@ from rlnlp.tasks.span_qa.models.contextual import ContextualVectors
 from rlnlp.tasks.span_qa.models.windows import Embedded
 from rlnlp.tasks.span_qa.spec import WordReaderSettings
 
-# Whether the token occurs in the other text as written, lower-cased and by its stem; capital, all capitals, digit.
+# Three say if the other text has the token as written, lower-cased or by stem. Three mark capitalised, upper case and
+# digit.
 _WORD_FEATURES = 6
 
 
@@ -27,7 +28,7 @@ class CharacterEncoder(nn.Module):
         self.lstm = MaskedLSTM(hidden, hidden)
 
     def forward(self, spellings: Tensor) -> Tensor:
-        """[B, N, letters], padded with 0 -> [B, N, 2 x hidden]"""
+        """Map characters [B, N, letters], padded with 0, to vectors [B, N, 2 x hidden]."""
         letters = spellings.flatten(0, 1).long()
         forwards, backwards = self.lstm(self.embedding(letters), letters > 0).chunk(2, -1)
         last = ((letters > 0).sum(1) - 1).clamp_min(0)
@@ -52,11 +53,11 @@ class TokenInputs(nn.Module):
         self.size = vector_size + contextual_size + 2 * character_hidden + _WORD_FEATURES * self.word_features
 
     def forward(self, batch: Batch) -> Embedded:
-        """Of whole contexts. A question word that a window lacks must not be flagged as if the context lacked it."""
+        """Embed whole contexts and not windows, so that the matching features see all of the context."""
         tokens = (batch["context_token"], batch["question_token"])
         sides = [batch["vectors"][side].float() for side in tokens]
         if self.training and self.word_dropout:
-            # Whole words go, and the rest are not rescaled: a dropped word looks just like an unknown one.
+            # Whole words are dropped and the rest are not rescaled, so a dropped word looks like an unknown one.
             sides[0] = sides[0] * (torch.rand_like(sides[0][..., :1]) >= self.word_dropout)
         if self.contextual:
             sides = _joined(sides, self.contextual(batch))
@@ -70,5 +71,5 @@ class TokenInputs(nn.Module):
 
 
 def _joined(*pairs: Sequence[Tensor]) -> list[Tensor]:
-    """Each pair holds features of the context and of the question."""
+    """Concatenate features. Each pair holds those of the context and those of the question."""
     return [torch.cat(features, -1) for features in zip(*pairs, strict=True)]

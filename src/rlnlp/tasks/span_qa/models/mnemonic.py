@@ -16,7 +16,7 @@ from rlnlp.tasks.span_qa.spec import MnemonicSettings
 
 
 class AnswerPointer(nn.Module):
-    """The end is found from the whole distribution of the start, so one pass scores every span."""
+    """Scores the end given the whole distribution of the start, so that one pass scores every span."""
 
     def __init__(self, size: int) -> None:
         super().__init__()
@@ -37,6 +37,8 @@ class AnswerPointer(nn.Module):
 
 
 class MnemonicReader(WordNetwork):
+    """An LSTM encoder, a stack of aligning blocks and an answer pointer."""
+
     def __init__(self, settings: MnemonicSettings, inputs: TokenInputs, spans: Spans) -> None:
         size = 2 * settings.hidden
         super().__init__(inputs, spans, size)

@@ -38,7 +38,8 @@ class HighwayMaxout(nn.Module):
     def _score(self, token_units: Tensor, token_gate: Tensor | None, state: Tensor) -> Tensor:
         summary = self.summary(state).tanh()
         state_units = self.first_state(summary).unflatten(-1, (self.pool, -1))  # [B, A, P, H]
-        # Not amax, whose backward pass seeks the maximum by equality, and compiled in bfloat16 may not find it.
+        # The backward pass of amax finds the maximum by equality, which can fail when compiled in bfloat16. So this
+        # uses max.
         if token_gate is None:
             first = (token_units[:, None] + state_units[:, :, None]).max(-2).values
         else:

@@ -1,4 +1,4 @@
-"""A Hugging Face encoder with a linear layer on top, which scores each subword as the answer's start and end."""
+"""A Hugging Face encoder with a linear layer that scores each subword token as the answer's start and end."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,12 +24,12 @@ _USUAL_CONTEXT_SUBWORDS = 256
 def encode_subwords(
     questions: Sequence[Question], pairs: PairEncoding, spans: Spans, windows: Sequence[int] | None = None
 ) -> Corpus:
-    """The corpus in which a context's tokens are the encoder's own subwords."""
+    """Encode the questions so that a context's tokens are the encoder's own subword tokens."""
     passages = Passages(questions)
     paired, subwords, _ = pairs.encode(passages, windows)
     tokens, kept = passages.contexts.fitted(subwords.bounds)
     answers = encode_answers(passages, tokens, spans, {"subword": (subwords.within_text(kept, tokens), NULL_SUBWORD)})
-    # Beside the encoder's work, this axis costs next to nothing.
+    # This axis costs almost nothing compared with the encoder, so it is padded generously.
     context = replace(answers.axes["context"], usual=_USUAL_CONTEXT_SUBWORDS)
     return Corpus(
         paired.axes | answers.axes | {"context": context},
@@ -41,7 +41,7 @@ def encode_subwords(
 
 
 class TransformerReader(SpanNetwork):
-    """The first subword of a window, [CLS], is the null token."""
+    """Fine-tunes an encoder to point at spans. The first token of a window, [CLS], is the null token."""
 
     def __init__(self, encoder_folder: Path, spans: Spans, window_size: int, dropout: float | None) -> None:
         encoder: Any = pretrained.load_encoder(encoder_folder)
@@ -63,13 +63,13 @@ class TransformerReader(SpanNetwork):
             logits = with_null(logits, windows[:, :, 0], batch["window_count"][:, None])
             first, outside = first[:, 1:], outside[:, 1:]
         logits = logits.where(batch["context_mask"][..., None], -torch.inf)
-        # The question's subwords share the softmax, as in BERT. Left untrained, they could win in an exported model.
+        # The question's tokens share the softmax, as in BERT. Otherwise they could win in an exported model.
         total = torch.cat([logits, first.where(outside[..., None], -torch.inf)], 1).logsumexp(1, keepdim=True)
         return logits - total, torch.cat(summaries).unflatten(0, windows.shape[:2])[:, 0]
 
     def _read(self, summaries: list[Tensor], input_ids: Tensor, token_type_ids: Tensor, mask: Tensor) -> Tensor:
         (states,) = pretrained.encode(self.encoder, input_ids, token_type_ids, mask)
         summaries.append(states[:, 0].detach().clone())  # a view would keep every window's states alive
-        # In bfloat16, the logits of near answers would tie.
+        # In bfloat16, the logits of close answers would tie.
         with torch.autocast(states.device.type, enabled=False):
             return self.head(states.float())

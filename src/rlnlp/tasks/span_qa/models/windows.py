@@ -1,4 +1,4 @@
-"""Reading a long context in overlapping windows, and making one set of scores of them.
+"""Reads a long context in overlapping windows, and merges their scores.
 
 Every token takes its start and end logits from the window in which it lies furthest from an edge. One softmax then
 covers the whole context, so answers from different windows compete, and a span may cross from one into the next.
@@ -15,6 +15,8 @@ _WINDOWS_AT_ONCE = 8
 
 
 class Embedded(NamedTuple):
+    """The input vectors of contexts and questions. The masks are True at real tokens."""
+
     context: Tensor  # [B, context, D]
     question: Tensor  # [B, question, D]
     context_mask: Tensor
@@ -22,7 +24,9 @@ class Embedded(NamedTuple):
 
 
 class Pointers(NamedTuple):
-    logits: Tensor  # [B, context, 2] of each token as the start and as the end; -inf at padding
+    """What a reader computes for a window or a whole context."""
+
+    logits: Tensor  # [B, context, 2], of each token as the start and as the end
     features: Tensor  # [B, F] for a critic
 
 
@@ -36,7 +40,7 @@ def count_windows(length: int, room: int, step: int) -> int:
 
 
 def locate(position: Tensor, room: Tensor | int, step: Tensor | int, count: Tensor) -> tuple[Tensor, Tensor]:
-    """The window that speaks for each position, and the position within it."""
+    """Return the window that scores each position, and the position within that window."""
     window = ((position - (room - step) // 2) // step).clamp_min(0).minimum(count - 1)
     return window, position - window * step
 
@@ -47,7 +51,7 @@ def at_once(rows: int) -> int:
 
 
 def with_null(logits: Tensor, nulls: Tensor, count: Tensor) -> Tensor:
-    """Gives the null token the lowest of its windows' logits [B, windows, 2]: one window with an answer is enough."""
+    """Give the null token the lowest of its windows' logits [B, windows, 2], since any window may hold the answer."""
     is_real = torch.arange(nulls.shape[1], device=nulls.device) < count
     least = nulls.sum(-1).where(is_real, torch.inf).argmin(1)
     return torch.cat([nulls.take_along_dim(least[:, None, None], 1), logits[:, 1:]], 1)
@@ -81,7 +85,7 @@ def read_in_windows(
 
 
 def _windows_of(inputs: Embedded, rows: Tensor, positions: Tensor) -> Embedded:
-    """One window for each of those rows [n], at positions [n, size] that may run past the batch's width."""
+    """Cut one window from each of those rows [n], at positions [n, size] that may run past the batch's width."""
     width = inputs.context.shape[1]
     at = (rows[:, None], positions.clamp_max(width - 1))
     # A short row's later windows go unused, but a softmax over nothing would make their gradient NaN.

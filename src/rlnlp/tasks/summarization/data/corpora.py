@@ -1,4 +1,4 @@
-"""The settings of summarization data, and the way from them to each split's articles."""
+"""The settings of summarization data, and how each split's articles are found and read."""
 
 import hashlib
 from collections.abc import Callable
@@ -14,6 +14,8 @@ from rlnlp.tasks.summarization.data.stories import archive_records, story_files
 
 
 class ArticleFiles(FileData):
+    """The settings of `data=files`."""
+
     article_column: str | None = None
     summary_column: str | None = None
     several_references: bool | None = None
@@ -27,6 +29,8 @@ LAYOUT_KEYS = ArticleFiles.model_fields.keys() - FileData.model_fields.keys()
 
 
 class CnnDailyMail(ArticleFiles):
+    """The settings of `data=cnn_dailymail`."""
+
     source: Literal["cnn", "dailymail", "both"] = "cnn"
 
     @property
@@ -64,7 +68,10 @@ def read_splits(data: FileData, paths: dict[str, Path]) -> dict[str, Reading[Art
 
 
 def _read_release(archives: list[Path], url_lists: dict[str, Path]) -> dict[str, Reading[Article]]:
-    """The lists name both newspapers' stories, so a split is those of its list that the archives hold, in its order."""
+    """Read each split in its list's order.
+
+    The lists name both newspapers' stories, so those not in the archives are skipped.
+    """
     listed = {split: _story_ids(path) for split, path in url_lists.items()}
     wanted = {identifier for identifiers in listed.values() for identifier in identifiers}
     stories = {record.fields["id"]: record for path in archives for record in archive_records(path, wanted)}

@@ -1,4 +1,4 @@
-"""From a file in any of the summarization formats to its records."""
+"""Reads the records of a file in any of the summarization formats."""
 
 import csv
 import re
@@ -32,13 +32,15 @@ _OTHER_TASKS = {
 
 
 class Rows(NamedTuple):
+    """A file's records, with notes on how it was read."""
+
     records: Iterable[Record]
     has_columns: bool  # if not, its fields are `id`, `article` and `highlights`, whatever the user named
     notes: list[str]
 
 
 def open_rows(path: Path, labelled: bool, expected: Collection[str]) -> Rows:
-    """`expected` has the names that the columns may have."""
+    """Open the file or folder. `expected` has the names that the columns may have."""
     if path.is_dir():
         return Rows(folder_records(path), False, [])
     match kind := _format(path, expected):
@@ -82,11 +84,11 @@ def _top(path: Path) -> list[str]:
 
 
 def _is_table(top: list[str]) -> bool:
-    """Whether a line of bare names, such as `body,tldr`, stands over a row of as many fields."""
+    """Whether the first line has only names, such as `body,tldr`, and the second has the same number of fields."""
     for delimiter in ",;\t":
         header, *rows = islice(csv.reader(top, delimiter=delimiter), 2)
         are_names = sum(map(bool, header)) > 1 and all(map(_COLUMN_NAME.fullmatch, header))
-        # A quoted field may run on past the lines in hand.
+        # A quoted field may continue beyond the lines that were read.
         if are_names and rows and (len(rows[0]) == len(header) or top[1].count('"') % 2):
             return True
     return False

@@ -11,7 +11,7 @@ TARGET_SUFFIXES = {".source": ".target", ".src": ".tgt"}
 
 
 def target_file(source: Path) -> Path | None:
-    """Where the summaries are, if the name is that of a file of articles."""
+    """Return the path of the summaries, if this path has the suffix of a file of articles."""
     suffix = format_suffix(source, TARGET_SUFFIXES)
     if suffix not in TARGET_SUFFIXES:
         return None

@@ -1,4 +1,4 @@
-"""Articles and their summaries, as sentences, from a file's records."""
+"""Reads articles and their summaries from records, and splits them into sentences."""
 
 import re
 from collections import Counter
@@ -47,7 +47,7 @@ _UNWRAPPED = (
 
 @dataclass(frozen=True, slots=True)
 class Article:
-    """`sentences` holds the original text of each, in order.
+    """An article and its summary. `sentences` holds the original text of each sentence, in order.
 
     `summary` holds the reference's sentences, or a tuple of them for each of several references. It is empty when the
     article is unlabelled.
@@ -59,7 +59,7 @@ class Article:
 
     @property
     def references(self) -> tuple[Sentences, ...]:
-        """At least one, which may be empty."""
+        """The reference summaries. There is always at least one, which may be empty."""
         has_several = self.summary and not isinstance(self.summary[0], str)
         return cast("tuple[Sentences, ...]", self.summary if has_several else (self.summary,))
 
@@ -95,7 +95,10 @@ def parse_articles(records: Iterable[Record], labelled: bool, *layouts: Columns)
 
 
 def stream_articles(rows: Input, labelled: bool, *layouts: Columns) -> Stream[Article]:
-    """The first of the layouts that fits the first record is used for them all. By default, that is the usual one."""
+    """Yield the articles, using the first of the layouts that fits the first record.
+
+    The default is the usual layout.
+    """
     layouts = layouts or (Columns(),)
     if not isinstance(rows, Path):
         return (yield from _in_records(rows, labelled, layouts))
@@ -150,7 +153,7 @@ def _article(record: Record, key: str, events: Events) -> Sentences:
 
 
 def _references(record: Record, key: str, several: bool | None, events: Events) -> tuple[Sentences, ...]:
-    """Those that are not empty."""
+    """Return the reference summaries that are not empty."""
     value, texts = _field(record, key), None
     if isinstance(value, list | tuple):
         if several or any(isinstance(item, list | tuple) for item in value):

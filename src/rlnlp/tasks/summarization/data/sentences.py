@@ -1,4 +1,4 @@
-"""Split text into sentences, each a piece of the original."""
+"""Splits text into sentences, each a substring of the original."""
 
 import re
 from collections.abc import Iterator
@@ -9,12 +9,12 @@ MAX_WRAP_WIDTH = 120
 _WINDOW_CHARACTERS = 10_000
 _WIDE_SPACE_BEFORE_STOP = re.compile(r"[^\S\x00-\x7f](?=\.)")  # the splitter can crash on one
 _CLOSING_MARKS = tuple(".!?…:\"'”’»)")
-# As the pointer-generator, OpenNMT, BertSum, PEGASUS, ProphetNet, UniLM and Multi-News files write them.
+# These are the markers in the pointer-generator, OpenNMT, BertSum, PEGASUS, ProphetNet, UniLM and Multi-News files.
 _MARKER = re.compile(r"</?[stqn]>|<(?:eos|s_sep)>|\[(?:x_)?sep\]|NEWLINE_CHAR", re.IGNORECASE)
 
 
 def split_at_markers(text: str) -> list[str]:
-    """The pieces between the marks with which a preprocessed corpus ends its sentences."""
+    """Split the text at the markers with which a preprocessed corpus ends its sentences."""
     return _MARKER.split(text) if "<" in text or "[" in text or "_" in text else [text]
 
 
@@ -54,14 +54,17 @@ def _segment(text: str) -> list[str]:
 
 
 def _breaks_mid_sentence(lines: list[str]) -> bool:
-    """Whether half of the breaks inside paragraphs follow an unfinished line, one of them before a small letter."""
+    """Whether half of the breaks inside paragraphs follow an unfinished line, one of them before lower case."""
     breaks = [(line, after) for line, after in pairwise(lines) if line and after]
     continuations = [after for line, after in breaks if not line.endswith(_CLOSING_MARKS)]
     return 2 * len(continuations) >= len(breaks) and any(after[0].islower() for after in continuations)
 
 
 def _runs_on(line: str, after: str, width: int) -> bool:
-    """A heading, or a paragraph's last line, stops although the next word would have fitted with room to spare."""
+    """Whether the line was wrapped.
+
+    A heading or a paragraph's last line stops although the next word would have fitted.
+    """
     if not line.strip() or not after.strip():
         return False
     next_word = after.split()[0]

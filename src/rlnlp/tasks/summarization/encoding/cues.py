@@ -1,4 +1,4 @@
-"""What an article says of each of its sentences, whatever the words mean. A few hundred articles can weigh these."""
+"""Features of a sentence that do not depend on what its words mean, so a few hundred articles suffice to learn them."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ _EXTRA_WORDS = 10  # added to a sentence's length, so that a very short one is n
 
 
 def sentence_cues(sentences: Sequence[str], max_words: int) -> np.ndarray:
-    """[sentence, CUES], each standardised over the article."""
+    """Return the features [sentence, CUES], each standardised over the article."""
     if not sentences:
         return np.zeros((0, CUES), np.float16)
     rows = [[word for word in split_words(sentence)[:max_words] if word[0].isalnum()] for sentence in sentences]
@@ -24,7 +24,7 @@ def sentence_cues(sentences: Sequence[str], max_words: int) -> np.ndarray:
     table = []
     for position, (words, own) in enumerate(zip(rows, stems, strict=True)):
         counts = [
-            sum(log(spread[stem]) for stem in sorted(own)),  # words that run through the article
+            sum(log(spread[stem]) for stem in sorted(own)),  # words that recur in the article
             sum(log(spread[stem]) for stem in sorted(own - seen)),  # those that this sentence introduces
             sum(spread[stem] == 1 for stem in own),
             len(own),
@@ -40,5 +40,5 @@ def sentence_cues(sentences: Sequence[str], max_words: int) -> np.ndarray:
 
 
 def _carries_content(word: str) -> bool:
-    """Most English words of up to three letters do not."""
+    """Guess whether this is a content word. Most English words of up to three letters are not."""
     return len(word) > 3 or word[0].isdigit() or not word.isascii()

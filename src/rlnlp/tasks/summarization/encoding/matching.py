@@ -1,6 +1,6 @@
-"""How each sentence of one document meets its reference. ROUGE for any extract follows from these counts.
+"""Counts the matches between each sentence and the reference, from which ROUGE follows for any extract.
 
-Texts are stem numbers end to end, with the offsets at which their sentences end. A *slot* is one reference word.
+A text is its stem ids end to end, with the offsets at which its sentences end. A *slot* is one reference word.
 """
 
 import numpy as np
@@ -11,7 +11,7 @@ _MAX_COUNT = np.iinfo(np.int16).max
 
 @njit(cache=True, nogil=True)
 def describe_slots(reference: np.ndarray) -> np.ndarray:
-    """[slot, 4]: its word, the next word or -1, and how often that word and that bigram came earlier."""
+    """Return [slot, 4]: its word, the next word or -1, and how often that word and that bigram occurred earlier."""
     slots = np.zeros((len(reference), 4), np.int32)
     slots[:, 0] = reference
     slots[:, 1] = -1
@@ -56,7 +56,10 @@ def match_sentences(
 
 @njit(cache=True, nogil=True)
 def _mark_subsequence(reference: np.ndarray, sentence: np.ndarray, marks: np.ndarray) -> None:
-    """Of several longest subsequences it must pick the one that `rouge-score` picks, as their unions differ."""
+    """Mark a longest common subsequence.
+
+    Among ties it must pick the one that `rouge-score` does, or the union differs.
+    """
     lengths = np.zeros((len(reference) + 1, len(sentence) + 1), np.int16)
     for row in range(len(reference)):
         for column in range(len(sentence)):

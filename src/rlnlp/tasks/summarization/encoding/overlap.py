@@ -1,4 +1,4 @@
-"""Articles as the counts that their rewards are computed from."""
+"""Encodes articles as the counts that their ROUGE rewards are computed from."""
 
 # Numba is slow to import, and predicting has no need of it.
 __lazy_modules__ = ["rlnlp.tasks.summarization.encoding.matching"]
@@ -23,12 +23,12 @@ _USUAL_MATCHES = 1024
 
 
 class _Text(NamedTuple):
-    words: np.ndarray  # stem numbers, end to end
-    ends: np.ndarray  # of its sentences
+    words: np.ndarray  # stem ids, end to end
+    ends: np.ndarray  # where each sentence ends
 
 
 class _StemIds(dict[str, int]):
-    """From a word to its stem's number. Numbers start at 1, as 0 is padding."""
+    """Maps a word to the id of its stem. Ids start at 1, because 0 is padding."""
 
     def __init__(self) -> None:
         self._stems: dict[str, int] = {}
@@ -44,7 +44,10 @@ class _StemIds(dict[str, int]):
 
 
 def overlap_corpus(articles: Sequence[Article], max_sentences: int, choice: TokenizerChoice = "auto") -> Corpus:
-    """An article's slots are those of its references in turn, and `reference_ends` [B, R] says where each ends."""
+    """Encode the counts.
+
+    An article's slots list its references in order, and `reference_ends` [B, R] has their ends.
+    """
     stem_ids = _StemIds()
 
     def as_stem_ids(article: Article) -> list[_Text]:
@@ -52,7 +55,7 @@ def overlap_corpus(articles: Sequence[Article], max_sentences: int, choice: Toke
         return [stem_ids.of(text, tokenizer) for text in (article.sentences[:max_sentences], *article.references)]
 
     texts = map(as_stem_ids, articles)
-    # This thread numbers the words while the others match them, which Numba does without Python's lock.
+    # This thread looks up stem ids while the others match them, which Numba does without holding the GIL.
     shares: list[Future] = []
     with (
         ThreadPoolExecutor(torch.get_num_threads()) as pool,
@@ -78,14 +81,14 @@ def overlap_corpus(articles: Sequence[Article], max_sentences: int, choice: Toke
 
 
 def _overlap(article: _Text, *references: _Text) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[int]]:
-    """Per sentence its length, first word and last word; the slots; the matches; where each reference's slots end."""
+    """Return each sentence's length, first word and last word; the slots; the matches; and the reference ends."""
     words, ends = article
     lengths, spare = np.diff(ends, prepend=0), np.append(words, 0)
     edges = np.stack([lengths, spare[ends - lengths], spare[ends - 1]], 1).astype(np.int32)
     slots, matches, slot_ends = [np.zeros((0, 4), np.int32)], [np.zeros((0, 5), np.int16)], [0]
     for reference in references:
         if len(reference.words):
-            # With the slots of each word side by side, a running sum counts within the word.
+            # The slots are sorted by word, so that a cumulative sum can count the occurrences of each word.
             by_word = reference.words.argsort(kind="stable")
             slots.append(describe_slots(reference.words)[by_word])
             matches.append(match_sentences(*article, *reference))

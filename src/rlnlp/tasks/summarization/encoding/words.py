@@ -1,4 +1,4 @@
-"""Articles as one stream of words each, so that no sentence is padded to the length of another."""
+"""Encodes each article as one sequence of words, so that no sentence is padded to the length of another."""
 
 import re
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from rlnlp.tasks.summarization.data.reader import Article
 
 WIDEST_WINDOW = 7
 
-# Chinese and Japanese go character by character.
+# Each Chinese or Japanese character is a word.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _TOKEN = re.compile(rf"[^\W{_UNSPACED}]+|\S")
 _STEM_LETTERS = 5
@@ -22,7 +22,7 @@ _STEM_LETTERS = 5
 
 class _Stream(NamedTuple):
     tokens: np.ndarray
-    lengths: np.ndarray  # of its sentences
+    lengths: np.ndarray  # the length of each sentence
     is_cut: bool
 
 
@@ -38,14 +38,14 @@ def rough_stem(word: str) -> str:
 def word_corpus(
     articles: Sequence[Article], vectors: WordVectors, max_sentences: int, max_words: int
 ) -> tuple[Corpus, np.ndarray]:
-    """Each position has its `token`, and `places`, whose columns are:
+    """Return the corpus and, for each article, whether one of its sentences was cut.
 
-    its sentence; the positions left in that sentence; the article's first position with the same stem; and how often
-    that stem, and the pair of stems that starts here, occur in the article. Beside the corpus comes, for each article,
-    whether a sentence of it was cut.
+    Each position has its `token` and its `places`. The five columns of `places` are its sentence, the positions left in
+    that sentence, the article's first position with the same stem, the count of that stem in the article, and the count
+    of the pair of stems that starts here.
     """
     vocabulary, stems = id_table(), id_table()
-    vocabulary[""] = 0  # fills a short sentence out to the widest window
+    vocabulary[""] = 0  # pads a short sentence to the widest convolution
     streams = [_stream(article.sentences[:max_sentences], max_words, vocabulary) for article in articles]
     words = list(vocabulary)[1:]
     stem_of = np.array([0, *(stems[rough_stem(word)] for word in words)])

@@ -1,4 +1,4 @@
-"""Sentences as a frozen Hugging Face encoder sees them: the mean of its last layer. Computed once, with the data."""
+"""Embeds sentences as the mean of a frozen Hugging Face encoder's last layer. This is done once, with the data."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +15,8 @@ _SUBWORDS_AT_ONCE = 16_384
 
 
 class SentenceEmbedder:
+    """Runs the frozen encoder on batches of sentences of similar length."""
+
     def __init__(self, folder: Path, max_length: int, accelerator: str) -> None:
         self.tokenizer = pretrained.load_tokenizer(folder)
         self.tokenizer.enable_truncation(min(max_length, pretrained.max_input_length(folder)))
@@ -24,7 +26,7 @@ class SentenceEmbedder:
 
     @torch.no_grad()
     def __call__(self, sentences: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        """Their vectors [sentence, size] in float16, and which of them were cut."""
+        """Return the sentences' vectors [sentence, size] in float16, and which sentences were cut."""
         subwords, is_cut = [], np.zeros(len(sentences), bool)
         for number, encoding in enumerate(map(self.tokenizer.encode, sentences)):
             subwords.append(np.array(encoding.ids, np.int32))
@@ -41,6 +43,6 @@ class SentenceEmbedder:
     def _pool(self, rows: list[torch.Tensor]) -> np.ndarray:
         padded = pad_sequence(rows, batch_first=True, padding_value=-1).long().to(self.device)
         mask = padded >= 0
-        # Always in float32, so that cached vectors do not depend on where they were made.
+        # This always runs in float32, so that cached vectors do not depend on where they were made.
         (states,) = pretrained.encode(self.encoder, padded.clamp_min(0), torch.zeros_like(padded), mask)
         return ((states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)).cpu().numpy()

@@ -1,7 +1,7 @@
 """Our own model, which scores whole extracts and so also chooses how many sentences to take.
 
-An extract's score has the shape of an F1: the overlap that it expects with the reference, less what its sentences
-repeat, over its length plus the length that it expects of the reference. Every part is learned from the reward alone.
+An extract's score has the form of an F1. The numerator is its predicted overlap with the reference, minus what its
+sentences repeat. The denominator is its length plus the reference's predicted length. The reward alone trains it all.
 """
 
 from itertools import combinations
@@ -22,7 +22,7 @@ from rlnlp.tasks.summarization.spec import ExtractScorerSettings
 _WORD_FEATURES = 12
 _SENTENCE_FEATURES = 5
 _TYPICAL_REFERENCE_WORDS = 40
-# A difference of 0.01 in the F1-shaped score starts out as this many hundredths of a logit.
+# The initial factor from the F1-shaped score to a logit.
 _SHARPNESS = 50
 
 
@@ -76,7 +76,7 @@ class ExtractScorer(Summarizer):
 
 
 def _word_features(batch: Batch) -> Tensor:
-    """What the article says of each word: how often it occurs, how early it first does, and its shape."""
+    """Return each word's features: how often it occurs in the article, how early it first does, and its shape."""
     sentence, _, first, count, pair_count = batch["places"].unbind(-1)
     first_sentence = sentence.gather(1, first)
     total = batch["word_mask"].sum(1, keepdim=True).clamp_min(1)
@@ -95,7 +95,7 @@ def _sentence_features(mask: Tensor, lengths: Tensor) -> Tensor:
 
 
 def _shared_stems(weights: Tensor, batch: Batch, sentences: int) -> Tensor:
-    """[B, sentences, sentences]: the weight [B, W] of the later sentence's stems that the earlier one has too."""
+    """Sum the weights [B, W] of the stems that each pair of sentences shares, as [B, sentences, sentences]."""
     owner, _, stem, _, _ = batch["places"].unbind(-1)
     rows, width = weights.shape
     bags = weights.new_zeros(rows, (sentences + 1) * width)

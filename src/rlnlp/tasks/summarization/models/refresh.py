@@ -12,12 +12,15 @@ from rlnlp.tasks.summarization.encoding.cues import CUES
 from rlnlp.tasks.summarization.models.network import Extracts, SentenceRanker
 from rlnlp.tasks.summarization.spec import ConvolutionSettings, RankerSettings
 
-# Adam moves a weight by about the learning rate per step. These few must reach a size near 1 in some dozens of steps.
+# Adam moves a weight by about the learning rate per step. This gain lets the cues matter within dozens of steps.
 _CUE_GAIN = 30
 
 
 def pool_sentences(values: Tensor, batch: Batch, reduce: str) -> Tensor:
-    """[B, W, C], zero at padding and never negative -> their `amax` or `sum` in each sentence [B, N, C]."""
+    """Pool values [B, W, C] over each sentence with `amax` or `sum`, giving [B, N, C].
+
+    The values must be zero at padding and never negative.
+    """
     rows, sentences = batch["sentence_mask"].shape
     owners = batch["places"][..., 0] + torch.arange(rows, device=values.device)[:, None] * sentences
     flat = values.flatten(0, 1)
@@ -26,7 +29,7 @@ def pool_sentences(values: Tensor, batch: Batch, reduce: str) -> Tensor:
 
 
 class Convolutions(nn.Module):
-    """Windows of 1 to `widths` words, each max-pooled over its sentence. None reaches past its sentence."""
+    """Convolutions of 1 to `widths` words, each max-pooled over its sentence. None crosses a sentence boundary."""
 
     def __init__(self, inputs: int, settings: ConvolutionSettings) -> None:
         super().__init__()
@@ -36,7 +39,7 @@ class Convolutions(nn.Module):
         self.size = settings.widths * settings.channels
 
     def forward(self, words: Tensor, batch: Batch) -> Tensor:
-        """[B, W, inputs] -> [B, N, size]"""
+        """Map word vectors [B, W, inputs] to sentence vectors [B, N, size]."""
         widest, inputs = len(self.filters), words.shape[-1]
         windows = F.pad(words.flatten(1), (0, (widest - 1) * inputs)).unfold(1, widest * inputs, inputs).contiguous()
         responses = [
@@ -50,6 +53,8 @@ class Convolutions(nn.Module):
 
 
 class WordEncoder(nn.Module):
+    """Encodes each sentence with convolutions over its word vectors, as [B, N, size]."""
+
     def __init__(self, vector_size: int, settings: ConvolutionSettings) -> None:
         super().__init__()
         self.convolutions = Convolutions(vector_size, settings)
@@ -60,6 +65,8 @@ class WordEncoder(nn.Module):
 
 
 class FrozenEncoder(nn.Module):
+    """Normalises the precomputed sentence embeddings [B, N, size]."""
+
     def __init__(self, size: int) -> None:
         super().__init__()
         self.size = size
@@ -98,7 +105,7 @@ class Refresh(SentenceRanker):
     @override
     def rank(self, batch: Batch) -> tuple[Tensor, Tensor]:
         sentences, mask = self.dropout(self.sentence_encoder(batch)), batch["sentence_mask"]
-        # Read backwards, the padding comes first and the opening sentences are the freshest in the state.
+        # The article is read backwards, so the padding comes first and the opening sentences are read last.
         _, document = self.document_encoder.run(sentences.flip(1), mask.flip(1))
         states, _ = self.extractor.run(sentences, mask, document)
         # Half precision is too coarse to rank sentences.
