@@ -5,6 +5,9 @@ from rlnlp.exports import lazy_exports
 _EXPORTS = {
     "SpanQAModule": ".module",
     "SpanQADataModule": ".module",
+    "DCN": ".models.dcn",
+    "MnemonicReader": ".models.mnemonic",
+    "TransformerReader": ".models.transformer",
     "Embedded": ".models.windows",
     "SpanNetwork": ".models.network",
     "Spans": ".spans",
