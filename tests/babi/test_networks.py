@@ -14,7 +14,6 @@ from rlnlp.nn.pretrained import load_tokenizer, max_input_length
 from rlnlp.tasks.babi.data.reader import Question
 from rlnlp.tasks.babi.models.memory import Tables, fixed_positions
 from rlnlp.tasks.babi.spec import BABI
-from rlnlp.tasks.babi.task import Babi
 
 MODELS = ["rnn", "lstm", "bert", "memory_network"]
 EXAMPLES = [
@@ -70,7 +69,7 @@ def test_a_step_never_waits_for_the_host(make_task, model, autocast):
     network, batch = task.network().train(), batch_of(task, EXAMPLES)
     with no_host_sync():
         with torch.autocast("cpu", enabled=autocast):
-            act = Babi.act(None, network, batch)
+            act = task.act(network, batch)
             task.rewards["accuracy"](batch, act.policy.sample(2).outcomes)
         act.supervised.sum().backward()
     assert act.features.shape == (len(EXAMPLES), network.feature_size)
