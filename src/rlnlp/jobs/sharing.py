@@ -44,7 +44,7 @@ def _inputs(session: Session, stage: str) -> dict:
     whole = dict.fromkeys(("seed", "trainer", "optimizer", "scheduler", "limit"), True)
     wanted = whole | {"model": model, "runtime": {"log_every", "diagnostics"}}
     return {
-        "plan": plan.model_dump(mode="json", include=wanted | {"stages": set(so_far)}),  # type: ignore[arg-type]
+        "plan": plan.model_dump(mode="json", include=wanted | {"stages": set(so_far)}),
         "order": so_far,
         "data": session.prepared.path.name,
         "start": {key: session.run.result()["inputs"].get(key) for key in ("starting_weights", "format")},

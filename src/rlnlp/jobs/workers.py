@@ -82,7 +82,8 @@ def _work(
     torch.set_num_threads(threads)
     settings = session.plan.trainer
     rank = node_rank() * settings.devices + local_rank
-    rank_zero_only.rank = rank  # loggers are built before the Trainer would set it
+    # Loggers are built before the Trainer would set this.
+    rank_zero_only.rank = rank  # type: ignore[attr-defined]
     on_gpu = session.device.type == "cuda"
     if on_gpu:
         torch.cuda.set_device(local_rank)

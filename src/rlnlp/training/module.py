@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack
 from functools import partial
-from typing import Any, override
+from typing import Any, cast, override
 
 import torch
 from pytorch_lightning import Callback
@@ -159,7 +159,7 @@ class PolicyGradientModule(EvaluationModule):
 
     @property
     def loader(self) -> TrainingLoader:
-        return self.trainer.train_dataloader
+        return cast(TrainingLoader, self.trainer.train_dataloader)
 
     @override
     def on_train_start(self) -> None:
@@ -298,7 +298,7 @@ class PolicyGradientModule(EvaluationModule):
 
     def _log_step(self) -> dict[str, Tensor] | None:
         """`self.log` takes longer for one metric than a small model takes for a step, so these bypass it."""
-        trainer, interval = self.trainer, self.trainer.log_every_n_steps
+        trainer, interval = self.trainer, self.trainer.log_every_n_steps  # type: ignore[attr-defined]
         if len(self.metrics.unread) == 1:
             trainer.callback_metrics.pop("step", None)  # the last validation's, by which checkpoints would be named
         outputs = self.metrics.of_last_step() if self.hooks.step_metrics else None

@@ -91,7 +91,10 @@ class FlatOptimizer(optim.Optimizer):
         if self.is_capturable:
             factory = partial(factory, fused=True, capturable=self.weights.values.is_cuda)
         groups = [dict(group) for group in groups if group["params"]]
-        self.inner = MuonWithAdamW(groups, factory) if kind is optim.Muon else factory(groups)
+        try:
+            self.inner = MuonWithAdamW(groups, factory) if kind is optim.Muon else factory(groups)
+        except (TypeError, ValueError) as error:
+            raise UserError(f"Could not build the optimizer: {error}") from error
 
     def _copy_hyperparameters(self, runner: EagerRunner) -> None:
         for shown, used in zip(self.param_groups, self.inner.param_groups, strict=True):
