@@ -21,7 +21,7 @@ from rlnlp.cli import main
 from rlnlp.config.composing import CONFIG_DIR, plans_for
 from rlnlp.config.registry import TASKS, find_task
 from rlnlp.errors import UserError
-from rlnlp.jobs import provenance
+from rlnlp.jobs.records import provenance
 
 RUN = Path(__file__).parents[1] / "stored_runs" / "format-1" / "babi"
 TASK_OF = {data: task for task in TASKS for data in find_task(task).data}
@@ -90,7 +90,7 @@ def test_version_and_help_are_ours(capsys):
 
 
 def test_an_installed_copy_names_its_commit_or_else_its_source(tmp_path, monkeypatch):
-    monkeypatch.setattr(provenance, "__file__", str(tmp_path / "site" / "rlnlp" / "training" / "provenance.py"))
+    monkeypatch.setattr(provenance, "__file__", str(tmp_path / "site" / "rlnlp" / "jobs" / "records" / "provenance.py"))
     record = tmp_path / "site" / f"rlnlp-{__version__}.dist-info"
     record.mkdir(parents=True)
     assert re.fullmatch(rf"{__version__}\+source\.[0-9a-f]{{12}}", provenance.commit())

@@ -6,6 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
+import torch
 from interrupting import BABI, TWO_STAGES, assert_same_result, signalled
 from pytorch_lightning.loggers import CSVLogger, WandbLogger
 from running import train
@@ -208,6 +209,11 @@ def test_tensorboard_has_each_row_of_a_resumed_run_once(tmp_path):
 def test_a_callback_finds_the_chosen_logger_on_the_trainer(tmp_path, callback, choice, kind):
     train(tmp_path, *BABI, "limit.steps=1", callback("NamesItsLogger"), *f"logger={choice}".split())
     assert kind.__name__ in json.loads((tmp_path / "logger.json").read_text())
+
+
+def test_a_deterministic_job_leaves_the_next_one_as_it_was(tmp_path):
+    train(tmp_path, *BABI, "limit.steps=1", "trainer.deterministic=true")
+    assert not torch.are_deterministic_algorithms_enabled()
 
 
 def test_the_profiler_reports_every_step(tmp_path, caplog):

@@ -9,7 +9,7 @@ import rlnlp
 from rlnlp.cli import main
 from rlnlp.data.files.records import as_record
 from rlnlp.errors import UserError
-from rlnlp.jobs.collapse import constant_action
+from rlnlp.jobs.records.collapse import constant_action
 from rlnlp.tasks.summarization.data.demo import demo_articles
 
 QUICK = ["task=refresh", "size=small", "stages.main.steps=1", "trainer.threads=1"]

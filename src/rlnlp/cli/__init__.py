@@ -5,7 +5,7 @@ __lazy_modules__ = [
     "rlnlp.config.hints",
     "rlnlp.cli.summary",
     "rlnlp.cli.usage",
-    "rlnlp.jobs.provenance",
+    "rlnlp.jobs.records.provenance",
 ]
 
 import errno
@@ -21,7 +21,7 @@ from rlnlp.cli.terminal import flush_output, say, show
 from rlnlp.cli.usage import usage
 from rlnlp.config.hints import did_you_mean
 from rlnlp.errors import Interrupted, UserError
-from rlnlp.jobs.provenance import commit
+from rlnlp.jobs.records.provenance import commit
 from rlnlp.runs.signals import interrupt, restoring_handlers
 from rlnlp.version import __version__
 

@@ -16,18 +16,18 @@ from rlnlp.config.choices import describe_method
 from rlnlp.data.cache import link_tree
 from rlnlp.data.files.records import fingerprint
 from rlnlp.errors import DivergedError, UserError
-from rlnlp.jobs.collapse import constant_action
-from rlnlp.jobs.inputs import changed_code, describe_inputs, record_code, refuse_changes
 from rlnlp.jobs.loggers.following import RunLoggers
 from rlnlp.jobs.loggers.wandb import RunWandbLogger, tracking
 from rlnlp.jobs.preparing import prepare
 from rlnlp.jobs.progress import saved_position, unfinished_stages
-from rlnlp.jobs.provenance import hardware, software
-from rlnlp.jobs.samples import sample_outputs
+from rlnlp.jobs.records.collapse import constant_action
+from rlnlp.jobs.records.inputs import changed_code, describe_inputs, record_code, refuse_changes
+from rlnlp.jobs.records.provenance import hardware, software
+from rlnlp.jobs.records.samples import sample_outputs
+from rlnlp.jobs.records.starting import record_start
 from rlnlp.jobs.session import Session
 from rlnlp.jobs.sharing import share_stage
 from rlnlp.jobs.stage import build_module, train_stage
-from rlnlp.jobs.starting import record_start
 from rlnlp.jobs.workers import node_rank, train_in_workers
 from rlnlp.plugins import own_code
 from rlnlp.runs.claim import claim

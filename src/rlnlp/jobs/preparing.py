@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from rlnlp.data.cache import Cache
-from rlnlp.jobs.inputs import code_of, hashes_of
 from rlnlp.jobs.methods import build_method
+from rlnlp.jobs.records.inputs import code_of, hashes_of
 from rlnlp.runs.folder import RunFolder
 from rlnlp.runs.identity import code_identity
 from rlnlp.runs.plan import Plan

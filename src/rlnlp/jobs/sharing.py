@@ -8,8 +8,8 @@ from pathlib import Path
 from filelock import FileLock
 
 from rlnlp.data.cache import code_digest, digest
-from rlnlp.jobs.inputs import code_of, hashes_of
-from rlnlp.jobs.provenance import hardware, software
+from rlnlp.jobs.records.inputs import code_of, hashes_of
+from rlnlp.jobs.records.provenance import hardware, software
 from rlnlp.jobs.session import Session
 from rlnlp.runs.atomic import replacing
 from rlnlp.runs.folder import RunFolder

@@ -1,11 +1,6 @@
 """Trains one stage with Lightning, from wherever the run's last checkpoint left it."""
 
-import logging
 import math
-import os
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any, override
@@ -22,12 +17,12 @@ from rlnlp.jobs.callbacks.checkpoints import ResumableRun
 from rlnlp.jobs.callbacks.diagnostics import GradientDiagnostics
 from rlnlp.jobs.callbacks.progress_bar import StageProgressBar
 from rlnlp.jobs.components import build, build_scheduler, optimizer_factory
+from rlnlp.jobs.containing import containing_lightning
 from rlnlp.jobs.loggers.following import RunLoggers
 from rlnlp.jobs.methods import build_method
 from rlnlp.jobs.progress import saved_position
 from rlnlp.jobs.session import Session
 from rlnlp.runs.identity import first_format
-from rlnlp.runs.signals import restoring_handlers
 from rlnlp.training.datamodule import PreparedDataModule
 from rlnlp.training.devices import explaining_lack_of_memory, training_precision
 from rlnlp.training.module import PolicyGradientModule
@@ -48,7 +43,11 @@ class FlatDDP(DDPStrategy):
 def train_stage(session: Session, stage: str, loggers: RunLoggers) -> None:
     position = saved_position(session.plan, session.run)
     position = position if position.stage == stage else position.next_stage(stage)
-    with _contained(), explaining_lack_of_memory(session.plan.trainer.accumulate), loggers.for_trainer() as attached:
+    with (
+        containing_lightning(),
+        explaining_lack_of_memory(session.plan.trainer.accumulate),
+        loggers.for_trainer() as attached,
+    ):
         module = build_module(session, stage)
         module.earlier_steps = position.earlier_steps
         callbacks = _callbacks(session, stage)
@@ -149,26 +148,3 @@ def _steps(session: Session, stage_name: str) -> int:
     stage = session.plan.stages[stage_name]
     steps = stage.steps or math.ceil(stage.epochs * _batches_per_epoch(session, stage_name))
     return min(steps, session.plan.limit.steps or steps)
-
-
-@contextmanager
-def _contained() -> Iterator[None]:
-    """Keep Lightning's advice off the screen, and its changes to the process from outliving the stage."""
-    # Reports that the user asked for, such as a profiler's, come from loggers of their own.
-    advisers = [logging.getLogger(f"{name}.utilities.rank_zero") for name in ("pytorch_lightning", "lightning_fabric")]
-    advisers += map(logging.getLogger, ("pytorch_lightning.accelerators", "lightning_fabric.utilities.distributed"))
-    levels, threads = [adviser.level for adviser in advisers], torch.get_num_threads()
-    for adviser in advisers:
-        adviser.setLevel(logging.ERROR)
-    # Importing Lightning sets this. Without a GPU, it makes every step of an optimizer search for NVIDIA's library.
-    nvml_check = None if torch.cuda.is_available() else os.environ.pop("PYTORCH_NVML_BASED_CUDA_CHECK", None)
-    try:
-        with restoring_handlers(), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module=r"pytorch_lightning|lightning_fabric|torch\._inductor")
-            yield
-    finally:
-        torch.set_num_threads(threads)
-        if nvml_check:
-            os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = nvml_check
-        for adviser, level in zip(advisers, levels, strict=True):
-            adviser.setLevel(level)

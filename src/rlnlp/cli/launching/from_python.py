@@ -3,7 +3,6 @@
 __lazy_modules__ = ["numpy", "torch", "tqdm", "rlnlp.jobs.job"]
 
 import multiprocessing
-import os
 import random
 import signal
 import threading
@@ -38,7 +37,6 @@ from rlnlp.runs.signals import never_exiting
 if TYPE_CHECKING:
     from rlnlp.model import Model
 
-_CUBLAS_WORKSPACE = "CUBLAS_WORKSPACE_CONFIG"  # Lightning sets it for trainer.deterministic=true
 # Hydra's state and torch's random numbers belong to the whole process, so calls from several threads take turns.
 _one_at_a_time = threading.RLock()
 
@@ -101,20 +99,11 @@ def _keeping_random_state() -> Iterator[None]:
 
 @contextmanager
 def _keeping_settings() -> Iterator[None]:
-    """Lightning's Trainer sets torch's global flags, and training on several devices sets the start method."""
-    deterministic = torch.are_deterministic_algorithms_enabled()
-    warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
-    benchmark = torch.backends.cudnn.benchmark
-    start_method = multiprocessing.get_start_method(allow_none=True)
-    had_workspace = _CUBLAS_WORKSPACE in os.environ
+    start_method = multiprocessing.get_start_method(allow_none=True)  # training on several devices sets it
     monitor_interval, tqdm.monitor_interval = tqdm.monitor_interval, 0  # or tqdm would leave a thread running
     try:
         with torch.enable_grad():
             yield
     finally:
-        torch.use_deterministic_algorithms(deterministic, warn_only=warn_only)
-        torch.backends.cudnn.benchmark = benchmark
         multiprocessing.set_start_method(start_method, force=True)
         tqdm.monitor_interval = monitor_interval
-        if not had_workspace:
-            os.environ.pop(_CUBLAS_WORKSPACE, None)

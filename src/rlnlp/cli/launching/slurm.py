@@ -19,12 +19,22 @@ _CPUS_PER_DEVICE = 4
 
 def register_resolvers() -> None:
     """Register the interpolations that conf/hydra/ready/submitit_slurm.yaml uses."""
-    OmegaConf.register_new_resolver(
-        "rlnlp.gpus", lambda kind, devices: None if kind == "cpu" else devices, replace=True
-    )
-    OmegaConf.register_new_resolver(
-        "rlnlp.cpus", lambda threads, devices: (threads or _CPUS_PER_DEVICE) * devices, replace=True
-    )
+    OmegaConf.register_new_resolver("rlnlp.gpus", _gpus, replace=True)
+    OmegaConf.register_new_resolver("rlnlp.cpus", _cpus, replace=True)
+
+
+def _gpus(accelerator: str, devices: object) -> int | None:
+    return None if accelerator == "cpu" else _counted(devices)
+
+
+def _cpus(threads: int | None, devices: object) -> int:
+    return (threads or _CPUS_PER_DEVICE) * _counted(devices)
+
+
+def _counted(devices: object) -> int:
+    if not isinstance(devices, int) or devices < 1:
+        raise UserError(f"Slurm must be asked for a number of devices, so trainer.devices={devices} cannot work.")
+    return devices
 
 
 def is_launcher(config: DictConfig) -> bool:

@@ -37,7 +37,7 @@ def commit() -> str:
 
 def _installed_commit() -> str | None:
     """pip records it for a package that it installs from a repository's address."""
-    for distribution in distributions(name="rlnlp", path=[str(Path(__file__).parents[2])]):
+    for distribution in distributions(name="rlnlp", path=[str(Path(__file__).parents[3])]):
         origin = json.loads(distribution.read_text("direct_url.json") or "{}")
         return origin.get("vcs_info", {}).get("commit_id", "")[:12]
     return None
@@ -45,7 +45,7 @@ def _installed_commit() -> str | None:
 
 def _checkout_commit() -> str | None:
     """The checkout that this package runs from, if it does. A wheel may well sit inside somebody else's."""
-    root = Path(__file__).parents[3]
+    root = Path(__file__).parents[4]
     if not (root / ".git").exists():
         return None
     try:
