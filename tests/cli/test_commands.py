@@ -192,7 +192,7 @@ def test_a_brief_run_on_real_squad_learns(real_data, tmp_path):
         f"data.validation={real_data}/qa/hf-layout-dev-sample.parquet",
     ]
     model = ["size=small", f"model.vectors={real_data}/qa/glove.6B.50d.squad.txt.xz", "objective=mixed"]
-    model += [*QUICK_DCN, "model.hidden=12", "model.max_training_words=100"]
+    model += [*QUICK_DCN, "model.hidden=12"]
     training = ["stages.main.steps=150", "stages.main.learning_rate=0.01"]
     result = train(tmp_path, "task=dcnplus", "data=squad", *files, *model, *training).result()
     assert result["examples"] == {"train": 87_599, "validation": 1_057}
