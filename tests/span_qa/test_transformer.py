@@ -178,7 +178,7 @@ def test_a_bare_encoders_head_follows_the_seed_and_dropout_can_be_switched_off(t
     one = open_session(tmp_path / "one", *common, "seed=1", "model.dropout=0.0")
     two = open_session(tmp_path / "two", *common, "seed=2", "model.dropout=0.5")
     assert not torch.equal(one.network.head.weight, two.network.head.weight)
-    batch = first_rows(one.corpus("train"), 2)
+    batch = first_rows(one.data.corpus("train"), 2)
     for session, repeats in [(one, True), (two, False)]:
         network = session.network.train()
         assert torch.equal(network.point(batch)[0], network.point(batch)[0]) == repeats

@@ -30,7 +30,8 @@ _PLURALS = {"answer": "answers", "summary": "summaries", "reply": "replies"}
 
 
 def show_method(plan: Plan, spec: TaskSpec) -> None:
-    say(f"task={plan.task} model={plan.model['name']} data={plan.data['name']} seed={plan.seed}")
+    model = plan.model.get("_target_", plan.model["name"])
+    say(f"task={plan.task} model={model} data={plan.data['name']} seed={plan.seed}")
     for name in plan.stages:
         say(f"  stage {name}: {describe_method(spec, plan, name)}")
     starts_cold = next(iter(plan.stages.values())).objective.name == "rl" and not plan.init_from
