@@ -91,11 +91,11 @@ def test_a_training_command_is_accepted(words, tmp_path):
 @pytest.fixture(scope="module")
 def run_of(tmp_path_factory):
     @cache
-    def run(task):
+    def run(task, *network):
         folder = tmp_path_factory.mktemp("run")
         reader = save_tiny_reader(folder / "reader", "bert") if task == "transformer_qa" else None
         own = [f"model.encoder={reader}", "model.window=64", "model.window_overlap=8"] if reader else []
-        trained = train(folder / "run", f"task={task}", *own, *SHRUNK)
+        trained = train(folder / "run", f"task={task}", *own, *network, *SHRUNK)
         (folder / "rows.jsonl").write_text(json.dumps(ROWS[trained.plan().task](0)))
         return trained.path
 
@@ -115,7 +115,7 @@ def task_for(words):
 @each(words for words in SHOWN if words[0] in COMMANDS)
 def test_a_command_on_a_run_works(words, run_of, tmp_path, monkeypatch, capsys):
     command, _, *others = words
-    run = run_of(task_for(words))
+    run = run_of(task_for(words), *(word for word in words if word.startswith("model=")))
     if command in ("predict", "evaluate", "export"):
         others[0] = str(tmp_path / "exported" if command == "export" else run.with_name("rows.jsonl"))
     if command == "report":
