@@ -1,6 +1,8 @@
 import gc
 import os
 import sys
+from functools import cache
+from importlib.metadata import entry_points
 from pathlib import Path
 
 import fast_configs
@@ -38,9 +40,11 @@ def _freeze_survivors():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _fast_configs():
+def _fast_libraries():
     with pytest.MonkeyPatch.context() as patch:
         fast_configs.speed_up(patch)
+        # Every new Trainer would search all the installed packages for callbacks.
+        patch.setattr("lightning_fabric.utilities.registry.entry_points", cache(entry_points))
         yield
 
 

@@ -89,7 +89,7 @@ def test_it_predicts_as_it_did(stored):
 
 
 @each_stored_run
-def test_it_is_reported_on(stored, tmp_path, capsys):
+def test_it_is_reported_on(stored, tmp_path, capsys, with_figures):
     assert main(["report", str(stored), "--output", str(tmp_path)]) == 0
     result = RunFolder(stored).result()
     assert f"{result['metrics'][result['headline']]:.2f}" in capsys.readouterr().out

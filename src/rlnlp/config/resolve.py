@@ -1,6 +1,7 @@
 """From a composed config to a plan. Every refusal is made on the way, before any data loads."""
 
 import re
+from functools import cache
 from pathlib import Path
 
 from rlnlp.config.components import COMPONENT_GROUPS, check_components, resolve_components, resolve_loggers
@@ -68,8 +69,14 @@ def refuse_empty(key: str, value: object) -> None:
 
 def _check_empty_paths(config: Config, spec: TaskSpec) -> None:
     for key, value in flatten(config).items():
-        if re.fullmatch(PATH_KEYS, key) or (key.startswith("data.") and spec.name in TASKS):
+        if _holds_a_path(key) or (key.startswith("data.") and spec.name in TASKS):
             refuse_empty(key, value)
+
+
+@cache
+def _holds_a_path(key: str) -> bool:
+    """Cached, because a large sweep asks about the same keys for every job."""
+    return bool(re.fullmatch(PATH_KEYS, key))
 
 
 def _check_added_keys(config: Config, typed: set[str], spec: TaskSpec) -> None:
