@@ -15,7 +15,7 @@ from outcomes import Row, differing_names, seeded_metrics, train, weight_distanc
 from pytorch_lightning import Trainer
 from verdicts import Findings
 
-# In bfloat16, rounding would soon set even two eager runs apart.
+# In bfloat16, rounding soon sets even two eager runs of most models apart. A case may still ask for it.
 _COMPARABLE = ["trainer.precision=float32", "trainer.compile=false"]
 _TOLERANCE = 1e-3
 
@@ -38,8 +38,8 @@ def check_case(overrides: list[str], folder: Path) -> Findings:
     default, replayed, eager = (folder / name for name in ("default", "replayed", "eager"))
     with counting_passes() as stages:
         train(default, overrides)
-        train(replayed, [*overrides, *_COMPARABLE])
-    train(eager, [*overrides, *_COMPARABLE, "trainer.graphs=false"])
+        train(replayed, [*_COMPARABLE, *overrides])
+    train(eager, [*_COMPARABLE, *overrides, "trainer.graphs=false"])
     pairs = list(zip(seeded_metrics(eager), seeded_metrics(replayed), strict=True))
     agreeing = [not differing_names(_training(one), _training(other), _TOLERANCE) for one, other in pairs]
     # A training metric that is not finite ends the run with an error, so only the final scores are left to check.
