@@ -13,12 +13,13 @@ from tiny_speakers import (
     save_tiny_generator,
     settings,
     text,
+    tiny_model,
     tiny_speaker,
 )
 
 from rlnlp.errors import UserError
 from rlnlp.nn.generation.beam_search import beam_search
-from rlnlp.nn.generation.hugging_face import Causal
+from rlnlp.nn.generation.hugging_face import Causal, as_language_model
 from rlnlp.nn.generation.sampling import pick_greedy, pick_sampled
 from rlnlp.nn.generation.text import Text
 from rlnlp.nn.shapes import fixed_shapes
@@ -135,3 +136,10 @@ def test_a_model_whose_probabilities_would_be_misread_is_refused(tmp_path, monke
     monkeypatch.setattr(Causal, "logits", lambda self, hidden: 2 * self.model.lm_head(hidden))
     with pytest.raises(UserError, match="gpt2 model, whose probabilities"):
         pretrained.save_language_model(str(source), tmp_path)
+
+
+@pytest.mark.parametrize(("layerdrop", "capturable"), [(0.0, True), (0.1, False)])
+def test_a_model_that_skips_layers_at_random_is_not_replayed(layerdrop, capturable):
+    model = tiny_model("bart", vocabulary=7)
+    model.config.decoder_layerdrop = layerdrop
+    assert as_language_model(type(model)(model.config), end=0, vocabulary_size=7).capturable == capturable

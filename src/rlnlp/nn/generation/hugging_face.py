@@ -31,6 +31,8 @@ class HuggingFaceModel(LanguageModel):
         super().__init__(vocabulary_size, model.get_output_embeddings().in_features, end)
         self.model = model
         self.scale = 1.0
+        # LayerDrop picks the layers to skip in Python, so a CUDA graph would skip the same ones at every step.
+        self.capturable = not any(getattr(part, "layerdrop", 0) for part in model.modules())
 
     @override
     def select(self, state: _State, rows: Tensor) -> _State:
