@@ -9,6 +9,8 @@ import fast_configs
 import pytest
 from hypothesis import settings
 
+from rlnlp.cli.process import exit_quickly
+
 # The same examples on every run. Search further with --hypothesis-profile default.
 settings.register_profile("seeded", derandomize=True)
 settings.load_profile("seeded")
@@ -23,6 +25,7 @@ os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [_SOURCE, os.environ.get
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
+    exit_quickly()  # or Triton would report the frozen objects as leaks
     gc.disable()  # importing makes a million objects and no garbage
     try:
         return (yield)

@@ -1,6 +1,7 @@
 """The device rewards against the official scorer, on the text that each span decodes to."""
 
 import random
+from functools import cache
 
 import numpy as np
 import pytest
@@ -53,7 +54,8 @@ def assert_every_span_is_scored_officially(
     spans = Spans(longest, abstains).independent_table(uniform, uniform).outcomes
     texts = span_texts(questions, batch, spans)
     for reward, official in zip((rewards.f1, rewards.exact_match), measures, strict=True):
-        wanted = [[official(p["answer"], q.references) for p in row] for q, row in zip(questions, texts, strict=True)]
+        score = cache(official)  # many spans have the same text
+        wanted = [[score(p["answer"], q.references) for p in row] for q, row in zip(questions, texts, strict=True)]
         torch.testing.assert_close(reward(batch, spans), torch.tensor(wanted, dtype=torch.float32), atol=1e-6, rtol=0)
 
 
