@@ -69,6 +69,7 @@ def test_it_trains_what_the_command_trains_and_returns_what_load_does(tmp_path, 
 
 def test_it_leaves_the_process_as_it_found_it():
     rlnlp.train(*BABI)  # libraries set variables of their own when they are first imported
+    gc.unfreeze()  # conftest.py freezes objects, and their count falls whenever one of them is freed
     random.seed(1), np.random.seed(1), torch.manual_seed(1)
     with torch.no_grad():
         before = process_state()
