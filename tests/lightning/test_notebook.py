@@ -10,8 +10,15 @@ import pytest
 import torch
 from graph_double import recorded_parts, replaying_on_the_cpu
 from pytorch_lightning import Callback, Trainer, seed_everything
-from pytorch_lightning.callbacks import EarlyStopping, LambdaCallback, ModelCheckpoint
+from pytorch_lightning.callbacks import (
+    EarlyStopping,
+    EMAWeightAveraging,
+    LambdaCallback,
+    ModelCheckpoint,
+    StochasticWeightAveraging,
+)
 from pytorch_lightning.loggers import CSVLogger
+from pytorch_lightning.tuner import Tuner
 from torch import optim
 from torch.nn import functional as F
 from torch.optim import lr_scheduler
@@ -259,6 +266,8 @@ def test_lightnings_checkpoints_hold_the_ema_and_resume_exactly(data, step):
     fit(whole, data, max_epochs=3, callbacks=saver, enable_checkpointing=True)
     assert fit(resumed, data, f"step={step}.ckpt", max_epochs=3).global_step == 12
     torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), rtol=0, atol=0)
+    fit(finished := module(), data, "step=12.ckpt", max_steps=12)  # no step is left to take
+    torch.testing.assert_close(finished.state_dict(), whole.state_dict(), rtol=0, atol=0)
     last = torch.load("step=12.ckpt")
     torch.testing.assert_close(last["state_dict"], whole.state_dict(), rtol=0, atol=0)
     first = next(iter(last["state_dict"]))
@@ -315,12 +324,130 @@ def test_a_part_that_cannot_be_recorded_runs_eagerly_and_says_why(data, capsys, 
         ({}, {"precision": "64-true"}, "Use 32-true or bf16-mixed"),
         ({}, {"gradient_clip_val": 1, "gradient_clip_algorithm": "value"}, "only by its norm"),
         ({"optimizer": optim.LBFGS}, {}, "LBFGS cannot be used"),
+        ({"ema_decay": 0.9}, {"callbacks": EMAWeightAveraging()}, "Leave out ema_decay"),
+        ({}, {"precision": "bf16-true", "num_sanity_val_steps": 1}, "Use 32-true or bf16-mixed"),
+        ({"method": Supervised()}, {}, "must be a Method"),
+        ({}, {"callbacks": LambdaCallback(setup=lambda _, module, stage: module.freeze())}, "nothing to train"),
         ({"reward": "f1"}, {}, "no reward 'f1'. Choose from: accuracy"),
     ],
 )
 def test_what_cannot_work_is_refused(data, options, trainer_options, message):
     with pytest.raises(rlnlp.UserError, match=message):
         fit(babi(data, **options), data, **trainer_options)
+
+
+@pytest.mark.parametrize("trainable", [True, False])
+def test_freezing_or_unfreezing_during_training_is_refused(data, trainable):
+    module = babi(data)
+    first = next(module.parameters()).requires_grad_(trainable)
+    callback = LambdaCallback(on_train_epoch_end=lambda *_: first.requires_grad_(not trainable))
+    with pytest.raises(rlnlp.UserError, match=f"was {'frozen' if trainable else 'unfrozen'} after the optimizer"):
+        fit(module, data, callbacks=callback)
+
+
+def test_a_subclass_must_call_the_hooks_that_it_overrides(data):
+    class Forgets(BabiModule):
+        def on_validation_epoch_end(self):
+            self.log("mine", 1.0)
+
+    class Remembers(BabiModule):
+        def on_validation_epoch_end(self):
+            super().on_validation_epoch_end()
+            self.log("mine", 1.0)
+
+    arguments = data.task, data.task.network(), Method()
+    with pytest.raises(rlnlp.UserError, match=r"must call super\(\).on_validation_epoch_end"):
+        Forgets(*arguments)
+    assert {"mine", "val/score"} <= fit(Remembers(*arguments), data).callback_metrics.keys()
+
+
+def test_a_parameter_that_would_not_be_trained_is_refused(data):
+    module = babi(data)
+    module.scale = torch.nn.Parameter(torch.ones(()))
+    with pytest.raises(rlnlp.UserError, match="scale would not be trained"):
+        fit(module, data)
+
+
+def test_a_subclasss_act_runs_at_every_step_unless_it_opts_in(data):
+    class Counts(BabiModule):
+        def act(self, network, batch):
+            calls.append(self.global_step)
+            return super().act(network, batch)
+
+    calls = []
+    with replaying_on_the_cpu():
+        fit(Counts(data.task, data.task.network(), Method()), data)
+        assert set(calls) == set(range(8))
+        Counts.capturable, calls = True, []
+        fit(Counts(data.task, data.task.network(), Method()), data)
+        assert set(calls) < set(range(8))
+
+
+def test_reloaded_data_is_not_left_to_a_graph_of_the_old_data(data):
+    with replaying_on_the_cpu() as runners:
+        fit(babi(data), data, reload_dataloaders_every_n_epochs=1)
+    assert recorded_parts(runners[0]) == {"optimizer", "after_update"}
+
+
+def test_only_data_with_the_modules_vocabulary_is_taken(data, tmp_path):
+    def from_a_file(place):
+        story = "1 {0} moved to the {1}.\n2 Where is {0}?\t{1}\t1\n"
+        (tmp_path / place).write_text("".join(story.format(name, place) for name in ("Mary", "John", "Sue", "Al")))
+        return BabiDataModule(data="files", data_settings={"train": tmp_path / place})
+
+    module = babi(from_a_file("garden"))
+    trainer = fit(module, from_a_file("garden"))
+    with pytest.raises(rlnlp.UserError, match="another vocabulary"):
+        trainer.validate(module, from_a_file("office"))
+    with pytest.raises(rlnlp.UserError, match="needs a TaskDataModule"):
+        fit(module, torch.utils.data.DataLoader([1, 2]))
+    with pytest.raises(rlnlp.UserError, match="give the Trainer the data module itself"):
+        data.train_dataloader()
+
+
+def test_overfitting_repeats_its_batch(data):
+    fit(babi(data), data, callbacks=(batches := Batches()), overfit_batches=1)
+    first, second = batches.seen
+    assert first["answer"].equal(second["answer"])
+
+
+def test_lightnings_weight_averaging_reaches_the_network(data):
+    module, seen = babi(data), []
+    watcher = LambdaCallback(on_train_batch_end=lambda *_: seen.append(next(module.parameters()).detach().clone()))
+    fit(module, data, callbacks=[watcher, EMAWeightAveraging(decay=0.5)], max_steps=2)
+    torch.testing.assert_close(next(module.parameters()).detach(), (seen[0] + seen[1]) / 2)
+
+
+def test_stochastic_weight_averaging_anneals_to_its_rate(data):
+    averaging = StochasticWeightAveraging(0.05, swa_epoch_start=1, annealing_epochs=2)
+    trainer = fit(babi(data), data, callbacks=averaging, max_epochs=3)
+    assert trainer.callback_metrics["train/learning_rate"].item() == pytest.approx(0.05)
+
+
+def test_the_tuner_tries_its_learning_rates_and_restores_the_weights(data):
+    module = babi(data)
+    start, trainer = weights_of(module), Trainer(max_epochs=9, accelerator="cpu", logger=False)
+    results = Tuner(trainer).lr_find(module, datamodule=data, max_lr=0.01, num_training=6, update_attr=False).results
+    assert results["lr"][-1] == pytest.approx(0.01)
+    assert torch.tensor(results["loss"]).isfinite().all()
+    torch.testing.assert_close(weights_of(module), start, rtol=0, atol=0)
+
+
+def test_an_interrupted_validation_leaves_no_trace_in_a_test(data):
+    module = babi(data)
+    with pytest.raises(ZeroDivisionError):
+        fit(module, data, callbacks=LambdaCallback(on_validation_batch_end=lambda *_: 1 / 0))
+    (scores,) = Trainer(accelerator="cpu", logger=False).test(module, data, verbose=False)
+    assert all(name.startswith("test/") for name in scores)
+
+
+def test_dialogue_predicts_more_examples_than_it_validates(monkeypatch):
+    monkeypatch.setattr("rlnlp.tasks.dialogue.module._VALIDATION_PAIRS", 3)
+    settings = {"hidden": 8, "max_reply_tokens": 3, "beam": 1}
+    data = DialogueDataModule(model_settings=settings, data_settings=FEW, batch_size=12)
+    module = DialogueModule(data.task, data.task.network(), Method(Supervised()))
+    batches = Trainer(accelerator="cpu", logger=False).predict(module, data)
+    assert sum(map(len, batches)) == len(data.data.examples("test")) > 3
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

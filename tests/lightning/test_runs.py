@@ -11,6 +11,7 @@ from interrupting import BABI, TWO_STAGES, assert_same_result, signalled
 from pytorch_lightning.loggers import CSVLogger, WandbLogger
 from running import train
 
+import rlnlp
 from rlnlp.cli import main
 from rlnlp.runs.folder import RunFolder
 from rlnlp.training.checkpoints import load_checkpoint
@@ -18,6 +19,7 @@ from rlnlp.training.checkpoints import load_checkpoint
 EXAMPLE = Path(__file__).parents[2] / "examples" / "own_callback.py"
 CALLBACKS = """
 import json
+import signal
 from pathlib import Path
 
 from pytorch_lightning import Callback
@@ -59,6 +61,23 @@ class StopsAtThree(Callback):
 class StopsAfterAnEpoch(Callback):
     def on_train_epoch_end(self, trainer, module):
         trainer.should_stop = True
+
+
+class FreezesInMain(Callback):
+    stage = "main"
+
+    def setup(self, trainer, module, stage):
+        if module.stage == self.stage:
+            module.network.embedding.requires_grad_(False)
+
+
+class FreezesInWarmStart(FreezesInMain):
+    stage = "warm_start"
+
+
+class SignalsAtTheEnd(Callback):
+    def on_train_end(self, *_):
+        signal.raise_signal(signal.SIGTERM)
 
 
 class NamesItsLogger(Callback):
@@ -143,6 +162,27 @@ def test_a_stage_that_ends_between_validations_reports_its_last_weights(tmp_path
     run = train(tmp_path, *BABI, *limits, callback("StopsAfterAnEpoch"))
     assert [row["step"] for row in run.series()] == [2, 3]
     assert load_checkpoint(run.checkpoint("best"))["step"] == 3
+
+
+@pytest.mark.parametrize("name", ["FreezesInWarmStart", "FreezesInMain"])
+def test_weights_that_a_callback_freezes_are_saved_and_train_in_other_stages(tmp_path, callback, name):
+    overrides = [*TWO_STAGES, "limit.steps=3", callback(name)]
+    run = train(tmp_path / "whole", *overrides)
+    assert_same_result(stopped_and_resumed(tmp_path / "stopped", ("main", 0), *overrides), run)
+    saved = load_checkpoint(run.checkpoint("best"))["weights"]
+    assert rlnlp.load(run.path, "cpu").network.embedding.weight.equal(saved["embedding.weight"])
+
+
+def test_a_signal_that_comes_as_a_stage_ends_stops_the_run(tmp_path, callback):
+    assert main([*TWO_STAGES, "limit.steps=1", callback("SignalsAtTheEnd"), f"hydra.run.dir={tmp_path}"]) == 143
+    assert load_checkpoint(RunFolder(tmp_path).checkpoint("last"))["position"]["stage"] == "warm_start"
+
+
+@pytest.mark.parametrize("name", ["EMAWeightAveraging", "LearningRateFinder"])
+def test_a_callback_that_cannot_work_in_a_run_is_refused(tmp_path, capsys, name):
+    choice = f"+callbacks.mine._target_=pytorch_lightning.callbacks.{name}"
+    assert main([*BABI, choice, f"hydra.run.dir={tmp_path}"]) == 1
+    assert f"{name} works only with a Trainer of your own" in capsys.readouterr().err
 
 
 def test_lightnings_own_callbacks_work(tmp_path):

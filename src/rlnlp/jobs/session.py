@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import torch
-from torch import nn
 
 from rlnlp.jobs.preparing import cache_of
 from rlnlp.runs.folder import RunFolder
@@ -42,10 +42,12 @@ class Session:
         return choose_device(self.plan.trainer.accelerator, self.plan.trainer.devices)
 
     @cached_property
-    def network(self) -> nn.Module:
+    def network(self) -> Any:
         """Made once, with the run's starting weights. Each later use loads the weights that it needs."""
         reseed(torch.device("cpu"), self.plan.seed, "network")
-        network = self.task.network()
+        network: Any = self.task.network()
+        parameters = network.named_parameters(remove_duplicate=False)
+        network.built_trainable = {name for name, parameter in parameters if parameter.requires_grad}
         if self.plan.init_from and not self.run.checkpoint("last").exists():
             load_weights(network, load_checkpoint(RunFolder.open(self.plan.init_from).checkpoint("best"))["weights"])
         return network

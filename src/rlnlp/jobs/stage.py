@@ -2,16 +2,18 @@
 
 import math
 from functools import partial
+from itertools import product
 from pkgutil import resolve_name
 from typing import Any, override
 
 import torch
 from pytorch_lightning import Callback, Trainer
-from pytorch_lightning.callbacks import Checkpoint, ProgressBar
+from pytorch_lightning.callbacks import BatchSizeFinder, Checkpoint, LearningRateFinder, ModelPruning, ProgressBar
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.strategies import DDPStrategy
 
 from rlnlp.core import Learned, NoBaseline
+from rlnlp.errors import UserError
 from rlnlp.jobs.callbacks.best_weights import BestWeights
 from rlnlp.jobs.callbacks.checkpoints import ResumableRun
 from rlnlp.jobs.callbacks.diagnostics import GradientDiagnostics
@@ -23,10 +25,17 @@ from rlnlp.jobs.methods import build_method
 from rlnlp.jobs.progress import saved_position
 from rlnlp.jobs.session import Session
 from rlnlp.runs.identity import first_format
+from rlnlp.training.checks import AVERAGING_CALLBACKS
 from rlnlp.training.datamodule import PreparedDataModule
 from rlnlp.training.devices import explaining_lack_of_memory, training_precision
 from rlnlp.training.module import PolicyGradientModule
 from rlnlp.training.seeding import reseed
+
+_UNSUITABLE_CALLBACKS = {
+    AVERAGING_CALLBACKS: "a run reports its own EMA of the weights, which trainer.average_decay sets",
+    (LearningRateFinder, BatchSizeFinder): "a run trains with the settings that its config.json records",
+    (ModelPruning,): "a run's checkpoints must fit the unpruned network",
+}
 
 
 class FlatDDP(DDPStrategy):
@@ -58,12 +67,14 @@ def train_stage(session: Session, stage: str, loggers: RunLoggers) -> None:
 
 def build_module(session: Session, stage_name: str) -> PolicyGradientModule:
     plan, stage, network = session.plan, session.plan.stages[stage_name], session.network
+    for name in network.built_trainable:  # a callback may have frozen it for the stage before
+        network.get_parameter(name).requires_grad_(True)
     steps = _steps(session, stage_name)
     reseed(torch.device("cpu"), plan.seed, stage_name, "method")
     module = resolve_name(session.spec.module_class)(
         session.task,
         network,
-        build_method(stage, network.feature_size),  # type: ignore[arg-type]
+        build_method(stage, network.feature_size),
         reward=stage.reward,
         optimizer=optimizer_factory(plan, stage),
         scheduler=partial(build_scheduler, plan, stage, steps),
@@ -125,6 +136,9 @@ def _callbacks(session: Session, stage: str) -> list[Callback]:
     """The user's are built afresh for each stage, as the optimizer is."""
     plan, baseline = session.plan, session.plan.stages[stage].baseline
     callbacks: list[Callback] = [build(component) for component in plan.callbacks.values()]
+    for callback, (kinds, reason) in product(callbacks, _UNSUITABLE_CALLBACKS.items()):
+        if isinstance(callback, kinds):
+            raise UserError(f"{type(callback).__name__} works only with a Trainer of your own, because {reason}.")
     if plan.runtime.diagnostics:
         callbacks.append(GradientDiagnostics(plan.runtime.diagnostics, baseline.name if baseline else None))
     has_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)

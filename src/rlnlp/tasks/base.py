@@ -63,8 +63,8 @@ class TaskDataModule(PreparedDataModule):
                 raise UserError(f"A TaskDataModule needs a task: one of {', '.join(TASKS)}, or your own TaskSpec.")
             spec = find_task(task) if isinstance(task, str) else task
             model_values, data_values, default_batch_size = _defaults(spec, model, data, size)
-            model_values.update(model_settings or {})
-            data_values.update(data_settings or {})
+            model_values.update(_with_paths_as_text(model_settings))
+            data_values.update(_with_paths_as_text(data_settings))
             prepared = _prepare(spec, model_values, data_values, cache_dir)
         super().__init__(
             prepared,
@@ -73,6 +73,10 @@ class TaskDataModule(PreparedDataModule):
             evaluation_batch_size=evaluation_batch_size,
             seed=seed,
         )
+
+
+def _with_paths_as_text(settings: Mapping[str, Any] | None) -> Values:
+    return {name: str(value) if isinstance(value, Path) else value for name, value in (settings or {}).items()}
 
 
 def _defaults(spec: TaskSpec, model: str | None, data: str, size: str | None) -> tuple[Values, Values, int]:

@@ -66,7 +66,7 @@ def trained_weights(network: nn.Module) -> Weights:
 
 def load_weights(network: nn.Module, weights: Weights) -> None:
     state = network.state_dict()
-    frozen = {name: state.pop(name) for name in _frozen(network)}
+    frozen = {name: state.pop(name) for name in _frozen(network) - weights.keys()}
     for name in sorted(state.keys() | weights.keys()):
         saved, wanted = (
             list(getattr(side[name], "shape", ())) if name in side else "absent" for side in (weights, state)
@@ -77,4 +77,6 @@ def load_weights(network: nn.Module, weights: Weights) -> None:
 
 
 def _frozen(network: nn.Module) -> set[str]:
-    return {name for name, value in network.named_parameters(remove_duplicate=False) if not value.requires_grad}
+    """A parameter that a callback froze is not among the assets, so a run's network says how it was built."""
+    frozen = {name for name, value in network.named_parameters(remove_duplicate=False) if not value.requires_grad}
+    return frozen.difference(getattr(network, "built_trainable", ()))

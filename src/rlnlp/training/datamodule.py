@@ -60,12 +60,12 @@ class PreparedDataModule(LightningDataModule):
 
     @override
     def train_dataloader(self) -> TrainingLoader:
-        trainer = self.trainer
+        trainer = self._attached_trainer()
         module = cast("PolicyGradientModule", trainer.lightning_module)
         return TrainingLoader(
             self.training_corpus(module),
             partial(self.training_examples, module),
-            lambda: (trainer.current_epoch, trainer.fit_loop.batch_idx + 1),
+            self._position,
             batch_size=self.batch_size,
             accumulate=self.accumulate,
             seed=(self.seed, module.stage),
@@ -92,7 +92,22 @@ class PreparedDataModule(LightningDataModule):
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         return batch  # the loaders make it there
 
+    def _attached_trainer(self) -> Trainer:
+        if self.trainer is None:
+            raise UserError(
+                "The loaders depend on the module and the device, so give the Trainer the data module itself. "
+                "To look at the data, use `datamodule.data.examples('train')`."
+            )
+        return self.trainer
+
+    def _position(self) -> tuple[int, int]:
+        """The epoch whose order comes next, and the batch to start at. Overfitting repeats the first epoch."""
+        trainer = self.trainer
+        epoch = 0 if trainer.overfit_batches else trainer.current_epoch  # type: ignore[attr-defined]
+        return epoch, trainer.fit_loop.batch_idx + 1
+
     def _loader(self, split: str) -> EvaluationLoader:
-        trainer, device = self.trainer, self.trainer.strategy.root_device
+        trainer = self._attached_trainer()
+        device = trainer.strategy.root_device
         corpus, examples, batch_size = self.evaluation_data(split, device)
         return EvaluationLoader(corpus, examples, batch_size, device, split, trainer.global_rank, trainer.world_size)

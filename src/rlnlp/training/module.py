@@ -3,7 +3,6 @@
 import copy
 import math
 from collections.abc import Callable, Hashable
-from contextlib import ExitStack
 from functools import partial
 from typing import Any, cast, override
 
@@ -18,6 +17,7 @@ from rlnlp.core import Method, Policy
 from rlnlp.data.corpus import Batch
 from rlnlp.errors import DivergedError, UserError
 from rlnlp.training.callbacks.cuda_graphs import CUDAGraphs
+from rlnlp.training.checks import check_overrides, check_parameters, check_trainer
 from rlnlp.training.loaders import TrainingBatch, TrainingLoader
 from rlnlp.training.optimization.buffers import Buffers
 from rlnlp.training.optimization.optimizer import FlatOptimizer, OptimizerFactory
@@ -81,6 +81,9 @@ class PolicyGradientModule(EvaluationModule):
         seed: int | None = None,
     ) -> None:
         super().__init__(task, network.train(), evaluation_precision)
+        check_overrides(type(self), PolicyGradientModule)
+        if not isinstance(method, Method):
+            raise UserError(f"The method must be a Method, as in Method(Supervised()), not {type(method).__name__}.")
         # A CUDA graph holds the forward and backward passes together, and the clipped estimator updates several times.
         self.automatic_optimization = False
         self.method, self.reward = method, TaskReward(task, reward)
@@ -89,7 +92,6 @@ class PolicyGradientModule(EvaluationModule):
         self.reference_model = self.make_reference_model() if method.kl else None
         self.runner = EagerRunner()
         self._build_optimizer, self._build_scheduler = optimizer, scheduler
-        self._while_validating = ExitStack()
         self._trained_state: dict[str, Tensor] | None = None
 
     # A task's module may override these five.
@@ -129,13 +131,13 @@ class PolicyGradientModule(EvaluationModule):
     @override
     def setup(self, stage: str) -> None:
         self.trainer.gradient_clip_val = self._trainers_clip
-        if self.trainer.gradient_clip_algorithm == "value":
-            raise UserError("The gradient can be clipped only by its norm. Leave out gradient_clip_algorithm.")
-        self.hooks = used_hooks(self)
+        super().setup(stage)
+        check_trainer(self, self.trainer)
 
     @override
     def configure_optimizers(self) -> Any:
         """Weight decay applies to the network's matrices alone, and a critic has its own learning rate."""
+        check_parameters(self)
         trained, loss_weights, critic = (
             [parameter for parameter in part.parameters() if parameter.requires_grad]
             for part in (self.trained_part(), self.method.objective, self.method.baseline)
@@ -163,8 +165,10 @@ class PolicyGradientModule(EvaluationModule):
 
     @override
     def on_train_start(self) -> None:
-        if not isinstance(self.loader, TrainingLoader):
-            raise UserError("This module trains on a TaskDataModule. Call trainer.fit(module, datamodule).")
+        if self.trainer.ckpt_path and self._trained_state:  # the EMA has started from the loaded `state_dict`
+            self.load_state_dict(self._trained_state)
+        self._trained_state = None
+        self.hooks = used_hooks(self)  # no earlier, because the Tuner brings callbacks of its own
         self.steps_done = self.trainer.fit_loop.total_batch_idx + 1
         self.total_steps = self.steps or self._steps_that_the_trainer_allows()
         self.gradient.dry_run(self.loader.largest())
@@ -185,8 +189,10 @@ class PolicyGradientModule(EvaluationModule):
                 self._update(observe=updates_left == 0 or self.format_1)
         self.steps_done += 1
         self.metrics.end_step(self.optimizer.param_groups[0]["lr"])
-        if self.scheduler and not isinstance(self.scheduler, ReduceLROnPlateau):
-            self.scheduler.step()
+        for config in self.trainer.lr_scheduler_configs:  # a callback may have replaced `self.scheduler` here
+            is_due = config.interval == "step" or batch_idx + 1 == self.trainer.num_training_batches
+            if is_due and not isinstance(config.scheduler, ReduceLROnPlateau):
+                config.scheduler.step()
         if self.steps_done == self.steps:
             self.trainer.should_stop = True  # Lightning validates once more before it stops
         return self._log_step()
@@ -223,15 +229,16 @@ class PolicyGradientModule(EvaluationModule):
             self._unlogged = self._read_metrics() if self.metrics.unread else {}
             if not self.weights.ema[0].isfinite().all():
                 raise DivergedError(f"The weights became non-finite at step {self.steps_done} of stage {self.stage}.")
-            self._while_validating.enter_context(self.weights.averaged())
+            self.weights.swap_in_ema()
         super().on_validation_model_eval()
 
     @override
     def on_validation_epoch_end(self) -> None:
         if self._validates_while_training:
             self.log_exactly(self._unlogged | {"step": self.logged_step}, _IN_PROGRESS_BAR)
-        with self._while_validating:
-            super().on_validation_epoch_end()
+        super().on_validation_epoch_end()
+        if self._validates_while_training:
+            self.weights.swap_out_ema()
 
     @override
     def on_validation_end(self) -> None:
@@ -256,12 +263,6 @@ class PolicyGradientModule(EvaluationModule):
     @override
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self._trained_state = checkpoint.get("trained_state_dict")
-
-    @override
-    def on_fit_start(self) -> None:
-        if self.trainer.ckpt_path and self._trained_state:  # the EMA has started from the loaded `state_dict`
-            self.load_state_dict(self._trained_state)
-        self._trained_state = None
 
     @property
     def _validates_while_training(self) -> bool:

@@ -28,10 +28,14 @@ class EvaluationModule(LightningModule):
         self._evaluation_precision = evaluation_precision
         self._outputs: defaultdict[str, dict[int, Any]] = defaultdict(dict)
 
-    @property
-    def training_precision(self) -> str:
+    @override
+    def setup(self, stage: str) -> None:
         if self.trainer.precision not in _PRECISIONS:
             raise UserError(f"precision={self.trainer.precision} is not supported. Use 32-true or bf16-mixed.")
+        self._outputs.clear()  # of a validation that was interrupted
+
+    @property
+    def training_precision(self) -> str:
         return _PRECISIONS[self.trainer.precision]
 
     @property

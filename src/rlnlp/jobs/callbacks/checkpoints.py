@@ -68,6 +68,11 @@ class ResumableRun(Callback):
         if stop:
             raise Interrupted(stop, self._run.path)
 
+    @override
+    def on_fit_end(self, *_: Any) -> None:
+        if self._signal:  # it came while the other callbacks and the loggers were finishing
+            raise Interrupted(self._signal, self._run.path)
+
     def _set_counters(self, trainer: Trainer, updates: int) -> None:
         """Tell Lightning how far the stage has come, and how many batches and updates the whole run has had."""
         loop, position = trainer.fit_loop.epoch_loop, self._position

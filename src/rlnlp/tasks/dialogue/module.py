@@ -167,6 +167,8 @@ class DialogueDataModule(TaskDataModule):
 
     @override
     def evaluation_data(self, split: str, device: torch.device) -> tuple[Corpus, list[Exchange], int]:
+        if self.trainer.predicting:
+            return super().evaluation_data(split, device)
         examples = self.data.examples(split)
         examples = [examples[index] for index in spread(len(examples), _VALIDATION_PAIRS)]
         return self.task.encode(examples), examples, PAIRS_AT_ONCE

@@ -7,6 +7,7 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from torch import nn
 
 from rlnlp.training.step.graphs import CUDAGraphRunner, EagerRunner, GraphRunner
+from rlnlp.training.step.hooks import used_hooks
 
 if TYPE_CHECKING:
     from rlnlp.training.module import PolicyGradientModule
@@ -68,8 +69,13 @@ def _step_obstacle(module: "PolicyGradientModule") -> str | None:
     # The author of a task agrees to the rules of the step for its networks too.
     if _is_ours(module.task) and not _is_ours(module.network) and not getattr(module.network, "capturable", False):
         return f"the network {type(module.network).__name__} does not set `capturable = True`"
+    overrides_act = not module.act.__module__.startswith("rlnlp.")
+    if _is_ours(module.task) and overrides_act and not getattr(module, "capturable", False):
+        return f"{type(module).__name__} overrides `act` and does not set `capturable = True`"
+    if module.trainer.reload_dataloaders_every_n_epochs:  # type: ignore[attr-defined]
+        return "the Trainer reloads the data"
     if not is_capturable(module.network):
         return "a part of the network may wait for the host"
-    if module.hooks.before_backward:
+    if used_hooks(module).before_backward:
         return "a callback has the hook `on_before_backward`"
     return None

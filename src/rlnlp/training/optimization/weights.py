@@ -37,6 +37,7 @@ class FlatWeights:
         self.buffers = buffers
         self.ema = [tensor.clone() for tensor in self.current()]
         self._ema_decay = ema_decay
+        self._set_aside: list[list[Tensor]] = []
         self._ema_share = self.values.new_zeros(())  # a tensor, because a graph would freeze a Python number
 
     def current(self) -> list[Tensor]:
@@ -74,14 +75,21 @@ class FlatWeights:
             mean.copy_(mean.where(mean == buffer, mean.lerp(buffer, self._ema_share.to(buffer.dtype))))
 
     def load_ema(self) -> None:
-        torch._foreach_copy_(self.current(), self.ema)
+        if self._ema_decay:  # without an EMA, what a callback did to the weights since the last step must stay
+            torch._foreach_copy_(self.current(), self.ema)
+
+    def swap_in_ema(self) -> None:
+        self._set_aside.append([tensor.clone() for tensor in self.current()])
+        self.load_ema()
+
+    def swap_out_ema(self) -> None:
+        torch._foreach_copy_(self.current(), self._set_aside.pop())
 
     @contextmanager
     def averaged(self) -> Iterator[None]:
         """Put the EMA in the parameters' place for a while."""
-        trained = [tensor.clone() for tensor in self.current()]
-        self.load_ema()
+        self.swap_in_ema()
         try:
             yield
         finally:
-            torch._foreach_copy_(self.current(), trained)
+            self.swap_out_ema()

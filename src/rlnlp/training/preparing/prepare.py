@@ -96,7 +96,7 @@ def prepare_data(
         "limit": limit,
         "encoding": task.settings.encoding(),
         "earlier": earlier,
-        "assets": _tree_fingerprint(source.model) if source else task.identify_assets(),
+        "assets": tree_fingerprint(source.model) if source else task.identify_assets(),
         "code": code_digest("rlnlp.data", "rlnlp.metrics", "rlnlp.nn", __name__, overlap.__name__, *_home_of(task)),
         "own_code": own_code,
     }
@@ -191,5 +191,5 @@ def _home_of(task: Task) -> list[str]:
     return sorted({module.rpartition(".")[0] for module in modules if module.startswith("rlnlp.tasks.")})
 
 
-def _tree_fingerprint(folder: Path) -> str:
+def tree_fingerprint(folder: Path) -> str:
     return digest({str(path.relative_to(folder)): fingerprint(path) for path in folder.rglob("*") if path.is_file()})

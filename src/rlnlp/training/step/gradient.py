@@ -42,6 +42,7 @@ class BatchGradient:
         self._phase: Hashable = None
         self._pass_without_dropout = False
         self._is_training = False  # callbacks are not told of the dry run
+        self._trainable = [(name, each, each.requires_grad) for name, each in module.named_parameters()]
 
     @property
     def has_fixed_shapes(self) -> bool:
@@ -65,6 +66,7 @@ class BatchGradient:
 
     def begin(self, batch: TrainingBatch, progress: float) -> None:
         """Call it once for each batch, with the share of the stage that is over."""
+        self._refuse_late_freezing()
         self.method.objective.anneal(progress)
         self._phase = self.module.advance(progress)
         if self.clipped:
@@ -88,6 +90,15 @@ class BatchGradient:
             self.baseline_state.preserved(),
         ):
             yield
+
+    def _refuse_late_freezing(self) -> None:
+        """The flat buffer and the graphs hold the parameters that were trainable when the optimizer was built."""
+        for name, parameter, was_trainable in self._trainable:
+            if parameter.requires_grad != was_trainable:
+                raise UserError(
+                    f"{name} was {'frozen' if was_trainable else 'unfrozen'} after the optimizer was built. Do that "
+                    "in a callback's `setup` or before `fit`, and use another stage or another `fit` for each phase."
+                )
 
     def _for_each_micro_batch(self, batch: TrainingBatch, function: Callable[[TrainingBatch, int], None]) -> None:
         for number, micro_batch in enumerate(batch.micro_batches):
