@@ -1,1 +1,2 @@
 __version__ = "0.4.0"
+"""The release of rlnlp."""

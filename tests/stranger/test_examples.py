@@ -5,6 +5,7 @@ import runpy
 import shutil
 import signal
 import sys
+from importlib import import_module
 
 import pytest
 import torch
@@ -182,3 +183,21 @@ def test_a_baselines_settings_are_its_arguments_with_plain_defaults(tmp_path):
     assert plan.stages["main"].baseline.model_extra == {"level": 0.5}
     with pytest.raises(UserError, match=r"argument level of .* needs a default"):
         plans_for(["task=babi", f"baseline={tmp_path}/fussy_baselines.py:Needy"])
+
+
+@pytest.mark.parametrize(
+    ("module", "names"),
+    [
+        ("rlnlp.data.cache", "Cache"),
+        ("rlnlp.data.corpus", "Axis Batch Corpus"),
+        ("rlnlp.data.files", "Record"),
+        ("rlnlp.errors", "UserError"),
+        ("rlnlp.runs.atomic", "read_json write_json"),
+        ("rlnlp.runs.plan", "ModelSettings TrainingDefaults"),
+        ("rlnlp.training.spec", "TaskSpec"),
+        ("rlnlp.training.task", "Act Prediction Task"),
+    ],
+)
+def test_a_task_that_follows_the_example_of_0_3_0_finds_its_imports(module, names):
+    """`resume` refuses an edited task file, so these modules cannot move."""
+    assert all(getattr(import_module(module), name) is getattr(rlnlp, name) for name in names.split())

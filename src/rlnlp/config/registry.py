@@ -14,6 +14,7 @@ TASKS = {
     "dialogue": "rlnlp.tasks.dialogue.spec:DIALOGUE",
     "babi": "rlnlp.tasks.babi.spec:BABI",
 }
+"""The name of each built-in task, and where its `TaskSpec` is."""
 
 _own_tasks: dict[str, TaskSpec] = {}
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 type Batch = dict[str, Tensor]
+"""The tensors of some examples, by name. Each axis is padded, and has a mask called `<axis>_mask`."""
 
 
 def id_table() -> defaultdict[str, int]:

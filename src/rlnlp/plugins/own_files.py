@@ -11,6 +11,7 @@ import os
 import sys
 import sysconfig
 import time
+import traceback
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -109,7 +110,7 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
 
 def _on_open(call: _Call, name: str, is_write: bool) -> None:
     path = Path(source_from_cache(name) if name.endswith(".pyc") else name).resolve()
-    if not _is_own(path):
+    if not _is_own(path) or _is_reading_a_traceback():
         return
     if is_write or _was_made_during(call, path):
         _written.add(path)
@@ -120,6 +121,12 @@ def _on_open(call: _Call, name: str, is_write: bool) -> None:
             weights = [file.resolve() for file in _weights_beside(path)]
             _as_opened.update({file: _read(file) for file in weights})
             _opened_by[reader].update([path, *weights])
+
+
+def _is_reading_a_traceback() -> bool:
+    """Importing torch reads the source of every frame on the stack, such as that of the script that began the run."""
+    frames = traceback.walk_stack(sys._getframe())
+    return any(frame.f_globals.get("__name__") == "linecache" for frame, _ in frames)
 
 
 def _was_made_during(call: _Call, path: Path) -> bool:

@@ -34,10 +34,12 @@ def write_text(target: Path, text: str) -> None:
 
 
 def write_json(target: Path, value: Any) -> None:
+    """Write a JSON file atomically."""
     write_text(target, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
 
 
 def read_json(path: Path) -> Any:
+    """Read a JSON file. A missing or damaged one raises a `UserError` that names it."""
     try:
         return json.loads(path.read_bytes())
     except (OSError, ValueError) as error:

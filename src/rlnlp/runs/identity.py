@@ -7,6 +7,7 @@ from pathlib import PurePath
 from typing import Any
 
 NOT_SETTINGS = {"seed", "runtime", "overrides"}
+_RUN_PY = "5f0d1dbab04bbde638b26514b6b1fb7ffc4e31eba0d1a72363c1fdd7c9a8f8f5"
 
 
 def identity(result: Mapping[str, Any]) -> dict[str, str]:
@@ -16,10 +17,15 @@ def identity(result: Mapping[str, Any]) -> dict[str, str]:
     inputs = result.get("inputs") or {}
     parts = {f"{split} data": sha for split, sha in result["data"].items()}
     parts |= {"vectors or encoder": result.get("assets"), "starting weights": inputs.get("starting_weights")}
-    parts |= code_identity(inputs.get("code") or {})
+    parts |= code_identity(_without_launcher(inputs.get("code") or {}))
     # Training itself was corrected between formats, so the same settings can mean different methods.
     parts["run format"] = first_format(result)
     return {name: str(value) for name, value in parts.items() if value}
+
+
+def _without_launcher(code: Mapping[str, str]) -> dict[str, str]:
+    """Runs that rlnlp 0.3.0 stored may list its own run.py, or its `rlnlp` command, among the user's code."""
+    return {path: sha for path, sha in code.items() if sha != _RUN_PY and PurePath(path).name != "rlnlp"}
 
 
 def first_format(result: Mapping[str, Any]) -> int:

@@ -55,12 +55,16 @@ def _explain(problem: Any, key: str) -> str:
 
 
 class TrainingDefaults(NamedTuple):
+    """How a model that has no YAML file is trained, unless the user says otherwise."""
+
     batch_size: int = 32
     learning_rate: float = 0.001
     epochs: float = 5
 
 
 class ModelSettings(Settings):
+    """A model's `model.*` settings. Subclass it, and declare each setting as a Pydantic field."""
+
     # The settings that prepared data depends on. Models that agree on them share it.
     encoding_keys: ClassVar[set[str]] = set()
     # The settings that can be changed on a trained model.

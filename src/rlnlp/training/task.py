@@ -22,6 +22,7 @@ from rlnlp.training.evaluation import predict
 from rlnlp.training.spec import TARGET, NetworkSettings
 
 type Prediction = dict[str, Any]
+"""One row of what `predict` prints, in plain values."""
 
 
 class Act(NamedTuple):
