@@ -3,7 +3,6 @@
 import inspect
 from typing import TYPE_CHECKING, Any
 
-from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import StochasticWeightAveraging, WeightAveraging
 
 from rlnlp.errors import UserError
@@ -32,7 +31,8 @@ def check_overrides(subclass: type, base: type) -> None:
             )
 
 
-def check_trainer(module: "PolicyGradientModule", trainer: Trainer | Any) -> None:
+def check_trainer(module: "PolicyGradientModule") -> None:
+    trainer: Any = module.trainer  # Lightning does not declare `callbacks` and `datamodule`
     if trainer.gradient_clip_algorithm == "value":
         raise UserError("The gradient can be clipped only by its norm. Leave out gradient_clip_algorithm.")
     if module.ema_decay and any(isinstance(callback, AVERAGING_CALLBACKS) for callback in trainer.callbacks):

@@ -132,7 +132,7 @@ class PolicyGradientModule(EvaluationModule):
     def setup(self, stage: str) -> None:
         self.trainer.gradient_clip_val = self._trainers_clip
         super().setup(stage)
-        check_trainer(self, self.trainer)
+        check_trainer(self)
 
     @override
     def configure_optimizers(self) -> Any:
