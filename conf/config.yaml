@@ -26,9 +26,9 @@ init_from: null
 size: ${data.size}
 
 # A choice's file fills these in. They are listed so that an option can be typed without its choice.
-objective: {_target_: null, rl_weight: null, handover: null, entropy: null, kl: null}
-estimator: {_target_: null, samples: null, p: null, k: null, updates: null, clip: null}
-baseline: {_target_: null}
+objective: {name: null, _target_: null, rl_weight: null, handover: null, entropy: null, kl: null}
+estimator: {name: null, _target_: null, samples: null, p: null, k: null, updates: null, clip: null}
+baseline: {name: null, _target_: null}
 reward: {_target_: null, weights: {}, function: null, function_weight: 1.0, function_best: 1.0}
 
 # Other spellings of each stage's learning_rate and of trainer.weight_decay.
@@ -81,6 +81,8 @@ cache_dir: ${oc.env:RLNLP_CACHE,"~/.cache/rlnlp"}
 log_every: 25
 checkpoint_minutes: 5
 share_stages: true
+callbacks: {}
+logger: {}
 wandb: null
 diagnostics: null
 

@@ -4,4 +4,3 @@ wandb:
   entity: null
   group: null  # by default, the sweep folder's name
   offline: false
-logger: {}

@@ -99,7 +99,8 @@ def test_help_lists_the_users_choices(capsys):
         (["prepare", *MINE, "experiment=tiny", "model.hop=2"], "Did you mean model.hops?"),
         (["--config-dir", "absent", "task=babi"], "--config-dir absent is not a directory"),
         (["task=babi", "--config-dir"], "--config-dir needs a directory"),
-        (["task=babi", "--config-name", "mine"], "give --config-dir DIR experiment=NAME"),
+        (["task=babi", "--config-name", "mine"], "must name a file NAME.yaml in a --config-dir"),
+        (["task=babi", "--config-path", "my conf"], "Add yours with --config-dir DIR"),
     ],
 )
 def test_a_mistake_is_one_message(arguments, message, capsys):

@@ -15,6 +15,7 @@ class Arguments:
 
     overrides: list[str]
     config_dirs: list[Path]
+    config_name: str | None = None  # the user's own primary config
     multirun: bool = False
     cfg: str | None = None
     resolve: bool = False
@@ -56,15 +57,13 @@ def _directory(text: str) -> Path:
 
 
 def read_arguments(words: list[str], config_dirs: list[Path]) -> Arguments:
-    for flag in (word.partition("=")[0] for word in words):
-        if flag in ("--config-name", "-cn", "--config-path", "-cp"):
-            raise UserError(
-                f"{flag} would replace rlnlp's own config. Put your settings in DIR/experiment/NAME.yaml, "
-                "and give --config-dir DIR experiment=NAME."
-            )
+    if any(word.partition("=")[0] in ("--config-path", "-cp") for word in words):
+        raise UserError("--config-path would hide rlnlp's own config files. Add yours with --config-dir DIR.")
     parser = _Parser(add_help=False, allow_abbrev=False)
     parser.add_argument("overrides", nargs="*")
+    parser.add_argument("--config-name", "-cn")
     parser.add_argument("--multirun", "-m", action="store_true")
+    parser.add_argument("--run", "-r", action="store_false", dest="multirun")
     parser.add_argument("--cfg", "-c", choices=("job", "hydra", "all"))
     parser.add_argument("--resolve", action="store_true")
     parser.add_argument("--package", "-p")

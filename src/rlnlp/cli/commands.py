@@ -14,10 +14,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import rlnlp
+from rlnlp.cli.arguments import read_arguments
 from rlnlp.cli.chat import converse
 from rlnlp.cli.summary import show_report
 from rlnlp.cli.terminal import program, say, show, show_json, typed
 from rlnlp.config.registry import find_task
+from rlnlp.errors import UserError
 from rlnlp.jobs.preparing import prepare as prepare_data
 from rlnlp.jobs.preparing import prepare_targets
 from rlnlp.runs.caveats import caveats
@@ -62,8 +64,10 @@ def export(arguments: list[str], config_dirs: list[Path]) -> int:
 def prepare(arguments: list[str], config_dirs: list[Path]) -> int:
     from rlnlp.config.composing import plans_for
 
-    overrides = [argument for argument in arguments if argument not in ("-m", "--multirun")]
-    plans = plans_for(overrides, with_recorded=True, config_dirs=config_dirs)
+    given = read_arguments(arguments, config_dirs)
+    if given.only_shows:
+        raise UserError("prepare always prepares data. To see the settings, leave out the word prepare.")
+    plans = plans_for(given.overrides, with_recorded=True, config_dirs=config_dirs, config_name=given.config_name)
     notes: dict[Prepared, list[str]] = {}
     for plan in plans:
         spec = find_task(plan.task)

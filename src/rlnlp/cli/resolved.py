@@ -45,7 +45,8 @@ def _method(stage: Stage) -> Config:
 
 
 def _choice(group: str, settings: ChoiceSettings) -> Config:
-    return {"name": settings.name, "_target_": find_choice(group, settings.name).target} | settings.options
+    choice = find_choice(group, settings.name)
+    return {"name": choice.name, "_target_": choice.target} | choice.options | settings.options
 
 
 def _reward(reward: RewardSettings) -> Config:

@@ -69,7 +69,7 @@ def ask_hydra(arguments: Arguments) -> None:
         "--hydra-help": arguments.hydra_help,
         "--shell-completion": arguments.shell_completion,
     }
-    application = hydra.main(CONFIG_DIR, "config", version_base="1.3")(lambda _: None)
+    application = hydra.main(CONFIG_DIR, arguments.config_name or "config", version_base="1.3")(lambda _: None)
     typed, sys.argv = sys.argv, [sys.argv[0], *arguments.overrides, *(flag for flag, given in flags.items() if given)]
     try:
         # Without HYDRA_FULL_ERROR, Hydra prints an error in its own words and exits.

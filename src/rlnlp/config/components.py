@@ -43,6 +43,9 @@ def check_components(plan: Plan) -> None:
         if component.target.endswith(".TensorBoardLogger") and components.is_stock(component.target):
             _require_tensorboard()
         in_file = _file_defaults(key.partition(".")[0], component.target)
+        for option, default in (in_file or {}).items():
+            if isinstance(default, int | float) and isinstance(value := component.options.get(option), str):
+                raise UserError(f"{key}.{option}={value} must be a value like {default}, and not text.")
         names_more_code = list(components.nested_targets(component.options))
         if in_file is None or names_more_code or not component.options.keys() <= in_file.keys():
             components.check(key, component)
@@ -54,24 +57,21 @@ def is_adamw(optimizer: Config) -> bool:
 
 def _optimizer(values: Config, typed: set[str]) -> Component:
     """Options at their defaults are left out, so that every spelling of one optimizer gives the same plan."""
-    if "optimizer._target_" in typed and "optimizer" not in typed and not is_adamw(values):
-        # Hydra merged the default choice's file, whose options were meant for AdamW.
-        leftovers = choice_files("optimizer")["adamw"]
-        values = {
-            key: value
-            for key, value in values.items()
-            if f"optimizer.{key}" in typed or (key, value) not in leftovers.items()
-        }
     component = _component("optimizer", values)
     defaults = _file_defaults("optimizer", component.target) or _constructor_defaults("optimizer", component.target)
-    changed = {key: value for key, value in component.options.items() if value != defaults.get(key)}
+    # Beside a new `_target_`, Hydra keeps the options of the default choice. A file may have set one on purpose.
+    leftovers = {
+        key: value
+        for key, value in choice_files("optimizer")["adamw"].items()
+        if typed.isdisjoint({"optimizer", f"optimizer.{key}"})
+        and ("optimizer._target_" in typed or key not in defaults)
+    }
+    changed = {key: value for key, value in component.options.items() if value != (defaults | leftovers).get(key)}
     return Component(target=component.target, options=changed)
 
 
-def _named_components(group: str, values: Any) -> dict[str, Component]:
+def _named_components(group: str, values: Config) -> dict[str, Component]:
     """A null entry removes a component. A group that has a `_target_` of its own is a single component."""
-    if not isinstance(values, dict):
-        raise UserError(f"{group}={values} is not a setting here. Add one as +{group}.NAME._target_=CLASS.")
     if "_target_" in values:
         values = {_short_name(str(values["_target_"])): values}
     return {name: _component(f"{group}.{name}", entry) for name, entry in values.items() if entry is not None}

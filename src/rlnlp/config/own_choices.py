@@ -53,7 +53,8 @@ class OwnChoices(ConfigSource):
     @override
     def is_config(self, config_path: str) -> bool:
         group, _, name = config_path.partition("/")
-        return (group in OWN_KINDS and ":" in name) or name in _listed(group)
+        names_code = ":" in name or (group == "task" and "." in name)
+        return (group in OWN_KINDS and names_code) or name in _listed(group)
 
     @override
     def load_config(self, config_path: str) -> ConfigResult:

@@ -19,7 +19,7 @@ from rlnlp.training.spec import TaskSpec, UnusedSettingError
 
 _RUNTIME_KEYS = ("cache_dir", "log_every", "checkpoint_minutes", "share_stages", "wandb", "diagnostics")
 _PLAIN_KEYS = ("task", "task_source", "seed", "init_from", "trainer", "limit")
-_OTHER_KEYS = ("size", "data", "model", "stages")
+_SECTIONS = ("data", "model", "stages", "trainer", "limit", *METHOD_GROUPS, *COMPONENT_GROUPS)
 # The keys whose values name a file, a folder or a column.
 PATH_KEYS = (
     r"data\.(train|validation|test|path|\w+_column)|model\.(encoder|pretrained|vectors)|hydra\.(run|sweep)\.dir"
@@ -29,8 +29,7 @@ PATH_KEYS = (
 
 
 def resolve(config: Config, overrides: list[str]) -> Plan:
-    if unknown := config.keys() - {*_RUNTIME_KEYS, *_PLAIN_KEYS, *_OTHER_KEYS, *METHOD_GROUPS, *COMPONENT_GROUPS}:
-        raise UserError(f"{', '.join(sorted(unknown))} is not a setting here.")
+    _check_top_level(config)
     spec = find_task(config["task"])
     typed = {override.partition("=")[0].lstrip("+") for override in overrides}
     _check_empty_paths(config, spec)
@@ -59,6 +58,20 @@ def resolve(config: Config, overrides: list[str]) -> Plan:
         spec.check(plan)
     check_components(plan)
     return plan
+
+
+def _check_top_level(config: Config) -> None:
+    known = {*_RUNTIME_KEYS, *_PLAIN_KEYS, *_SECTIONS, "size"}
+    if unknown := config.keys() - known:
+        raise UserError(f"{', '.join(sorted(unknown))} is not a setting here.")
+    if missing := known - config.keys():
+        raise UserError(
+            f"The setting {min(missing)} is missing. It cannot be removed with a ~, "
+            "and a primary config of your own must start with `defaults: [config, _self_]`."
+        )
+    for key in _SECTIONS:
+        if not isinstance(config[key], dict):
+            raise UserError(f"{key} cannot be replaced by one value. Set its keys, as in {key}.KEY=VALUE.")
 
 
 def refuse_empty(key: str, value: object) -> None:

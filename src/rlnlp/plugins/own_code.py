@@ -52,7 +52,7 @@ def load(kind: str, name: str) -> Any:
     admit(kind, name)
     try:
         with own_files.watching():
-            return _load(kind, installed(kind).get(name, name))
+            return _load(kind, name)
     except Exception as error:  # importing runs the user's code
         raise UserError(
             f"Could not load the {kind} {name}: {describe_error(error)}. Name it as FILE.py:NAME or MODULE:NAME."
@@ -107,11 +107,13 @@ def describe_error(error: Exception) -> str:
 
 
 def _load(kind: str, name: str) -> Any:
+    is_installed, name = name in installed(kind), installed(kind).get(name, name)
     source, _, attribute = name.rpartition(":")
     if not source and "." not in name:
         raise ImportError("the name has no module or file")
     if not source.endswith(".py"):
-        _search_also(Path.cwd())
+        if not is_installed:  # in `resume`, the run folder chose this directory, and installed code needs no trust
+            _search_also(Path.cwd())
         own_files.count_as_own(source or name)
         return resolve_name(name)
     path = Path(source).expanduser().resolve(strict=True)

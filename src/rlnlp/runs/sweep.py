@@ -73,6 +73,10 @@ class SweepFolder:
         """The command's `--config-dir`s. Their files can name code, so check `trust` before reading them."""
         return self._record().get("config_dirs", [])
 
+    def config_name(self) -> str | None:
+        """The command's `--config-name`, if it had one."""
+        return self._record().get("config_name")
+
     def is_search(self) -> bool:
         """Whether the jobs were picked one by one, by their scores."""
         return self._record().get("search", False)
@@ -86,7 +90,7 @@ class SweepFolder:
             raise UserError(f"{self.path / 'sweep.json'} is damaged: a job's folder is not a number.")
         return [Job(RunFolder(self.path / row["folder"]), row["overrides"]) for row in rows]
 
-    def create(self, jobs: list[Job], config_dirs: Sequence[Path] = ()) -> None:
+    def create(self, jobs: list[Job], config_dirs: Sequence[Path] = (), config_name: str | None = None) -> None:
         """List the jobs, of which a search has none yet.
 
         If the folder holds the same sweep unfinished, as it does when a script is requeued, that sweep continues.
@@ -102,7 +106,7 @@ class SweepFolder:
             self.path.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise UserError(f"Could not make the sweep folder {self.path}: {error.strerror}.") from error
-        record = {"format": FORMAT, "directory": str(Path.cwd()), "search": not jobs}
+        record = {"format": FORMAT, "directory": str(Path.cwd()), "search": not jobs, "config_name": config_name}
         self._write(record | {"config_dirs": [str(directory) for directory in config_dirs]}, jobs)
 
     def add(self, job: Job) -> None:

@@ -56,7 +56,7 @@ def _resolve(words: list[str]) -> tuple[Plan, RunFolder]:
     if arguments.only_shows:
         raise UserError("rlnlp.train always trains. Use --cfg and --info on the command line.")
     overrides = with_quoted_paths(arguments.overrides)
-    with composing(overrides, arguments.config_dirs):
+    with composing(overrides, arguments.config_dirs, arguments.config_name):
         if arguments.multirun or has_swept_values(overrides) or is_sweep(overrides):
             raise UserError(
                 "rlnlp.train trains one run, but these arguments ask for a sweep. Call it once for each value, or "

@@ -33,11 +33,11 @@ def launch(arguments: Arguments) -> int:
     if arguments.only_shows and arguments.cfg != "job":
         ask_hydra(arguments)
         return 0
-    with composing(arguments.overrides, arguments.config_dirs):
+    with composing(arguments.overrides, arguments.config_dirs, arguments.config_name):
         if arguments.cfg:
             show_job_config(arguments)
         elif arguments.multirun or is_sweep(arguments.overrides):
-            return Sweep(arguments.overrides, arguments.config_dirs).run()
+            return Sweep(arguments).run()
         else:
             config, _ = compose_run(arguments.overrides)
             _run(config)
@@ -56,9 +56,9 @@ def _run(config: DictConfig) -> None:
             raise
 
     callbacks = HydraCallbacks(config)
-    callbacks.notify("on_run_start", config=config, config_name="config")
+    callbacks.notify("on_run_start", config=config, config_name=config.hydra.job.config_name)
     outcome = run_job(job, config, "hydra.run.dir", None, hydra_context(callbacks))
-    callbacks.notify("on_run_end", config=config, config_name="config", job_return=outcome)
+    callbacks.notify("on_run_end", config=config, config_name=config.hydra.job.config_name, job_return=outcome)
     if errors:
         raise errors[0]
 

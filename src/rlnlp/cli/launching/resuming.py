@@ -54,7 +54,8 @@ def _plan_of(job: Job, sweep: SweepFolder, config_dirs: Sequence[Path]) -> Plan:
         return admitted(job.folder.plan())
     if any("hydra.searchpath" in override for override in job.overrides):
         raise UserError("Its overrides set hydra.searchpath, which would import code. A sweep never records that.")
-    return admitted(plans_for(job.overrides, config_dirs=config_dirs or _recorded_config_dirs(sweep))[0])
+    directories = config_dirs or _recorded_config_dirs(sweep)
+    return admitted(plans_for(job.overrides, config_dirs=directories, config_name=sweep.config_name())[0])
 
 
 def _recorded_config_dirs(sweep: SweepFolder) -> list[Path]:

@@ -1,6 +1,6 @@
 """Runs a sweep with any of Hydra's launchers: a grid whose jobs are resolved together, or a sweeper's search."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
@@ -10,6 +10,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
 from omegaconf import DictConfig, OmegaConf
 
+from rlnlp.cli.arguments import Arguments
 from rlnlp.cli.launching import slurm
 from rlnlp.cli.launching.admitting import own_names
 from rlnlp.cli.launching.gpus import pass_on_visible_gpus
@@ -32,9 +33,9 @@ from rlnlp.runs.sweep import Job, SweepFolder
 class Sweep:
     """One `-m` command. The folder lists a grid's jobs before any starts, so `resume` and `report` know them all."""
 
-    def __init__(self, overrides: list[str], config_dirs: Sequence[Path]) -> None:
-        self.overrides, self.config_dirs = overrides, config_dirs
-        self.config, self.left_out = compose_sweep([*overrides, "hydra.mode=MULTIRUN"])
+    def __init__(self, arguments: Arguments) -> None:
+        self.arguments = arguments
+        self.config, self.left_out = compose_sweep([*arguments.overrides, "hydra.mode=MULTIRUN"])
         _check_settings(self.config)
         self.folder = SweepFolder(Path(self.config.hydra.sweep.dir).absolute())
         self.on_slurm = slurm.is_launcher(self.config)
@@ -46,7 +47,7 @@ class Sweep:
         is_grid = self.config.hydra.sweeper._target_.endswith(".BasicSweeper")
         if self.config.hydra.launcher._target_.endswith(".LocalLauncher"):
             pass_on_visible_gpus()
-        for directory in self.config_dirs:
+        for directory in self.arguments.config_dirs:
             trust.remember(str(directory))  # so that `resume` may read it again
         with restoring_handlers():
             handle_stops(stop_at_once(self.folder.path))  # an exception lets a launcher stop its workers
@@ -56,7 +57,7 @@ class Sweep:
 
     def _run_jobs(self, start: Callable[[], object]) -> bool:
         """False if a launcher was refused or lost a worker, or if no trial of a search finished."""
-        self.callbacks.notify("on_multirun_start", config=self.config, config_name="config")
+        self.callbacks.notify("on_multirun_start", config=self.config, config_name=self.config.hydra.job.config_name)
         try:
             with slurm.cancelling_on_interrupt(self.config) if self.on_slurm else nullcontext(), plain_errors():
                 start()
@@ -65,7 +66,7 @@ class Sweep:
                 raise
             say(f"The sweep ended early. {type(error).__name__}: {error}")
             return False
-        self.callbacks.notify("on_multirun_end", config=self.config, config_name="config")
+        self.callbacks.notify("on_multirun_end", config=self.config, config_name=self.config.hydra.job.config_name)
         return True
 
     def _prepare_search(self) -> Callable[[], object]:
@@ -76,11 +77,11 @@ class Sweep:
         sweeper = Plugins.instance().instantiate_sweeper(
             hydra_context=self.context, task_function=_run_job, config=self.config
         )
-        self.folder.create([], self.config_dirs)
+        self.folder.create([], self.arguments.config_dirs, self.arguments.config_name)
         return partial(sweeper.sweep, as_typed(self.config.hydra.overrides.task))
 
     def _prepare_grid(self) -> Callable[[], object]:
-        points = resolve_grid(self.config, self.overrides)
+        points = resolve_grid(self.config, self.arguments.overrides)
         for point in points.values():
             if isinstance(point.outcome, Plan):
                 _check_nodes(point.config)
@@ -89,7 +90,7 @@ class Sweep:
         groups = _by_resources(points) if self.on_slurm else [list(points)]
         order = [overrides for group in groups for overrides in group]
         jobs = {each: Job(RunFolder(self.folder.path / str(number)), list(each)) for number, each in enumerate(order)}
-        self.folder.create(list(jobs.values()), self.config_dirs)
+        self.folder.create(list(jobs.values()), self.arguments.config_dirs, self.arguments.config_name)
         OmegaConf.save(self.config, self.folder.path / "multirun.yaml")
         _announce(points)
         if not self.on_slurm:

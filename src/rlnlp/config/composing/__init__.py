@@ -12,31 +12,36 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
-from hydra.errors import HydraException
+from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from rlnlp.config.choices import BUILT_IN
 from rlnlp.config.composing.errors import PLUGIN_EXTRAS, UnknownKeyError, plain_errors
 from rlnlp.config.composing.grid import Overrides, Point, overrides_of, resolve_together
-from rlnlp.config.composing.search_path import config_loader
+from rlnlp.config.composing.search_path import config_loader, has_own_files, primary_config
 from rlnlp.config.files import CONFIG_DIR as CONFIG_DIR
+from rlnlp.config.files import choice_files
 from rlnlp.config.hints import did_you_mean
 from rlnlp.config.lightning import without_needless_plus
 from rlnlp.config.resolve import PATH_KEYS, refuse_empty, resolve
+from rlnlp.config.targets import picked_choices
 from rlnlp.errors import UserError
+from rlnlp.plugins import own_code
 from rlnlp.runs.folder import RunFolder
 from rlnlp.runs.plan import Plan
 from rlnlp.runs.settings import flatten, parse_override
 from rlnlp.training.spec import UnusedSettingError
 
 
-def plans_for(overrides: list[str], with_recorded: bool = False, config_dirs: Sequence[Path] = ()) -> list[Plan]:
+def plans_for(
+    overrides: list[str], with_recorded: bool = False, config_dirs: Sequence[Path] = (), config_name: str | None = None
+) -> list[Plan]:
     """One plan for each job that the overrides would sweep over. `with_recorded` adds an experiment's own sweep."""
     overrides = with_quoted_paths(overrides)
-    with composing(overrides, config_dirs):
-        jobs = expand(overrides)
-        if with_recorded and (experiment := overrides_of("experiment", jobs[0])):
-            jobs = expand(recorded_sweep(compose(experiment)) + overrides)
+    with composing(overrides, config_dirs, config_name):
+        recorded = recorded_sweep(compose_sweep(overrides)[0]) if with_recorded else []
+        jobs = expand(recorded + overrides)
         return [
             point.outcome
             if isinstance(point.outcome, Plan) and point.outcome.overrides == list(job)
@@ -46,9 +51,9 @@ def plans_for(overrides: list[str], with_recorded: bool = False, config_dirs: Se
 
 
 @contextmanager
-def composing(overrides: list[str], config_dirs: Sequence[Path]) -> Iterator[None]:
+def composing(overrides: list[str], config_dirs: Sequence[Path], config_name: str | None = None) -> Iterator[None]:
     """The functions below work inside this block. It suggests the nearest keys for one that does not exist."""
-    with config_loader(config_dirs):
+    with config_loader(config_dirs, config_name):
         try:
             with plain_errors():
                 yield
@@ -60,7 +65,7 @@ def composing(overrides: list[str], config_dirs: Sequence[Path]) -> Iterator[Non
 def compose(overrides: list[str]) -> DictConfig:
     """The config of one run, with Hydra's own settings under `hydra`."""
     with plain_errors():
-        return hydra.compose("config", overrides, return_hydra_config=True)
+        return hydra.compose(primary_config(), overrides, return_hydra_config=True)
 
 
 def compose_run(overrides: list[str]) -> tuple[DictConfig, RunFolder]:
@@ -80,7 +85,7 @@ def has_swept_values(overrides: list[str]) -> bool:
 def is_sweep(overrides: list[str]) -> bool:
     """Whether the config asks for a sweep without `-m`, as an experiment that records one does."""
     keys = {parse_override(override)[0] for override in overrides}
-    if keys.isdisjoint({"experiment", "hydra.mode"}):  # this saves composing a second time
+    if keys.isdisjoint({"experiment", "hydra.mode", "hydra.searchpath"}) and not has_own_files():  # saves composing
         return False
     return compose_sweep(overrides)[0].hydra.mode == RunMode.MULTIRUN
 
@@ -95,7 +100,7 @@ def compose_sweep(overrides: list[str]) -> tuple[DictConfig, list[UnusedSettingE
     while True:
         try:
             with plain_errors():
-                return loader.load_configuration("config", overrides, RunMode.MULTIRUN), left_out
+                return loader.load_configuration(primary_config(), overrides, RunMode.MULTIRUN), left_out
         except UnusedSettingError as error:
             culprits = overrides_of(error.key, overrides)
             if not culprits or error.key.startswith("hydra"):
@@ -147,7 +152,26 @@ def as_typed(overrides: Any) -> list[str]:
 
 
 def plan_from(config: DictConfig, overrides: list[str]) -> Plan:
-    return resolve(values_of(config), overrides)
+    values = values_of(config)
+    # Hydra merges an experiment's values last, so a class that it names would replace the typed choice.
+    for group, name in picked_choices(overrides).items():
+        if isinstance(values.get(group), dict):
+            values[group] |= _class_keys(group, name)
+    return resolve(values, overrides)
+
+
+def _class_keys(group: str, name: str) -> dict[str, Any]:
+    """The keys that say which class a choice is, as that choice's own file has them."""
+    keys = ("name", "_target_") if group in BUILT_IN else ("_target_",)
+    content: Any = choice_files(group).get(name, {})
+    if own_code.is_own(group, name):
+        content = {"_target_": None if group == "reward" else name}  # a reward is named under `function`
+    elif "_target_" not in content:
+        with plain_errors(), suppress(MissingConfigException):  # a file in `hydra.searchpath` is not found this way
+            content = hydra.compose("config", ["task=babi", f"{group}='{name}'"])[group]  # any task will do
+        if not any(content.get(key) for key in keys):
+            return {}
+    return {key: content.get(key) for key in keys}
 
 
 def recorded_sweep(config: DictConfig) -> list[str]:
@@ -185,6 +209,7 @@ def with_quoted_paths(overrides: list[str]) -> list[str]:
     """Quote each path that Hydra's grammar cannot read, such as one with brackets or Chinese characters."""
     quoted = []
     for override in map(without_needless_plus, overrides):
+        override = re.sub(r"^\+*task\._target_=", "task=", override)  # a task picks its model, so it must be a choice
         key, _, value = override.partition("=")
         if re.fullmatch(PATH_KEYS, key.lstrip("+")) and not re.search(r"""[,'"]""", value):
             try:

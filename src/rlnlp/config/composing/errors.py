@@ -33,12 +33,18 @@ def plain_errors() -> Iterator[None]:
     except YAMLError as error:
         raise UserError(f"A config file is not valid YAML: {error}") from error
     except (HydraException, OmegaConfBaseException) as error:
+        if re.match(r"In '[^']+': Could not override '[^']+@", str(error)):
+            raise UserError(f"{str(error).splitlines()[0]} Start that file with `# @package _global_`.") from error
         if key := re.match(r"Could not override '([^']+)'", str(error)):
             if key[1] in ("data.train", "data.validation", "data.test"):
                 advice = "Add data=files or, for a local copy of bAbI, give data.path."
                 raise UnusedSettingError(f"{key[1]} does not apply to this data. {advice}", key[1]) from error
             raise UnknownKeyError(f"{key[1]} is not a setting here.", key[1]) from error
         raise UserError(_reword(error)) from error
+    except ValueError as error:
+        if not str(error).startswith("Config group override must be"):
+            raise
+        raise UserError("A group takes a name, as in logger=csv. To choose nothing, write '~logger'.") from error
 
 
 def _reword(error: Exception) -> str:
@@ -60,6 +66,11 @@ def _reword(error: Exception) -> str:
             f"Give {missing[1]}=NAME. Choose from: {', '.join(text.partition('options:')[2].split())}. See also --help."
         )
     if size := re.search(r"sizes\.([^.]*)\.", text):
+        if size[1] in ("small", "paper"):
+            return (
+                "The config has no model.sizes. A model's file can extend a built-in one, with `defaults: [NAME]`. "
+                "A task's file names its code under `defaults` too, as docs/runs.md shows."
+            )
         return f"There is no size={size[1]}. Choose from: small, paper."
     if text.startswith("Ambiguous value"):
         return f"{text.splitlines()[0]}. To sweep over the values, add -m. For a list, write key=[a,b]."

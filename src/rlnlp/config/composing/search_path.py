@@ -23,6 +23,7 @@ from rlnlp.config.own_choices import OwnChoices
 from rlnlp.errors import UserError
 
 _config_dirs: ContextVar[Sequence[Path]] = ContextVar("config_dirs", default=())
+_config_name: ContextVar[str | None] = ContextVar("config_name", default=None)
 
 
 class _SearchPath(SearchPathPlugin):
@@ -40,22 +41,33 @@ Plugins.instance().register(OwnChoices)
 Plugins.instance().register(_SearchPath)
 
 
+def has_own_files() -> bool:
+    return bool(_config_dirs.get())
+
+
+def primary_config() -> str:
+    return _config_name.get() or "config"
+
+
 @contextmanager
-def searching(config_dirs: Sequence[Path]) -> Iterator[None]:
+def searching(config_dirs: Sequence[Path], config_name: str | None = None) -> Iterator[None]:
     """Hydra also searches these absolute directories when it is initialized inside this block."""
     for directory in config_dirs:
         _refuse_hidden_files(directory)
-    token = _config_dirs.set(config_dirs)
+    if config_name is not None:
+        _check_primary_config(config_name, config_dirs)
+    dirs_token, name_token = _config_dirs.set(config_dirs), _config_name.set(config_name)
     try:
         yield
     finally:
-        _config_dirs.reset(token)
+        _config_dirs.reset(dirs_token)
+        _config_name.reset(name_token)
 
 
 @contextmanager
-def config_loader(config_dirs: Sequence[Path] = ()) -> Iterator[ConfigLoader]:
+def config_loader(config_dirs: Sequence[Path] = (), config_name: str | None = None) -> Iterator[ConfigLoader]:
     """Initialize Hydra with our config, and put its global state back afterwards."""
-    with _fresh_hydra(), searching(config_dirs):
+    with _fresh_hydra(), searching(config_dirs, config_name):
         initialize_config_dir(CONFIG_DIR, job_name="rlnlp", version_base="1.3")
         yield GlobalHydra.instance().config_loader()
 
@@ -71,6 +83,16 @@ def _fresh_hydra() -> Iterator[None]:
         yield
     finally:
         hydra.hydra, store.repo, version.version_base, job.conf = saved
+
+
+def _check_primary_config(name: str, config_dirs: Sequence[Path]) -> None:
+    """A primary config can make Hydra import a package, so a stored sweep's name must not lead out of these folders."""
+    names = {file.stem for directory in config_dirs for file in directory.glob("*.yaml")} - {"config"}
+    if name.removesuffix(".yaml") not in names:
+        raise UserError(
+            f"--config-name {name} must name a file NAME.yaml in a --config-dir. "
+            "That file extends rlnlp's own config with `defaults: [config, _self_]`, so it cannot be called config."
+        )
 
 
 def _refuse_hidden_files(directory: Path) -> None:
