@@ -226,12 +226,18 @@ class LightningArguments(Settings):
         return cls.model_validate(values).model_dump(exclude_none=True)
 
 
+def _above_zero(duration: str) -> str:
+    if not any(map(int, duration.split(":"))):
+        raise ValueError("give a time above zero, as DD:HH:MM:SS")
+    return duration
+
+
 class ResultArguments(LightningArguments):
     """The arguments that can change a result."""
 
     limit_train_batches: Batches | None = None
     limit_val_batches: Batches | None = None
-    max_time: Annotated[str, Field(pattern=r"^\d+:\d+:\d+:\d+$")] | None = None
+    max_time: Annotated[str, Field(pattern=r"^\d+:\d+:\d+:\d+$"), AfterValidator(_above_zero)] | None = None
     deterministic: Literal[True, False, "warn"] | None = None
     benchmark: bool | None = None
 

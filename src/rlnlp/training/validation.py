@@ -34,6 +34,14 @@ class EvaluationModule(LightningModule):
             raise UserError(f"precision={self.trainer.precision} is not supported. Use 32-true or bf16-mixed.")
         self._outputs.clear()  # of a validation that was interrupted
 
+    @override
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Lightning sets a plain attribute twenty times a step, and `nn.Module` is slow to see that it is one."""
+        if name in self.__dict__ and (value is None or type(value) in (str, int)):
+            self.__dict__[name] = value
+        else:
+            super().__setattr__(name, value)
+
     @property
     def training_precision(self) -> str:
         return _PRECISIONS[self.trainer.precision]

@@ -2,16 +2,17 @@
 
 from typing import Any, override
 
-from pytorch_lightning import Callback, Trainer
+from pytorch_lightning import Trainer
 
 from rlnlp.jobs.progress import Position
 from rlnlp.jobs.session import Session
+from rlnlp.training.callbacks.lean import LeanCallback
 from rlnlp.training.checkpoints import save_checkpoint, trained_weights
 from rlnlp.training.module import PolicyGradientModule
 from rlnlp.training.validation import SCORE
 
 
-class BestWeights(Callback):
+class BestWeights(LeanCallback):
     """Writes the EMA to best.pt, and ends the stage after `trainer.patience` validations with no better score."""
 
     def __init__(self, session: Session, position: Position) -> None:

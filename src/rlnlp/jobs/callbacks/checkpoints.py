@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any, override
 
 import torch
-from pytorch_lightning import Callback, Trainer
+from pytorch_lightning import Trainer
 
 from rlnlp.errors import Interrupted
 from rlnlp.jobs.loggers.run_folder import RunFolderLogger
@@ -14,11 +14,12 @@ from rlnlp.jobs.progress import Position
 from rlnlp.jobs.session import Session
 from rlnlp.jobs.snapshots import restore_snapshot, take_snapshot
 from rlnlp.runs.signals import handle_stops
+from rlnlp.training.callbacks.lean import LeanCallback
 from rlnlp.training.checkpoints import load_checkpoint, save_checkpoint
 from rlnlp.training.module import PolicyGradientModule
 
 
-class ResumableRun(Callback):
+class ResumableRun(LeanCallback):
     """Goes on from last.pt, and writes it every few minutes, after a signal and at the end of the stage.
 
     It acts as a step starts, when the step before it has been logged and validated. Lightning's ModelCheckpoint

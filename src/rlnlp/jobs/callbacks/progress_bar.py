@@ -6,9 +6,10 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import ProgressBar
 
 from rlnlp.data.progress_bar import progress_bar
+from rlnlp.training.callbacks.lean import LeanCallback
 
 
-class StageProgressBar(ProgressBar):
+class StageProgressBar(LeanCallback, ProgressBar):
     """Unlike Lightning's own bars, it leaves standard output to the results and writes little to a log file."""
 
     def __init__(self) -> None:

@@ -3,9 +3,10 @@
 from typing import TYPE_CHECKING, Any, cast, override
 
 import torch
-from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning import LightningModule, Trainer
 from torch import nn
 
+from rlnlp.training.callbacks.lean import LeanCallback
 from rlnlp.training.step.graphs import CUDAGraphRunner, EagerRunner, GraphRunner
 from rlnlp.training.step.hooks import used_hooks
 
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from rlnlp.training.module import PolicyGradientModule
 
 
-class CUDAGraphs(Callback):
+class CUDAGraphs(LeanCallback):
     """Replays each part of the training step as a CUDA graph, and says why if a part cannot be recorded.
 
     A `PolicyGradientModule` adds this callback to its Trainer unless it is built with `graphs=False`.
