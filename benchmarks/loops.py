@@ -138,7 +138,7 @@ def time_package(overrides: Sequence[str], stage: str, steps: int, rounds: int) 
         found = time_rounds(loop, rounds, sum(map(len, batches)), session.device)
         found.notes = [describe_size(module.trained_part())]
         if session.device.type == "cuda":
-            found.notes.append(f"gradient norm {session.run.series()[-1]['train/gradient_norm']:.4g}")
+            found.notes.append(f"gradient norm {session.run.metric_rows()[-1]['train/gradient_norm']:.4g}")
         return found
 
 

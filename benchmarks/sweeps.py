@@ -84,7 +84,7 @@ def sharing(task: list[str], folder: Path, options: argparse.Namespace) -> None:
     sweep = ["-m", *task, *lengths, "baseline=none,moving_average,self_critical,leave_one_out", "estimator.samples=4"]
     on, off = (timed(*sweep, f"share_stages={s}", f"hydra.sweep.dir={folder}/{s}") for s in ("true", "false"))
     shared, unshared = ([job.folder for job in SweepFolder(folder / name).jobs()] for name in ("true", "false"))
-    warm = sum([row["seconds"] for row in run.series() if row["stage"] == "warm_start"][-1] for run in unshared)
+    warm = sum([row["seconds"] for row in run.metric_rows() if row["stage"] == "warm_start"][-1] for run in unshared)
     whole = sum(run.result()["seconds"]["train"] for run in unshared)
     print(f"4 baselines, warm start 80% of the steps and {warm / whole:.0%} of the training time")
     print(f"{on:.1f} s with sharing, {off:.1f} s without, {off / on:.2f} times as fast")

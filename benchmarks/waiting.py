@@ -59,7 +59,7 @@ def predicting(options: Options) -> Iterator[Comparison]:
 def reporting(options: Options) -> Iterator[Comparison]:
     """On copies of a real run, as 100 settings with made-up scores."""
     real, sweep = RunFolder(_demo_run("babi", options)), SweepFolder(options.scratch / "sweep")
-    config, result, series = real.config(), real.result(), real.series()
+    config, result, series = real.config(), real.result(), real.metric_rows()
     jobs = [
         Job(RunFolder(sweep.path / str(n)), ["task=babi", f"model.hidden={1 + n // _SEEDS}", f"seed={n % _SEEDS}"])
         for n in range(_REPORTED_RUNS)
@@ -70,7 +70,7 @@ def reporting(options: Options) -> Iterator[Comparison]:
         seed, model = number % _SEEDS, config["model"] | {"hidden": 1 + number // _SEEDS}
         job.folder.write_config(config | {"seed": seed, "model": model, "overrides": job.overrides})
         job.folder.update_result(**result | {"seed": seed, "metrics": {result["headline"]: 50 + number * 7 % 13}})
-        job.folder.write_series(series)
+        job.folder.write_metric_rows(series)
     yield Comparison(
         "`report`", [Entry(f"{len(jobs)} runs", time_command("report", sweep.path, rounds=options.rounds))]
     )

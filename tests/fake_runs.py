@@ -67,7 +67,7 @@ def write_run(path, overrides, outcome, samples=4, runtime=None, diagnostics=Fal
     run.update_result(task="babi", seed=config["seed"], demo=False, method="LSTM, warm start then REINFORCE")
     if isinstance(outcome, dict):
         run.update_result(**outcome | result)
-        run.write_series(series_for(60, config["seed"], steps=150))
+        run.write_metric_rows(series_for(60, config["seed"], steps=150))
         return run
     tasks = config["data"]["tasks"]
     finished = {
@@ -80,7 +80,7 @@ def write_run(path, overrides, outcome, samples=4, runtime=None, diagnostics=Fal
         "scorer": {"name": "accuracy"},
     }
     run.update_result(**finished | result)
-    run.write_series(series_for(outcome, config["seed"], diagnostics=diagnostics))
+    run.write_metric_rows(series_for(outcome, config["seed"], diagnostics=diagnostics))
     sample = {"id": "qa1-0", "input": "Mary went to the garden. Where is Mary?", "reference": ["garden"]}
     run.write_samples([sample | {"greedy": "garden", "greedy_reward": 1.0, "sample": "hall", "sample_reward": 0.0}])
     return run

@@ -66,7 +66,7 @@ def assert_same_result(run, expected):
             torch.testing.assert_close(found[part], wanted[part], rtol=0, atol=0)
     assert _validations(run) == _validations(expected)
     assert run.samples() == expected.samples()
-    steps = [row["step"] for row in run.series()]
+    steps = [row["step"] for row in run.metric_rows()]
     assert steps == sorted(set(steps))
 
 
@@ -75,4 +75,4 @@ def contents(folder):
 
 
 def _validations(run):
-    return [(row["step"], name, value) for row in run.series() for name, value in row.items() if "val/" in name]
+    return [(row["step"], name, value) for row in run.metric_rows() for name, value in row.items() if "val/" in name]

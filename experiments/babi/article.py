@@ -50,7 +50,7 @@ def loss_by_epoch(run: RunFolder) -> dict[int, float]:
     steps_per_epoch = math.ceil(run.result()["examples"]["train"] / run.plan().trainer.batch_size)
     steps: defaultdict[int, list[float]] = defaultdict(list)
     previous = 0
-    for row in run.series():
+    for row in run.metric_rows():
         steps[math.ceil(row["step"] / steps_per_epoch)] += [row["train/loss/supervised"]] * (row["step"] - previous)
         previous = row["step"]
     return {epoch: fmean(losses) for epoch, losses in steps.items()}

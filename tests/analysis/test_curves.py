@@ -39,7 +39,7 @@ def test_a_figure_owes_nothing_to_the_one_before(tmp_path):
 
 def test_odd_names_and_values_are_drawn_as_they_are(tmp_path):
     run = write_run(tmp_path / "run", [], 90.0)
-    run.write_series(
+    run.write_metric_rows(
         [
             {"step": 1, "stage": r"$\oops$", "train/loss/rl": float("nan")},
             {"step": 2, "stage": "<b>\x1b日本", "train/loss/rl": 1.0, "train/reward": None},
@@ -75,7 +75,7 @@ def gradient_figure(folder, variance):
     measured = {"variance": variance, "noise": variance, "bias": 1.0}
     row = {f"gradient/{kind}/leave_one_out": value for kind, value in measured.items()}
     for job in SweepFolder(sweep).jobs():
-        job.folder.write_series([{"step": 1, "stage": "main"} | row])
+        job.folder.write_metric_rows([{"step": 1, "stage": "main"} | row])
     assert main(["report", str(sweep), "--output", str(folder / "report")]) == 0
     (figure,) = (folder / "report").rglob("*gradients*.svg")
     return set(texts(figure.read_text()))
@@ -102,7 +102,7 @@ def test_metrics_from_a_users_callback_leave_the_figures_as_they_were(tmp_path):
         {"gradient/mine": 3.0, "gradient/variance": 0, "$<b>日本": float("inf")},
         {"train/reward/note": "text", "train/loss/parts": [1, 2], "val/perplexity": None},
     ]
-    rows = run.series()
-    run.write_series([extra | row for extra, row in zip(extras, rows, strict=False)] + rows[len(extras) :])
+    rows = run.metric_rows()
+    run.write_metric_rows([extra | row for extra, row in zip(extras, rows, strict=False)] + rows[len(extras) :])
     assert len(before) == 5
     assert figures() == before

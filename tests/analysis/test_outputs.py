@@ -57,7 +57,7 @@ def test_curves_average_finished_seeds_and_show_the_others_alone(tmp_path, monke
     sweep = write_sweep(tmp_path, {"baseline=none": [1.0, 2.0, DIVERGED]})
     for job, scores in enumerate([[10, 20], [30, 60], [5]]):
         rows = [{"step": step, "seconds": step, "val/accuracy": score} for step, score in enumerate(scores)]
-        RunFolder(sweep / str(job)).write_series(rows)
+        RunFolder(sweep / str(job)).write_metric_rows(rows)
     write_report([sweep], sweep)
     assert {line.get_linestyle(): list(line.get_ydata()) for line in drawn[1].axes[0].lines} == {
         "-": [20, 40],

@@ -228,7 +228,7 @@ def test_an_edit_during_the_warm_start_does_not_reach_the_run(tmp_path):
     decisive = write_reward("itself")
     with watching_steps(lambda: edit(decisive), ("warm_start", 0)):
         run = train(tmp_path / "run", *BABI, "stages.warm_start.steps=2", "reward=mine.py:reward")
-    assert run.series()[-1]["train/reward"] > 0
+    assert run.metric_rows()[-1]["train/reward"] > 0
     assert "+1" in (run.code / "mine.py").read_text()
 
 

@@ -53,12 +53,12 @@ def supervised(tmp_path_factory):
 
 
 def test_one_run_reports_the_three_systems_and_each_reward(run):
-    metrics, last = run.result()["metrics"], run.series()[-1]
+    metrics, last = run.result()["metrics"], run.metric_rows()[-1]
     for system in ("", "supervised/", "mmi/"):
         stops = [metrics[f"val/{system}stop_{why}"] for why in evaluation.STOP_REASONS]
         assert sum(stops) == pytest.approx(100)
     assert metrics["val/perplexity"] != metrics["val/supervised/perplexity"]
-    assert [row["stage"] for row in run.series()] == ["forward", "backward", "mutual_information", "simulation"]
+    assert [row["stage"] for row in run.metric_rows()] == ["forward", "backward", "mutual_information", "simulation"]
     weights = plans_for(["task=dialogue", "reward=dialogue"])[0].stages["simulation"].reward.weights
     paper = {"ease_of_answering": 0.25, "information_flow": 0.25, "semantic_coherence": 0.5}
     assert weights == paper | {"novelty": 1.25, "no_stutter": 1.0}
@@ -87,7 +87,7 @@ def test_rl_starts_from_the_forward_model_and_never_moves_a_scorer(run, supervis
 def test_the_control_trains_the_policy_by_cross_entropy_from_another_runs_weights(supervised, tmp_path):
     skipped = ["stages.forward.epochs=0", "stages.backward.epochs=0"]
     control = train(tmp_path, *TINY, *skipped, f"init_from={supervised.path}", "objective=supervised")
-    assert all("train/reward" not in row and "train/loss/supervised" in row for row in control.series())
+    assert all("train/reward" not in row and "train/loss/supervised" in row for row in control.metric_rows())
     metrics, start = control.result()["metrics"], supervised.result()["metrics"]
     assert metrics["val/perplexity"] < metrics["val/supervised/perplexity"] == start["val/perplexity"]
 
@@ -133,7 +133,7 @@ def test_a_users_reward_sees_every_simulated_turn_with_the_turns_before_it(tmp_p
     assert len(replies) == 2 * 5 * 3
     assert [len(each) for each in references[:4]] == [1, 0, 0, 1]
     assert turns[1:3] == [[*turns[0], replies[0]], replies[:2]]
-    assert run.series()[-1]["train/reward/function"] > 0
+    assert run.metric_rows()[-1]["train/reward/function"] > 0
 
 
 def test_chinese_is_learned_and_scored_by_character(tmp_path):

@@ -110,12 +110,12 @@ def csv_values(run, name):
 
 
 def values(run, name):
-    return {(row["step"], row[name]) for row in run.series() if name in row}
+    return {(row["step"], row[name]) for row in run.metric_rows() if name in row}
 
 
 def test_the_example_callbacks_metric_reaches_the_run_folder_and_changes_no_result(tmp_path):
     run = train(tmp_path / "watched", *BABI, f"+callbacks.unused={EXAMPLE}:UnusedWeights")
-    assert all(0 < row["train/unused_weights"] < 1 for row in run.series())
+    assert all(0 < row["train/unused_weights"] < 1 for row in run.metric_rows())
     assert (run.code / EXAMPLE.name).exists()
     assert_same_result(run, train(tmp_path / "plain", *BABI))
 
@@ -153,14 +153,14 @@ def test_a_state_that_a_checkpoint_cannot_hold_is_named_and_loses_no_weights(tmp
 
 def test_a_callback_can_end_a_stage_which_is_then_validated(tmp_path, callback):
     run = train(tmp_path, *BABI, callback("StopsAtThree"))
-    assert [(row["step"], "val/accuracy" in row) for row in run.series()] == [(2, False), (3, True)]
+    assert [(row["step"], "val/accuracy" in row) for row in run.metric_rows()] == [(2, False), (3, True)]
     assert load_checkpoint(run.checkpoint("best"))["step"] == 3
 
 
 def test_a_stage_that_ends_between_validations_reports_its_last_weights(tmp_path, callback):
     limits = ["trainer.limit_train_batches=0.5", "trainer.validate_every=2"]
     run = train(tmp_path, *BABI, *limits, callback("StopsAfterAnEpoch"))
-    assert [row["step"] for row in run.series()] == [2, 3]
+    assert [row["step"] for row in run.metric_rows()] == [2, 3]
     assert load_checkpoint(run.checkpoint("best"))["step"] == 3
 
 
@@ -190,10 +190,12 @@ def test_lightnings_own_callbacks_work(tmp_path):
     stopping = [f"+callbacks.stop={{_target_:{own}.EarlyStopping,monitor:val/majority,patience:1}}"]
     others = [f"+callbacks.save._target_={own}.ModelCheckpoint", f"+callbacks.rate._target_={own}.LearningRateMonitor"]
     run = train(tmp_path, *BABI, "stages.main.epochs=9", *stopping, *others)
-    assert run.series()[-1]["step"] == 12
+    assert run.metric_rows()[-1]["step"] == 12
     assert [path.name for path in tmp_path.glob("lightning/checkpoints/*")] == ["epoch=1-step=12.ckpt"]
-    assert all(row[name] == row["train/learning_rate"] for row in run.series() for name in row if name.endswith("pg1"))
-    assert any(name.endswith("pg1") for name in run.series()[0])
+    assert all(
+        row[name] == row["train/learning_rate"] for row in run.metric_rows() for name in row if name.endswith("pg1")
+    )
+    assert any(name.endswith("pg1") for name in run.metric_rows()[0])
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def test_the_baseline_takes_its_option_and_is_measured_beside_the_others(tmp_pat
     choices = ["task=babi", *TINY, "model.hidden=8", "stages.main.steps=6", f"baseline='{BASELINE}'"]
     lowest = train(tmp_path / "0", *choices, "baseline.level=0", "diagnostics=gradient", "diagnostics.draws=2")
     highest = train(tmp_path / "1", *choices, "baseline.level=1")
-    low, high = (run.series()[-1] for run in (lowest, highest))
+    low, high = (run.metric_rows()[-1] for run in (lowest, highest))
     assert low["train/baseline"] < low["train/reward"] and high["train/baseline"] > high["train/reward"]
     assert low[f"gradient/variance/{BASELINE}"] > 0
     assert lowest.result()["method"].endswith(f"samples=4 baseline={BASELINE} (on-policy, unbiased)")

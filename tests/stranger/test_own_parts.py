@@ -127,7 +127,7 @@ def write_choice(name, text):
 
 
 def logged(run, name):
-    return [row[name] for row in run.series() if name in row]
+    return [row[name] for row in run.metric_rows() if name in row]
 
 
 def assert_same_weights(run, other):

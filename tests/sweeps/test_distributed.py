@@ -29,7 +29,7 @@ def test_two_nodes_train_what_one_process_would_in_one_folder(tmp_path, monkeypa
     assert [path.name for path in tmp_path.iterdir()] == ["first"]
     alone = train(tmp_path / "alone", *overrides[:-1])
     torch.testing.assert_close(final_weights(run), final_weights(alone), rtol=0, atol=1e-4)
-    for found, expected in zip(run.series(), alone.series(), strict=True):
+    for found, expected in zip(run.metric_rows(), alone.metric_rows(), strict=True):
         assert found.get("val/accuracy") == expected.get("val/accuracy")
     predictions = (run.path / "predictions.validation.jsonl").read_text().splitlines()
     assert len({json.loads(line)["id"] for line in predictions}) == len(predictions) == 37

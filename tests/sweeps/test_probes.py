@@ -21,14 +21,14 @@ def test_diagnostics_cover_each_applicable_baseline_and_change_nothing(tmp_path,
     run = train(tmp_path / "measured", *overrides, *DIAGNOSTICS)
     assert_same_result(run, train(tmp_path / "plain", *overrides))
     applicable = BASELINES.keys() - (set() if "baseline=learned" in overrides else {"learned"})
-    last = run.series()[-1]
+    last = run.metric_rows()[-1]
     assert measured(last, "variance").keys() == applicable
     assert measured(last, "bias").keys() <= measured(last, "noise").keys() == (applicable if enumerable else set())
 
 
 def test_the_measured_bias_tells_a_biased_baseline_from_unbiased_ones(tmp_path):
     run = train(tmp_path, *BABI, "stages.main.epochs=1", "diagnostics=gradient", "diagnostics.draws=100")
-    bias = measured(run.series()[-1], "bias")
+    bias = measured(run.metric_rows()[-1], "bias")
     assert max(bias["none"], bias["leave_one_out"], bias["expected"]) < 0.25 < bias["group_normalized"]
 
 
@@ -41,6 +41,6 @@ def test_a_collapsed_policy_has_a_variance_but_neither_noise_nor_bias(tmp_path, 
         return network
 
     monkeypatch.setattr(Babi, "network", collapsed)
-    last = train(tmp_path, *BABI, "stages.main.steps=1", "diagnostics=gradient").series()[-1]
+    last = train(tmp_path, *BABI, "stages.main.steps=1", "diagnostics=gradient").metric_rows()[-1]
     assert measured(last, "variance")["leave_one_out"] == 0
     assert not measured(last, "bias") | measured(last, "noise")

@@ -60,7 +60,7 @@ def test_a_killed_run_goes_on_from_the_clock_checkpoint(tmp_path):
         forked_command(*overrides, "checkpoint_minutes=1e-9", f"hydra.run.dir={run.path}").returncode == -signal.SIGKILL
     )
     run.checkpoint("last").with_name(".last.pt.partial").write_bytes(b"half a checkpoint")
-    with run.series_file.open("a") as file:
+    with run.metrics_file.open("a") as file:
         file.write('{"step": 17, "sta')
     with watching_steps() as steps:
         assert resume(run.path) == 0

@@ -84,7 +84,7 @@ def test_each_job_of_a_sweep_is_a_run_that_mirrors_its_folder(tmp_path, capfd, m
             *["task=babi", "model=lstm", "data=demo", "objective=rl", "estimator=sampled", "mine"],
             baseline,
         }
-        assert logged_rows(run) == run.series()
+        assert logged_rows(run) == run.metric_rows()
         assert [metric.step_metric for metric in records(run, "metric") if metric.glob_name == "*"] == ["step"]
         summary = values(item for record in records(run, "summary") for item in record.update)
         assert summary.items() >= run.result()["metrics"].items()
@@ -102,7 +102,7 @@ def test_a_resumed_job_continues_its_run_and_logging_changes_nothing(tmp_path):
     first = records(run, "run")[0].run_id
     assert main(["resume", str(run.path)]) == 0
     assert (records(run, "run")[0].run_id, records(run, "run")[0].run_group) == (first, "mine")
-    assert logged_rows(run) == run.series()
+    assert logged_rows(run) == run.metric_rows()
     assert_same_result(run, train(tmp_path / "unlogged", *BABI))
 
 
@@ -125,7 +125,7 @@ def test_an_unwritable_data_folder_costs_only_the_samples(tmp_path, monkeypatch,
     monkeypatch.setenv("WANDB_DATA_DIR", str(tmp_path / "file" / "data"))
     run = train(tmp_path / "run", *BABI, "logger=wandb")
     assert run.result()["status"] == "finished" and "W&B could not log the samples" in capsys.readouterr().err
-    assert logged_rows(run) == run.series() and records(run, "exit")[0].exit_code == 0
+    assert logged_rows(run) == run.metric_rows() and records(run, "exit")[0].exit_code == 0
     assert "val/accuracy" in values(item for record in records(run, "summary") for item in record.update)
 
 
@@ -160,6 +160,6 @@ def test_the_server_gets_each_row_once_and_the_last_status(tmp_path, server, mon
         assert server.exit_codes == [255]
     assert attempt(second, "resume", str(tmp_path)) == 0
     sync()
-    steps = [row["step"] for row in RunFolder(tmp_path).series()]
+    steps = [row["step"] for row in RunFolder(tmp_path).metric_rows()]
     assert [row["_step"] for row in server.rows] == [*steps, steps[-1] + 1]  # the samples come last
     assert server.exit_codes[-1] == 0

@@ -29,7 +29,7 @@ def reward_file(folder, body):
 
 
 def test_the_logged_series_add_up(tmp_path):
-    (row,) = train(tmp_path, *SHORT, "baseline=learned", "objective.kl=0.1").series()
+    (row,) = train(tmp_path, *SHORT, "baseline=learned", "objective.kl=0.1").metric_rows()
     names = ["reward", "baseline", "advantage", "zero_advantage", "entropy", "gradient_norm", "examples_per_second"]
     names += ["loss/supervised", "loss/rl", "loss/critic", "loss/kl", "weight/supervised", "weight/rl"]
     assert all(math.isfinite(row[f"train/{name}"]) for name in names)
@@ -46,7 +46,7 @@ def test_a_seed_decides_a_run(tmp_path):
 def test_accumulating_parts_of_a_batch_gives_the_whole_batchs_gradient(tmp_path):
     # 96 examples in batches of 20, in three parts of 7: both the parts and the last batch have filler rows.
     fixed = [*SHORT, "estimator=exact", "model.word_dropout=0", "trainer.batch_size=20", "log_every=1"]
-    whole, parts = (train(tmp_path / str(n), *fixed, f"trainer.accumulate={n}").series() for n in (1, 3))
+    whole, parts = (train(tmp_path / str(n), *fixed, f"trainer.accumulate={n}").metric_rows() for n in (1, 3))
     for name in ("train/gradient_norm", "train/loss/supervised", "train/reward"):
         assert [row[name] for row in parts] == pytest.approx([row[name] for row in whole], rel=1e-3)
 
@@ -70,7 +70,7 @@ def test_early_stopping_and_the_kept_checkpoint(tmp_path, monkeypatch, keep, kep
     scores = iter([1, 10, 2, 30, 3, 20, 4, 25, 0])
     monkeypatch.setattr(SpanQA, "score", lambda *_: {"f1": next(scores)})
     run = train(tmp_path, *TINY_DCN, "stages.main.epochs=9", "trainer.patience=2", f"trainer.keep={keep}")
-    assert [row["step"] for row in run.series() if "val/f1" in row] == [6, 12, 18, 24]
+    assert [row["step"] for row in run.metric_rows() if "val/f1" in row] == [6, 12, 18, 24]
     assert load_checkpoint(run.checkpoint("best"))["step"] == kept_step
 
 
@@ -92,17 +92,17 @@ def test_a_python_reward_trains_exactly_as_the_same_reward_on_the_device(tmp_pat
     own = reward_file(tmp_path, "return [squad_f1(p, r) for p, r in zip(predictions, references)]")
     fixed = [*SHORT, "baseline=leave_one_out"]
     runs = [train(tmp_path / "host", *fixed, own), train(tmp_path / "device", *fixed)]
-    assert runs[0].series()[0]["train/reward"] == pytest.approx(runs[1].series()[0]["train/reward"])
-    assert runs[0].series()[0]["train/gradient_norm"] == pytest.approx(
-        runs[1].series()[0]["train/gradient_norm"], rel=1e-4
+    assert runs[0].metric_rows()[0]["train/reward"] == pytest.approx(runs[1].metric_rows()[0]["train/reward"])
+    assert runs[0].metric_rows()[0]["train/gradient_norm"] == pytest.approx(
+        runs[1].metric_rows()[0]["train/gradient_norm"], rel=1e-4
     )
 
 
 def test_rewards_combine_by_weight(tmp_path):
     step = [*TINY_DCN, "stages.main.steps=1"]
-    alone = train(tmp_path / "alone", *step).series()[0]["train/reward"]
+    alone = train(tmp_path / "alone", *step).metric_rows()[0]["train/reward"]
     own = [reward_file(tmp_path, "return [2] * len(examples)"), "reward.function_weight=0.25"]
-    both = train(tmp_path / "both", *step, "reward=f1", "reward.weights.f1=3", *own).series()[0]["train/reward"]
+    both = train(tmp_path / "both", *step, "reward=f1", "reward.weights.f1=3", *own).metric_rows()[0]["train/reward"]
     assert alone > 0
     assert both == pytest.approx(3 * alone + 0.5)
 

@@ -15,7 +15,7 @@ from rlnlp.runs.folder import RunFolder
 def write_curves(run: RunFolder) -> None:
     """Draw validation score, losses and reward against step, from whatever the run has logged so far."""
     result = run.result() if run.holds_run() else {}
-    write_text(run.path / "curves.svg", draw_curves(run.series(), result))
+    write_text(run.path / "curves.svg", draw_curves(run.metric_rows(), result))
 
 
 def draw_curves(rows: metrics.Rows, result: dict[str, Any]) -> str:

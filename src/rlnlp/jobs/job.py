@@ -133,7 +133,7 @@ def _open_session(
 def _train_and_evaluate(session: Session, wandb: RunWandbLogger | None) -> None:
     plan, run = session.plan, session.run
     # Rows logged after the last checkpoint belong to steps that will be taken again.
-    run.write_series(run.series()[: saved_position(plan, run).series_rows])
+    run.write_metric_rows(run.metric_rows()[: saved_position(plan, run).series_rows])
     loggers = RunLoggers(plan, run, wandb, on_row=partial(record_code, plan, session.spec, run))
     _train(session, loggers)
     started = time.perf_counter()

@@ -30,7 +30,7 @@ def share_stage(session: Session, stage: str, sweep: Path, train: Callable[[], N
 
 
 def _copy_progress(source: RunFolder, target: RunFolder) -> None:
-    target.write_series(source.series())
+    target.write_metric_rows(source.metric_rows())
     for name in ("best", "last"):  # in this order, since `last` says that the rest is there
         with source.checkpoint(name).open("rb") as original, replacing(target.checkpoint(name)) as copy:
             shutil.copyfileobj(original, copy)

@@ -42,7 +42,7 @@ class RunFolder:
         return self.path / "model"
 
     @property
-    def series_file(self) -> Path:
+    def metrics_file(self) -> Path:
         return self.path / "metrics.jsonl"
 
     @property
@@ -115,19 +115,19 @@ class RunFolder:
         known = self.result() if self.holds_run() else {"format": FORMAT}
         write_json(self.path / "result.json", {k: v for k, v in (known | fields).items() if v is not None})
 
-    def series(self) -> list[dict[str, Any]]:
+    def metric_rows(self) -> list[dict[str, Any]]:
         """Metrics over time: rows of `step`, `stage`, `seconds` and whichever metrics were logged at that step."""
-        return _read_lines(self.series_file)
+        return _read_lines(self.metrics_file)
 
-    def append_series(self, row: dict[str, Any]) -> None:
+    def append_metric_row(self, row: dict[str, Any]) -> None:
         try:
-            with self.series_file.open("a", encoding="utf-8") as file:
+            with self.metrics_file.open("a", encoding="utf-8") as file:
                 file.write(json.dumps(row) + "\n")
         except OSError as error:
-            raise UserError(f"Could not write {self.series_file}: {error.strerror}.") from error
+            raise UserError(f"Could not write {self.metrics_file}: {error.strerror}.") from error
 
-    def write_series(self, rows: Iterable[dict[str, Any]]) -> None:
-        _write_lines(self.series_file, rows)
+    def write_metric_rows(self, rows: Iterable[dict[str, Any]]) -> None:
+        _write_lines(self.metrics_file, rows)
 
     def samples(self) -> list[dict[str, Any]]:
         """A few validation examples: `id`, `input`, `reference`, `greedy`, `sample` and the two rewards."""

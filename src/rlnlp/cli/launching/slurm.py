@@ -44,7 +44,10 @@ def is_launcher(config: DictConfig) -> bool:
 def submit_together(launches: list[Callable[[], None]]) -> None:
     """Each launch blocks until its array ends. Unlike an executor's threads, this pool's do not delay an exit."""
     with ThreadPool(len(launches)) as pool:
-        pool.map(lambda launch: launch(), launches, chunksize=1)
+        outcome = pool.map_async(lambda launch: launch(), launches, chunksize=1)
+        while not outcome.ready():
+            outcome.wait(0.2)  # a signal that another thread receives would never end a wait without a timeout
+        outcome.get()
 
 
 @contextmanager

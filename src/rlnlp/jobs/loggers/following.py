@@ -34,13 +34,13 @@ class RunLoggers:
         self._catch_up()
         yield [*self._chosen, *filter(None, [self._wandb]), self.folder]
         if self._chosen:
-            self._rows_logged = len(self._run.series())
+            self._rows_logged = len(self._run.metric_rows())
 
     def finish(self, scores: dict[str, float]) -> None:
         """Log the scores of the reported weights."""
         self._catch_up()
         for logger in self._chosen:
-            last_step = max((row["step"] for row in self._run.series()), default=0)
+            last_step = max((row["step"] for row in self._run.metric_rows()), default=0)
             logger.log_metrics({f"final/{name}": score for name, score in scores.items()}, last_step)
             logger.finalize("success")
 
@@ -53,7 +53,7 @@ class RunLoggers:
 
     def _catch_up(self) -> None:
         """Log the rows that an earlier attempt, another job or another process wrote."""
-        rows = self._run.series() if self._chosen else []
+        rows = self._run.metric_rows() if self._chosen else []
         for row in rows[self._rows_logged :]:
             metrics = {name: value for name, value in row.items() if name not in ("step", "stage", "seconds")}
             for logger in self._chosen:

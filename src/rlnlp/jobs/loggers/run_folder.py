@@ -46,7 +46,7 @@ class RunFolderLogger(Logger):
 
     def write_row(self, step: int, stage: str, seconds: float) -> None:
         where = {"step": step, "stage": stage, "seconds": seconds}
-        self._run.append_series(where | {name: value for name, value in self._row.items() if name not in where})
+        self._run.append_metric_row(where | {name: value for name, value in self._row.items() if name not in where})
         self._row = {}
         self._after_row()
 

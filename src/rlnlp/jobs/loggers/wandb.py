@@ -96,7 +96,7 @@ class RunWandbLogger(WandbLogger):
             return
         self._sending = False  # unless this succeeds, so that a failure is noted once
         with _noting_failure("log the metrics, and gets no more of them"):
-            rows = [row for row in self._run.series() if row["step"] >= self._next_step]
+            rows = [row for row in self._run.metric_rows() if row["step"] >= self._next_step]
             for row in rows:
                 self._remote.log(row, step=row["step"], commit=True)
             if rows:
