@@ -96,7 +96,7 @@ class Run:
 
     def logged_metrics(self) -> list[dict[str, Any]]:
         """The rows of metrics.jsonl. A damaged file gives no rows, because the final scores are still valid."""
-        return _unless_damaged(self.folder.series)
+        return _unless_damaged(self.folder.metric_rows)
 
     def samples(self) -> list[dict[str, Any]]:
         return _unless_damaged(self.folder.samples)
