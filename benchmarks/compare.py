@@ -26,7 +26,7 @@ def parse_arguments(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("after", type=_checkout, help="the folder of the later checkout")
     parser.add_argument("part", nargs="?", choices=("losses", "rates"), help="run only this part")
     parser.add_argument("--only", nargs="+", metavar="TEXT", help="only the rows whose name contains one of these")
-    parser.add_argument("--rounds", type=int, default=3, help="how many times each checkout is timed")
+    parser.add_argument("--rounds", type=int, default=7, help="how many times each checkout is timed")
     parser.add_argument("--paper", action="store_true", help="time the papers' sizes too, as is always done on a GPU")
     parser.add_argument(
         "--keep", type=Path, metavar="FOLDER", help="keep the runs here, and reuse BEFORE's seeded runs if it has them"
@@ -67,22 +67,27 @@ def _metric_differences(first: Path, second: Path) -> Iterator[str]:
             return
 
 
-def compare_rates(before: Checkout, after: Checkout, run: TimedRun, rounds: int) -> Verdict:
-    """The checkouts take turns, and swap who goes first, so that a drifting machine favors neither."""
+def compare_rates(before: Checkout, after: Checkout, run: TimedRun, rounds: int, on_gpu: bool) -> Verdict:
+    """A machine's speed drifts, which must favor neither checkout.
+
+    On a CPU they train at the same time, on one thread each. On a GPU they take turns, and swap who goes first.
+    """
     rates: dict[Checkout, list[float]] = {before: [], after: []}
+    overrides = run.overrides if on_gpu else [*run.overrides, "++trainer.threads=1"]
     for number in range(rounds):
-        for side in (after, before) if number % 2 else (before, after):
-            if faults := _failures({side: _train_afresh(side, "timed", run.overrides)}):
+        sides = [after, before] if number % 2 else [before, after]
+        for turn in [[side] for side in sides] if on_gpu else [sides]:
+            if faults := _failures({side: _train_afresh(side, "timed", overrides) for side in turn}):
                 return Verdict(run.name, "", faults)
+        for side in sides:
             rows = [row for row in logged_rows(side.folder / "timed") if row["stage"] == run.stage]
             rates[side].append(median(row[RATE] for row in rows[run.warm_up_rows :]))
-    earlier, later = median(rates[before]), median(rates[after])
     ratios = [new / old for old, new in zip(rates[before], rates[after], strict=True)]
     found = (
-        f"{earlier:,.1f} examples/s before and {later:,.1f} after: {later / earlier:.0%} "
+        f"{median(rates[before]):,.1f} examples/s before and {median(rates[after]):,.1f} after: {median(ratios):.0%} "
         f"({min(ratios):.0%} to {max(ratios):.0%} by round)"
     )
-    return Verdict(run.name, found, [f"below {_LEAST_RATIO:.0%}"] if later < _LEAST_RATIO * earlier else [])
+    return Verdict(run.name, found, [f"below {_LEAST_RATIO:.0%}"] if median(ratios) < _LEAST_RATIO else [])
 
 
 def _train_afresh(side: Checkout, name: str, overrides: list[str]) -> Future:
@@ -113,7 +118,7 @@ def compare(asked: argparse.Namespace, folder: Path, stack: ExitStack) -> Iterat
             yield compare_losses(before, after, case, stand_ins)
     if asked.part != "losses":
         for run in matching(timed_runs(stand_ins, on_gpu, asked.paper or on_gpu), asked.only):
-            yield compare_rates(before, after, run, asked.rounds)
+            yield compare_rates(before, after, run, asked.rounds, on_gpu)
 
 
 def main(arguments: list[str]) -> int:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from forking import fork_workers
 from interrupting import BABI, TWO_STAGES, assert_same_result, signalled
 from pytorch_lightning.loggers import CSVLogger, WandbLogger
 from running import train
@@ -215,7 +216,8 @@ def test_any_optimizer_and_scheduler_resume_exactly(tmp_path, choices):
 
 
 @pytest.mark.parametrize("devices", [1, 2])
-def test_the_csv_logger_has_each_row_of_a_resumed_run(tmp_path, devices):
+def test_the_csv_logger_has_each_row_of_a_resumed_run(tmp_path, monkeypatch, devices):
+    fork_workers(monkeypatch)
     overrides = [*TWO_STAGES, "logger=csv", f"trainer.devices={devices}"]
     run = stopped_and_resumed(tmp_path, ("main", 2), *overrides) if devices == 1 else train(tmp_path, *overrides)
     for name in ("train/loss/supervised", "val/accuracy"):
