@@ -95,9 +95,7 @@ def test_a_word_unseen_in_training_gets_its_vector(moved_run):
 
 
 def test_the_demo_learns_and_says_what_it_did(tmp_path):
-    training = ["stages.main.steps=250", "data.validation_examples=100", "trainer.validate_every=2"]
-    model = [*QUICK_DCN, "model.hidden=16", "stages.main.learning_rate=0.015"]
-    finished = command("task=dcnplus", *model, *training, cwd=tmp_path)
+    finished = command("task=dcnplus", "stages.main.epochs=3", cwd=tmp_path)
     assert finished.returncode == 0, finished.stderr
     (folder,) = (tmp_path / "outputs").iterdir()
     assert json.loads((folder / "result.json").read_text())["metrics"]["val/f1"] > 50

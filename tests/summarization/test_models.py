@@ -135,8 +135,8 @@ def test_the_small_size_beats_lead_from_300_cnn_articles(tmp_path, real_data, me
     with lzma.open(real_data / "summarization/train.jsonl.xz") as file:
         (tmp_path / "train.jsonl").write_bytes(b"".join(islice(file, 300)))
     files = [f"data.train={tmp_path}/train.jsonl", f"data.validation={real_data}/summarization/validation.jsonl.xz"]
-    brief = ["stages.main.epochs=2", "stages.main.learning_rate=0.006", "trainer.validate_every=2"]
-    run = train(tmp_path / "run", "task=refresh", "data=files", *files, "size=small", method, *brief)
+    seldom = ["trainer.validate_every=4"]
+    run = train(tmp_path / "run", "task=refresh", "data=files", *files, "size=small", method, *seldom)
     assert run.result()["metrics"]["val/over_lead"] > 0.2  # without its cues, the model stays within 0.06 of LEAD
 
 
