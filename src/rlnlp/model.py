@@ -16,6 +16,7 @@ from rlnlp.data.files.pipes import as_file
 from rlnlp.data.files.records import as_record
 from rlnlp.data.files.streams import Input, in_parts
 from rlnlp.errors import UserError
+from rlnlp.plugins.own_code import short_name
 from rlnlp.runs.caveats import picked_on_caveat
 from rlnlp.runs.folder import RunFolder
 from rlnlp.training.checkpoints import load_checkpoint, load_weights, unfinished_notes
@@ -140,13 +141,9 @@ def _with_named_network(folder: RunFolder, named: object) -> dict[str, Any]:
             f"{folder.path} was trained with the network {stored}, which is not built in. "
             f"If it is yours, or you have read it, add: model={stored}"
         )
-    if _class_name(str(named)) != _class_name(stored):  # its file may have moved
+    if short_name(str(named)) != short_name(stored):  # its file may have moved
         raise UserError(f"{folder.path} was trained with model={stored}, not model={named}.")
     return settings | {TARGET: str(named)}
-
-
-def _class_name(target: str) -> str:
-    return re.split(r"[:.]", target)[-1]
 
 
 @contextmanager

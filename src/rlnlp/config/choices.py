@@ -105,10 +105,6 @@ def find_choice(group: str, name: str) -> Choice:
     return _own_choice(group, name, own_code.load(group, name))
 
 
-def baseline_facts(name: str) -> Choice:
-    return find_choice("baseline", name)
-
-
 def _own_choice(group: str, name: str, loaded: Any) -> Choice:
     """A subclass of a built-in choice has the same needs, but makes its own claim about bias."""
     # Classes are compared by name, since importing ours would import torch.

@@ -34,7 +34,7 @@ def component_config(group: str, target: str) -> Config:
     """What a YAML file would hold for `GROUP=FILE.py:NAME`."""
     target = own_code.installed(group).get(target, target)
     values = {"_target_": target} | _constructor_defaults(group, target)
-    return values if group in ("optimizer", "scheduler") else {_short_name(target): values}
+    return values if group in ("optimizer", "scheduler") else {own_code.short_name(target): values}
 
 
 def check_components(plan: Plan) -> None:
@@ -73,7 +73,7 @@ def _optimizer(values: Config, typed: set[str]) -> Component:
 def _named_components(group: str, values: Config) -> dict[str, Component]:
     """A null entry removes a component. A group that has a `_target_` of its own is a single component."""
     if "_target_" in values:
-        values = {_short_name(str(values["_target_"])): values}
+        values = {own_code.short_name(str(values["_target_"])): values}
     return {name: _component(f"{group}.{name}", entry) for name, entry in values.items() if entry is not None}
 
 
@@ -101,10 +101,6 @@ def _file_defaults(group: str, target: str) -> Config | None:
 def _constructor_defaults(group: str, target: str) -> Config:
     defaults = own_code.settings_of(components.load_class(group, target))
     return {key: None if key in _SUPPLIED else value for key, value in defaults.items()}
-
-
-def _short_name(target: str) -> str:
-    return re.split(r"[.:]", target)[-1]
 
 
 def _require_tensorboard() -> None:

@@ -1,6 +1,7 @@
 """Loads code from outside the package, named by an entry point, `FILE.py:NAME`, `MODULE:NAME` or a dotted name."""
 
 import inspect
+import re
 import runpy
 import sys
 import traceback
@@ -31,6 +32,10 @@ def installed(kind: str) -> dict[str, str]:
 
 def is_own(kind: str, name: str) -> bool:
     return ":" in name or name in installed(kind)
+
+
+def short_name(target: str) -> str:
+    return re.split(r"[.:]", target)[-1]
 
 
 def admit(kind: str, name: str) -> None:

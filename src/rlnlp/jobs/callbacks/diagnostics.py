@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from pytorch_lightning import Callback, Trainer
 
-from rlnlp.config.choices import baseline_facts, baselines_of
+from rlnlp.config.choices import baselines_of, find_choice
 from rlnlp.core import Method, MovingAverage, Sampled, TablePolicy
 from rlnlp.core.diagnostics import gradient_moments, measurable_gradient
 from rlnlp.data.buckets import Buckets
@@ -58,7 +58,7 @@ def _measure_gradients(
     trained = [trained_baseline] if trained_baseline else []
     for name in dict.fromkeys(baselines_of("sampled", module.task.settings) + trained):
         own = name in trained
-        if settings.samples < baseline_facts(name).min_samples or (name == "learned" and not own):
+        if settings.samples < find_choice("baseline", name).min_samples or (name == "learned" and not own):
             continue  # a critic exists only in the run that trains it
         baseline = module.method.baseline if own else build_baseline(BaselineSettings(name=name), 0).to(module.device)
         if isinstance(baseline, MovingAverage) and not own:
