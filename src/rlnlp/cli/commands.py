@@ -128,6 +128,32 @@ def dashboard(arguments: list[str], config_dirs: list[Path]) -> int:
     return 0
 
 
+def rate(arguments: list[str], config_dirs: list[Path]) -> int:
+    parser = _parser("rate")
+    parser.usage = "%(prog)s RUN_A RUN_B SHEET.csv [options]\n       %(prog)s --score SHEET.csv... [--key FILE]"
+    parser.add_argument(
+        "paths", type=_path, nargs="+", help="two dialogue runs and a new sheet, or the sheets to score"
+    )
+    parser.add_argument("--pairs", type=int, metavar="N", help="the most pairs to write; by default 100")
+    parser.add_argument("--seed", type=int, metavar="N", help="decides the pairs, their order and sides; by default 0")
+    parser.add_argument("--separator", choices=(",", ";"), metavar="MARK", help="; where Excel has decimal commas")
+    parser.add_argument("--score", action="store_true", help="read the answers, from one sheet for each rater")
+    parser.add_argument("--key", type=_path, metavar="FILE", help="the sheets' key, if it is not beside them")
+    options = parser.parse_intermixed_args(arguments)
+    for_writing = {name: value for name in ("pairs", "seed", "separator") if (value := vars(options)[name]) is not None}
+    if options.score and for_writing:
+        parser.error("--pairs, --seed and --separator are for writing a sheet, and do not go with --score")
+    if not options.score and (options.key or len(options.paths) != 3):
+        parser.error("give two runs and a new sheet, or --score and the sheets that raters filled in")
+    from rlnlp.cli.rate import make_sheet, score_sheets
+
+    if options.score:
+        score_sheets(options.paths, options.key)
+    else:
+        make_sheet(*options.paths, **for_writing)
+    return 0
+
+
 def _load(options: argparse.Namespace, config_dirs: list[Path]) -> "Model":
     settings = dict(options.settings)
     if config_dirs:
@@ -175,5 +201,5 @@ def _run_and_file(command: str, arguments: list[str], file: bool = True) -> argp
 
 COMMANDS: dict[str, Callable[[list[str], list[Path]], int]] = {
     command.__name__: command
-    for command in (predict, evaluate, chat, export, prepare, check, resume, report, dashboard)
+    for command in (predict, evaluate, chat, export, prepare, check, resume, report, dashboard, rate)
 }

@@ -27,6 +27,8 @@ _COMMANDS = """Policy-gradient training for NLP.
   {program} report SWEEP...                  write report.html, report.md and results.csv
   {program} dashboard SWEEP                  save a Weights & Biases workspace
   {program} chat RUN                         talk with a dialogue model
+  {program} rate RUN_A RUN_B SHEET.csv       write blind pairs of conversations for people to rate
+  {program} rate --score SHEET.csv...        give win, lose and tie from their answers
   {program} export RUN FOLDER                write a pretrained model in Hugging Face format
   {program} --version
 
