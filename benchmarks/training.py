@@ -82,6 +82,7 @@ def against_plain_loop(task: str, options: Options) -> Iterator[Comparison]:
 
 def against_trl(options: Options) -> Iterator[Comparison]:
     model = ["model=pretrained", "model.pretrained=distilbert/distilgpt2", "model.max_reply_tokens=20"]
+    model += ["model.lora.rank=null", "model.context_turns=2", "model.turn_separator=end_token", "model.judge=null"]
     method = ["model.first_turns=1", "model.last_turns=1", "estimator.samples=4", "objective.kl=0", VARIED_WORDS]
     title = "Leave-one-out RL on distilgpt2, 4 samples of 20 tokens"
     workload = Workload(title, model + method + ONLY_SIMULATION, Size(8, 1, 1), Size(32, 10, 10), "simulation")

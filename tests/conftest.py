@@ -79,6 +79,8 @@ def real_data():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("real_data") and not os.environ.get("RLNLP_TEST_DATA"):
         pytest.skip("RLNLP_TEST_DATA is not set")
+    if item.get_closest_marker("hub") and not os.environ.get("RLNLP_TEST_HUB"):
+        pytest.skip("RLNLP_TEST_HUB is not set")
     if item.get_closest_marker("lazy_imports") and sys.version_info < (3, 15):
         pytest.skip("imports are lazy from Python 3.15 on")
     if item.get_closest_marker("gpu"):

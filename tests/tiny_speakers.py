@@ -1,6 +1,7 @@
 """Tiny random speakers of every kind, and the slow and plain way to ask one for a probability."""
 
 import string
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
@@ -16,13 +17,15 @@ from rlnlp.tasks.dialogue.spec import DIALOGUE
 
 END = 0
 KINDS = ["seq2seq", "gpt2", "llama", "t5", "bart"]
-_DEFAULTS = {}
 
 
-def settings(**changes):
-    if not _DEFAULTS:
-        _DEFAULTS.update(plans_for(["task=dialogue"])[0].model)
-    return DIALOGUE.model_settings(_DEFAULTS | changes)
+@cache
+def _defaults(model):
+    return plans_for(["task=dialogue", f"model={model}"])[0].model
+
+
+def settings(model="seq2seq", **changes):
+    return DIALOGUE.model_settings(_defaults(model) | changes)
 
 
 def tiny_model(kind, vocabulary):
@@ -31,7 +34,7 @@ def tiny_model(kind, vocabulary):
     ids = {"vocab_size": vocabulary, "eos_token_id": END, "bos_token_id": END, "pad_token_id": END}
     decoder = {"decoder_start_token_id": 1}
     if kind == "gpt2":
-        config = transformers.GPT2Config(n_embd=8, n_layer=2, n_head=2, n_positions=200, initializer_range=0.4, **ids)
+        config = transformers.GPT2Config(n_embd=8, n_layer=2, n_head=2, n_positions=400, initializer_range=0.4, **ids)
     elif kind == "llama":
         sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
         config = transformers.LlamaConfig(initializer_range=0.4, **sizes, **ids)
@@ -48,7 +51,7 @@ def tiny_model(kind, vocabulary):
 def tiny_speaker(kind="seq2seq", vocabulary=7, seed=0, **changes):
     torch.manual_seed(seed)
     if kind == "seq2seq":
-        speaker = Seq2Seq(settings(**{"hidden": 6, "layers": 2} | changes), vocabulary, END).eval()
+        speaker = Seq2Seq(settings(**{"hidden": 6, "layers": 2, "copy_gate": True} | changes), vocabulary, END).eval()
         torch.nn.init.normal_(speaker.copy_gate, std=0.1)
         return speaker
     model = tiny_model(kind, vocabulary)
@@ -60,11 +63,11 @@ def tiny_agents(speaker, *dull):
     return Agents(speaker, text(*dull), torch.arange(speaker.vocabulary_size))
 
 
-def save_tiny_generator(folder, kind) -> Path:
+def save_tiny_generator(folder, kind, more_pieces="") -> Path:
     """Its tokenizer makes a token of each character."""
     from transformers import PreTrainedTokenizerFast
 
-    pieces = ["</s>", "<s>", *string.ascii_letters, *"▁.,?!'"]
+    pieces = ["</s>", "<s>", *string.ascii_letters, *"▁.,?!'", *more_pieces]
     tokenizer = Tokenizer(models.BPE({piece: number for number, piece in enumerate(pieces)}, []))
     tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
     torch.manual_seed(0)

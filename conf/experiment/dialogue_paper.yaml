@@ -9,6 +9,7 @@ model:
   rollout_temperature: 1.0
   least_cosine: 0.001
   copy_gate: false
+  decoding: beam
 reward:
   weights: {ease_of_answering: 0.25, information_flow: 0.25, semantic_coherence: 0.5}
 objective:

@@ -1,4 +1,5 @@
 # What both dialogue models have. docs/dialogue.md explains each setting.
+context_turns: 2
 max_turn_tokens: 48
 max_reply_tokens: ${.sizes.${size}.max_reply_tokens}
 dull:
@@ -17,12 +18,15 @@ discount: 0.0
 forward_weight: 0.3
 rollout_temperature: 0.6
 least_cosine: 0.5
-decoding: beam
+# A policy is decoded as it was trained: a null temperature is rollout_temperature.
+decoding: sampling
 beam: 10
 length_penalty: 1.0
-temperature: 1.0
+temperature: null
+block_ngrams: null
 mmi_beam: ${.sizes.${size}.mmi_beam}
 mmi_weight: 0.5
 mmi_length_bonus: 0.0
 openings: ${.sizes.${size}.openings}
 side_by_side: true
+judge: null

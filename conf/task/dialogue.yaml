@@ -6,6 +6,7 @@ defaults:
 task: dialogue
 data:
   subtitles: null  # whether plain text is cleaned as subtitles; if null, only data=opensubtitles is
+  max_held_out: null
 trainer:
   # The longest conversations may be the worst ones, so no score picks the weights.
   keep: last

@@ -17,15 +17,16 @@ esac
 after_start="init_from=$folder/start stages.warm_start.steps=0"
 
 set -f  # the brackets above are Hydra's
-for run in ${RUNS:-start rl shuffled $([ "$study" != commongen ] || echo supervised)}; do
+for run in ${RUNS:-start rl shuffled $([ "$study" != commongen ] || echo supervised mixed mixed_shuffled)}; do
     case $study/$run in
     commongen/start) own="trainer.batch_size=32 stages.warm_start.steps=120 stages.main.steps=0" ;;
     commongen/supervised) own="$after_start trainer.batch_size=32 objective=supervised stages.main.steps=60" ;;
+    commongen/mixed*) own="$after_start trainer.batch_size=8 stages.main.steps=30 objective=mixed objective.rl_weight=0.9" ;;
     commongen/*) own="$after_start trainer.batch_size=8 stages.main.steps=30 stages.main.learning_rate=3e-4" ;;
     */start) own="stages.main.steps=0" ;;
     chat/*) own="stages.main.steps=30 stages.main.learning_rate=7e-4" ;;
     *) own="" ;;
     esac
-    [ "$run" != shuffled ] || own="$own reward.shuffle_within_group=true"
+    [ "${run%shuffled}" = "$run" ] || own="$own reward.shuffle_within_group=true"
     python "$here/../../run.py" task=generation $shared $own log_every=10 "$@" "hydra.run.dir=$folder/$run"
 done

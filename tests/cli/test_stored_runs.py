@@ -17,16 +17,21 @@ from rlnlp.runs.settings import flatten
 STORED = sorted(path.parent for path in (Path(__file__).parents[1] / "stored_runs").glob("format-*/*/result.json"))
 each_stored_run = pytest.mark.parametrize("stored", STORED, ids=lambda path: f"{path.parent.name}-{path.name}")
 FIRST_FORMATS = {"generation": 2}  # of the tasks that came after format 1
+RESCORED = {"dialogue"}  # the tasks whose scores mean something else than they did in the stored runs
 
 # What a run had in effect if it was stored before the setting existed. A new setting gets its line here.
 EARLIER_VALUES = {
     "data.allow_overlap": True,
+    "data.max_held_out": None,
     "data.several_references": None,
     "data.stable_split": False,
     "data.subtitles": True,
     "model.abstain_threshold": 0.0,
+    "model.block_ngrams": None,
+    "model.context_turns": 2,
     "model.cues": False,
     "model.distractor_share": 0.0,
+    "model.judge": None,
     "model.korean_syllables": False,
     "model.n_best": 0,
     "model.rouge_tokenizer": "english",
@@ -121,7 +126,8 @@ def test_it_is_pooled_with_a_new_seed_of_its_command_only_within_its_format(stor
     assert main([*RunFolder(stored).plan().overrides, "seed=99", "hydra.run.dir=../new"]) == 0
     capsys.readouterr()
     assert main(["report", ".", "../new"]) == 0
-    assert (" 2/2 " in capsys.readouterr().out) == (RunFolder(stored).result()["format"] == FORMAT)
+    is_comparable = RunFolder(stored).result()["format"] == FORMAT and stored.name not in RESCORED
+    assert (" 2/2 " in capsys.readouterr().out) == is_comparable
 
 
 def test_an_earlier_sweeps_resumed_job_stays_with_its_finished_ones_and_a_new_job_does_not(

@@ -49,7 +49,7 @@ def test_the_simulations_expected_gradient_is_that_of_its_expected_reward_less_t
     orders = torch.tensor([len(set(itertools.permutations(group))) for group in groups.tolist()])
 
     def reward(outcomes):
-        parts = ("ease_of_answering", "information_flow", "semantic_coherence", "novelty", "no_stutter")
+        parts = ("ease_of_answering", "information_flow", "semantic_coherence", "no_repeat", "novelty", "no_stutter")
         return sum(
             turn_rewards(name, agents, opening(len(outcomes)), outcomes, settings(forward_weight=1)) for name in parts
         )

@@ -4,18 +4,21 @@ import math
 
 import pytest
 import torch
+from hypothesis import example, given
+from hypothesis import strategies as st
 from tiny_speakers import END, filled, plain_log_prob, settings, text, tiny_agents, tiny_speaker
 
+from rlnlp.metrics.dialogue import overlap
 from rlnlp.tasks.dialogue.models.situation import Situation
 from rlnlp.tasks.dialogue.rewards import turn_rewards
 
 DULL = [(1, END), (2, 2, 3, END)]
 
 
-def rewards(name, agents, earlier, last, *turns, forward_weight=1.0, steps=4):
+def rewards(name, agents, earlier, last, *turns, forward_weight=1.0, steps=4, **others):
     outcomes = torch.tensor([[[filled(turn, steps) for turn in turns]]])
     opening = Situation(text(earlier), text(last))
-    paper = settings(forward_weight=forward_weight, least_cosine=0.001)
+    paper = settings(forward_weight=forward_weight, least_cosine=0.001, **others)
     return turn_rewards(name, agents, opening, outcomes, paper).flatten().tolist()
 
 
@@ -109,3 +112,15 @@ def test_only_the_answer_to_an_opening_may_copy_it():
 )
 def test_a_stutter_is_a_pair_of_words_that_the_reply_has_used(reply, wanted):
     assert rewards("no_stutter", worded_agents(), (), (5, END), reply, steps=6) == pytest.approx([wanted])
+
+
+@given(st.lists(st.lists(st.integers(1, 6), max_size=7), min_size=4, max_size=8), st.integers(1, 3))
+@example([[1, 3, 4, 5, 5], [3], [4], [2, 3, 4, 5, 4]], 1)  # exactly 80%
+@example([[1, 3, 4, 5, 5, 5], [3], [4], [2, 3, 4, 5, 5, 4]], 3)
+def test_no_repeat_agrees_with_counting_the_words_of_every_earlier_turn(turns, given_turns):
+    agents, rows = worded_agents(), [(*turn, END) for turn in turns]
+    said = [" ".join(str(word) for word in agents.word_ids[turn].tolist() if word) for turn in turns]
+    wanted = [bool(turn) and all(overlap(turn, other) <= 0.8 for other in said[:n]) for n, turn in enumerate(said)]
+    earlier = sum(rows[: given_turns - 1], ())
+    found = rewards("no_repeat", agents, earlier, *rows[given_turns - 1 :], steps=8, context_turns=3)
+    assert found == wanted[given_turns:]

@@ -15,9 +15,12 @@ import rlnlp
 from rlnlp.cli import main
 from rlnlp.config.choices import BASELINES
 from rlnlp.config.composing import plans_for
+from rlnlp.data.files.records import as_record
 from rlnlp.errors import UserError
-from rlnlp.tasks.dialogue import evaluation
+from rlnlp.metrics.dialogue import STOP_REASONS, conversation_scores
 from rlnlp.tasks.dialogue.data.reader import Exchange
+from rlnlp.tasks.dialogue.data.tokens import situation
+from rlnlp.tasks.dialogue.judging.perplexity import perplexity
 
 TINY = [
     "task=dialogue",
@@ -55,13 +58,13 @@ def supervised(tmp_path_factory):
 def test_one_run_reports_the_three_systems_and_each_reward(run):
     metrics, last = run.result()["metrics"], run.metric_rows()[-1]
     for system in ("", "supervised/", "mmi/"):
-        stops = [metrics[f"val/{system}stop_{why}"] for why in evaluation.STOP_REASONS]
+        stops = [metrics[f"val/{system}stop_{why}"] for why in STOP_REASONS]
         assert sum(stops) == pytest.approx(100)
     assert metrics["val/perplexity"] != metrics["val/supervised/perplexity"]
     assert [row["stage"] for row in run.metric_rows()] == ["forward", "backward", "mutual_information", "simulation"]
     weights = plans_for(["task=dialogue", "reward=dialogue"])[0].stages["simulation"].reward.weights
     paper = {"ease_of_answering": 0.25, "information_flow": 0.25, "semantic_coherence": 0.5}
-    assert weights == paper | {"novelty": 1.25, "no_stutter": 1.0}
+    assert weights == paper | {"no_repeat": 1.0}
     total = sum(weight * last[f"train/reward/{name}"] for name, weight in weights.items())
     assert last["train/reward"] == pytest.approx(total, abs=1e-4)
 
@@ -98,7 +101,7 @@ def test_a_sweep_that_shares_the_supervised_stages_gives_the_same_weights(run, t
     assert torch.equal(part(final_weights(type(run)(tmp_path / "1")), "policy"), part(final_weights(run), "policy"))
 
 
-def test_chat_keeps_the_last_two_turns_until_an_empty_line(run, monkeypatch, capsys):
+def test_chat_keeps_the_conversation_until_an_empty_line(run, monkeypatch, capsys):
     monkeypatch.setattr("sys.stdin", io.StringIO("Do you like tea?\nWhy?\n\nWhy?\n"))
     model, asked = rlnlp.load(run.path), []
     predict = model.predict
@@ -106,11 +109,11 @@ def test_chat_keeps_the_last_two_turns_until_an_empty_line(run, monkeypatch, cap
     monkeypatch.setattr(rlnlp, "load", lambda *_: model)
     assert main(["chat", str(run.path)]) == 0
     replies = capsys.readouterr().out.splitlines()
-    assert asked == [["Do you like tea?"], [replies[0], "Why?"], ["Why?"]]
+    assert asked == [["Do you like tea?"], ["Do you like tea?", replies[0], "Why?"], ["Why?"]]
     assert replies == [predict([{"turns": turns}])[0]["reply"] for turns in asked]
 
 
-@pytest.mark.parametrize("decoding", ["greedy", "beam", "mmi"])
+@pytest.mark.parametrize("decoding", ["greedy", "beam", "mmi", "sampling", "mmi_sampling"])
 def test_a_reply_does_not_depend_on_the_other_rows(run, decoding):
     model = rlnlp.load(run.path, decoding=decoding)
     rows = [{"id": "a", "turns": ["Hello!", "Do you like tea?"]}, {"id": "b", "turns": ["Why " * 500]}]
@@ -143,9 +146,9 @@ def test_chinese_is_learned_and_scored_by_character(tmp_path):
     (held := tmp_path / "held.jsonl").write_text(json.dumps({"turns": ["你好", "我很喜欢音乐。"]}))
     files = ["data=files", f"data.train='{path}'", f"data.validation={held}", "size=small", "trainer.threads=1"]
     run = train(tmp_path / "run", "task=dialogue", *files, *NO_RL, "stages.backward.epochs=0", "model.hidden=32")
-    model = rlnlp.load(run.path)
+    model = rlnlp.load(run.path, decoding="beam")
     assert [row["reply"] for row in model.predict([{"turns": row[:1]} for row in rows[:9]])] == [r[1] for r in rows[:9]]
-    assert model.evaluate([{"turns": rows[0]}])["length"] == 6
+    assert model.evaluate([{"turns": rows[0]}])["human/length"] == 6
     with pytest.raises(UserError, match="needs the backward model"):
         rlnlp.load(run.path, decoding="mmi").predict([{"turns": ["你好"]}])
 
@@ -157,34 +160,67 @@ def test_a_pretrained_model_trains_and_predicts_without_its_source(tmp_path, kin
     source.rename(tmp_path / "gone")
     assert math.isfinite(run.result()["metrics"]["val/perplexity"])
     assert list(rlnlp.load(run.path).predict([{"id": "a", "turns": ["Hello."]}])[0]) == ["id", "reply"]
+    assert all("lora" in name for name in final_weights(run) if name != "backward_trained")
 
 
-def test_the_simulation_counts_the_turns_before_the_one_that_stops_it(run, monkeypatch):
-    model = rlnlp.load(run.path)
-    scripts = {
-        "a": ["I don't know."],
-        "b": ["tea", "soup", "Tea!"],
-        "c": ["tea", ""],
-        "d": ["tea", "soup", "music", "coffee", "tea", "soup", "music", "never said"],
-    }
-    spoken = iter(range(7))
+def test_a_line_break_ends_the_turns_of_a_causal_model_that_has_one(tmp_path):
+    source = save_tiny_generator(tmp_path / "source", "gpt2", more_pieces="\n")
+    chosen = [*TINY, "model=pretrained", f"model.pretrained={source}"]
+    task = open_session(tmp_path / "run", *chosen).task
+    assert task.tokens.end == task.tokens.size - 1
+    (example,) = task.read(iter([as_record("row", {"turns": ["One\nturn."]})]), labelled=False).examples
+    assert task.tokens.ids(example.turns)[0].count(task.tokens.end) == 1
+    agents = task.network()
+    shared = [own is other for own, other in zip(agents.policy.parameters(), agents.backward.parameters(), strict=True)]
+    assert shared == [not weight.requires_grad for weight in agents.policy.parameters()]
+    assert open_session(tmp_path / "other", *chosen, "model.turn_separator=end_token").task.tokens.end == 0
 
-    def scripted(*_):
-        turn = next(spoken)
-        said = model.task.tokens.text([s[turn] for s in scripts.values() if turn < len(s)], torch.device("cpu"))
-        return said.tokens
 
-    monkeypatch.setattr(evaluation, "reply", scripted)
-    simulation = evaluation.Simulation(model.network, model.task.tokens, list(scripts))
-    conversations, scores = simulation.run(model.network.policy, model.task.settings)
-    assert [(each.length, each.stop) for each in conversations] == [
-        (0, "dull"),
-        (2, "repeated"),
-        (1, "empty"),
-        (7, "cap"),
-    ]
-    assert (scores["turns"], scores["dull_rate"], scores["length"], scores["distinct_1"]) == (2.5, 25, 1.5, 4 / 6)
-    assert (scores["parroting"], scores["repeating"]) == (0, 50)  # the last one loops past the stop rule
+def test_the_scores_are_those_of_the_stored_conversations_and_of_peoples(run):
+    rows = [json.loads(line) for line in (run.path / "predictions.validation.jsonl").read_text().splitlines()]
+    assert {len(row["conversation"]) for row in rows} == {8}
+    for name, score in conversation_scores([row["conversation"] for row in rows]).items():
+        assert run.result()["metrics"][f"val/{name}"] == score
+    talks = [["Hello!", "Do you like tea?", "No tea."], ["Why?", "Because.", "Oh.", "Why?"]]
+    scores = rlnlp.load(run.path, side_by_side=False, openings=2).evaluate([{"turns": turns} for turns in talks])
+    assert [scores[f"human/{name}"] for name in ("repeats", "commonest", "length")] == [50, 50, 9 / 5]
+
+
+def test_a_judge_scores_every_system_and_each_conversation(run, tmp_path):
+    model = rlnlp.load(run.path, judge=str(save_tiny_generator(tmp_path, "gpt2")))
+    examples = model.task.demo(12, 1)
+    rows, scores = model.task.evaluate(model.network, model.task.encode(examples), examples, model.plan.trainer)
+    assert {f"{system}relevance" for system in ("", "supervised/", "mmi/", "human/")} <= scores.keys()
+    assert scores["fluency"] == pytest.approx(sum(row["fluency"] for row in rows) / 4)
+    assert model.task.describe_scorer(examples) != run.result()["scorer"]
+
+
+def test_a_judge_that_cannot_be_loaded_is_refused_before_training(tmp_path, capsys):
+    assert main([*SMALL, "model.judge=./nowhere", f"hydra.run.dir={tmp_path}"]) != 0
+    assert "no folder './nowhere'" in capsys.readouterr().err
+    assert not list(tmp_path.rglob("*.pt"))
+
+
+def test_max_held_out_keeps_whole_conversations(tmp_path):
+    for split in ("train", "validation"):
+        talks = [[f"{split} {talk} {turn}" for turn in range(3)] for talk in range(5)]
+        (tmp_path / f"{split}.jsonl").write_text("".join(json.dumps({"turns": turns}) + "\n" for turns in talks))
+    files = ["data=files", *(f"data.{split}={tmp_path}/{split}.jsonl" for split in ("train", "validation"))]
+    data = open_session(tmp_path / "run", "task=dialogue", "size=small", *files, "data.max_held_out=2").data
+    assert [example.reply[-3:] for example in data.examples("validation")] == ["0 1", "0 2", "4 1", "4 2"]
+
+
+def test_a_longer_context_is_read_and_encoded_whole(run):
+    task = rlnlp.load(run.path).task
+    task.settings = task.settings.model_copy(update={"context_turns": 4})
+    rows = [as_record("row", {"turns": ["a", "", *"bcdefg"]})]
+    examples = task.read(iter(rows), labelled=True).examples
+    assert ["".join(example.turns) for example in examples] == ["b", "bc", "bcd", "bcde", "cdef"]
+    assert task.read(iter(rows), labelled=False).examples[0].turns == tuple("defg")
+    corpus = task.encode(examples)
+    sources = situation(corpus.batch(torch.arange(5), [20, 20, 20])).source()
+    for example, tokens, mask in zip(examples, *sources, strict=True):
+        assert tokens[mask].tolist() == [token for turn in task.tokens.ids(example.turns) for token in turn]
 
 
 def test_settings_that_change_what_a_score_means_change_the_scorer(run):
@@ -222,12 +258,6 @@ def test_a_trained_model_cleans_text_as_subtitles_only_if_asked(run, tmp_path, s
     assert exchange.turns == (message,)
 
 
-def test_openings_are_conversation_starts_for_as_long_as_there_are_any():
-    examples = [Exchange(str(n), ("a",) if n % 5 == 0 else ("a", "b"), "c", "film") for n in range(15)]
-    chosen = {count: [int(each.id) for each in evaluation.choose_openings(examples, count)] for count in (2, 5, 99)}
-    assert chosen == {2: [0, 10], 5: [0, 1, 5, 10, 14], 99: list(range(15))}
-
-
 def test_perplexity_is_per_token_with_the_end_counted(run):
     model = rlnlp.load(run.path)
     speaker, tokens = model.network.policy, model.task.tokens
@@ -238,7 +268,7 @@ def test_perplexity_is_per_token_with_the_end_counted(run):
     replies = ["Do you like tea?", "No."]
     count = sum(map(len, tokens.ids(replies)))
     corpus = model.task.encode([Exchange(str(n), ("Hello!",), text, "film") for n, text in enumerate(replies)])
-    assert evaluation.perplexity(speaker, corpus) == pytest.approx(2 * (tokens.size - 1) ** (1 - 2 / count), rel=1e-4)
+    assert perplexity(speaker, corpus) == pytest.approx(2 * (tokens.size - 1) ** (1 - 2 / count), rel=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -249,12 +279,13 @@ def test_perplexity_is_per_token_with_the_end_counted(run):
         ("baseline=expected", "baseline=expected does not apply"),
         ("estimator=exact", "Choose from: sampled, clipped"),
         ("model.last_turns=1", "model.first_turns"),
-        ("model.temperature=0.7", "model.decoding=sampling"),
+        ("model.decoding=beam model.temperature=0.7", "model.decoding=sampling"),
+        ("model.decoding=beam model.block_ngrams=3", "sampling or greedy"),
     ],
 )
 def test_what_cannot_work_is_refused(typed, message):
     with pytest.raises(UserError, match=message):
-        plans_for(["task=dialogue", typed])
+        plans_for(["task=dialogue", *typed.split()])
 
 
 def test_a_backward_model_that_an_earlier_run_skipped_is_not_asked(tmp_path, capsys):

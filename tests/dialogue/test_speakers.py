@@ -24,7 +24,7 @@ from rlnlp.nn.generation.sampling import pick_greedy, pick_sampled
 from rlnlp.nn.generation.text import Text
 from rlnlp.nn.shapes import fixed_shapes
 from rlnlp.tasks.dialogue.models import pretrained
-from rlnlp.tasks.dialogue.models.decoding import reply
+from rlnlp.tasks.dialogue.models.decoding import Decoder
 from rlnlp.tasks.dialogue.models.situation import Situation
 
 EARLIER, LAST = [(3, 4, 5, END), (), (1, END)], [(6, END), (2, 2, 1, 4, END), (END,)]
@@ -122,7 +122,8 @@ def test_the_reported_reply_is_the_best_ended_one_by_its_formula(decoding, seed)
         return 0.1 * likelihood + 0.9 * plain_log_prob(backward, turn, last) + 0.2 * len(turn)
 
     best = max((turn for turn in every_turn(4, 3) if END in turn), key=merit)
-    assert reply(forward, backward, Situation(text(earlier), text(last)), chosen).tolist() == [filled(best, 3)]
+    found = Decoder(forward, backward, chosen).replies(Situation(text(earlier), text(last)), torch.tensor([0]))
+    assert found.tolist() == [filled(best, 3)]
 
 
 def test_the_first_end_counts_and_nothing_after_it():
@@ -135,7 +136,7 @@ def test_a_model_whose_probabilities_would_be_misread_is_refused(tmp_path, monke
     source = save_tiny_generator(tmp_path / "model", "gpt2")
     monkeypatch.setattr(Causal, "logits", lambda self, hidden: 2 * self.model.lm_head(hidden))
     with pytest.raises(UserError, match="gpt2 model, whose probabilities"):
-        pretrained.save_language_model(str(source), tmp_path)
+        pretrained.save_language_model(settings("pretrained", pretrained=str(source)), tmp_path)
 
 
 @pytest.mark.parametrize(("layerdrop", "capturable"), [(0.0, True), (0.1, False)])

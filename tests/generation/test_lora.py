@@ -77,7 +77,7 @@ def test_after_a_warm_start_the_reference_is_the_warm_started_model(datamodule, 
     [
         ({"lora": {"rank": 2, "target_modules": ["nothing"]}}, "does not fit"),
         ({"lora": {"rank": 2, "target_modules": ["lm_head"]}}, "cannot include the output layer"),
-        ({"max_new_tokens": 161}, "attends to 200 tokens, and these settings may need 201"),
+        ({"max_new_tokens": 361}, "attends to 400 tokens, and these settings may need 401"),
         ({"pretrained": None}, "needs a language model"),
     ],
 )

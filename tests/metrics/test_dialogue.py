@@ -2,7 +2,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlnlp.metrics.dialogue import distinct, echo, new_turns, overlap, parroting, repetition, stop_reason, words
+from rlnlp.metrics.dialogue import (
+    conversation_scores,
+    distinct,
+    echo,
+    first_stop,
+    has_repeat,
+    overlap,
+    parroting,
+    repetition,
+    stop_reason,
+    words,
+)
 
 DULL = {("i", "don't", "know")}
 
@@ -76,14 +87,35 @@ def test_echo_is_a_share_of_the_replies_however_long_the_messages():
 @pytest.mark.parametrize(
     ("turns", "expected"),
     [
-        (["Hey!", "hey"], 0),
-        (["One.", "Two.", "Three.", "Four.", "One.", "Five."], 3),
-        (["One.", "Two.", "One two."], 2),
-        (["?", "One.", ""], 2),
+        (["Hey!", "hey"], True),
+        (["One.", "Two.", "Three.", "Four.", "One.", "Five."], True),
+        (["a b c d e f", "No.", "Why?", "f e d c b x"], True),
+        (["a b c d e", "No.", "a b c d x"], False),
+        (["One.", "Two.", "One two."], False),
+        (["?", "One.", ""], False),
     ],
 )
-def test_new_turns_end_at_the_first_that_either_speaker_has_said(turns, expected):
-    assert new_turns(turns) == expected
+def test_a_repeat_is_of_any_earlier_turn_by_either_speaker(turns, expected):
+    assert has_repeat(turns) == expected
+
+
+def test_conversations_are_scored_on_all_their_turns_but_the_opening():
+    talks = [["Yes.", "No.", "no", "No!"], ["Yes.", "Tea or soup?", "Soup, please."], ["Yes.", "Why?", "No."]]
+    wanted = {"repeats": 100 / 3, "commonest": 200 / 3, "echo": 30, "length": 10 / 7, "parroting": 200 / 7}
+    assert conversation_scores(talks) == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize(
+    ("turns", "expected"),
+    [
+        (["a", "I don't know.", "b"], (0, "dull")),
+        (["a", "tea", "soup", "Tea!", ""], (2, "repeated")),
+        (["a", "tea", "", "b"], (1, "empty")),
+        (["a", "tea", "soup", "music", "tea"], (4, "cap")),
+    ],
+)
+def test_turns_are_counted_up_to_the_one_that_stops_the_conversation(turns, expected):
+    assert first_stop(turns, DULL) == expected
 
 
 def test_parroting_is_the_share_of_replies_that_copy_what_they_answer():

@@ -12,6 +12,7 @@ from example_rows import ROWS
 from hydra import initialize_config_dir
 from running import RUN_PY, train
 from tiny_encoder import save_tiny_reader
+from tiny_speakers import save_tiny_generator
 
 from rlnlp.cli import main
 from rlnlp.cli.commands import COMMANDS
@@ -119,12 +120,15 @@ def test_a_check_gives_a_verdict(words, capsys):
     assert "verdict" in capsys.readouterr().out
 
 
-@each(words for words in SHOWN if words[0] in COMMANDS and words[0] != "check")
+# Rating needs two runs and answers, so tests/rating runs its commands.
+@each(words for words in SHOWN if words[0] in COMMANDS and words[0] not in ("check", "rate"))
 def test_a_command_on_a_run_works(words, run_of, tmp_path, monkeypatch, capsys):
     command, _, *others = words
     run = run_of(task_for(words), *(word for word in words if word.startswith("model=")))
     if command in ("predict", "evaluate", "export"):
         others[0] = str(tmp_path / "exported" if command == "export" else run.with_name("rows.jsonl"))
+    if "model.judge=auto" in others:  # which would be downloaded
+        others[others.index("model.judge=auto")] = f"model.judge={save_tiny_generator(tmp_path / 'judge', 'gpt2')}"
     if command == "report":
         replaced = {"--reference": f"task={task_for(words)}", "--output": str(tmp_path)}
         flags = dict(re.findall(r"(--\w+) (\S+)", " ".join(others)))

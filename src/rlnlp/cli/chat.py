@@ -31,4 +31,4 @@ def converse(model: "Model") -> None:
             say(str(error))  # one bad line should not end the conversation
             continue
         show(row["reply"])
-        turns = [row["reply"]] if row["reply"] else []
+        turns = [*turns, message, row["reply"]][-model.task.settings.context_turns :] if row["reply"] else []

@@ -178,11 +178,11 @@ def _path(text: str) -> Path:
     return Path(_not_empty(text)).expanduser()
 
 
-def _setting(text: str) -> tuple[str, str]:
+def _setting(text: str) -> tuple[str, str | None]:
     key, equals, value = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE, and only one path is taken here")
-    return key.lstrip("+").removeprefix("model."), value
+    return key.lstrip("+").removeprefix("model."), None if value == "null" else value
 
 
 def _run_and_file(command: str, arguments: list[str], file: bool = True) -> argparse.Namespace:

@@ -1,9 +1,11 @@
-"""Holds documents out of training by their text, so that neither the seed nor the file's order affects the split."""
+"""Chooses examples without a seed. Documents are held out by their text, so the file's order does not matter."""
 
 import hashlib
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+
+import numpy as np
 
 from rlnlp.errors import UserError
 
@@ -39,6 +41,11 @@ def held_out_by_count(documents: Sequence[str], share: float) -> set[str]:
         held_out.add(document)
         count += sizes[document]
     return held_out
+
+
+def evenly_spaced[Item](items: Sequence[Item], count: int) -> list[Item]:
+    """That many of the items, from the first to the last, or all of them if there are no more."""
+    return [items[index] for index in np.linspace(0, len(items) - 1, min(count, len(items))).astype(int)]
 
 
 def _hash(text: str) -> bytes:

@@ -7,7 +7,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from functools import cache
-from itertools import pairwise
+from itertools import combinations, pairwise
 from statistics import fmean
 from typing import Any
 
@@ -16,6 +16,8 @@ import regex  # `re` cannot match Unicode scripts or combining marks
 from rlnlp.metrics.rouge_scores import UNSPACED_SCRIPTS
 
 MAX_OVERLAP = 0.8
+MAX_UTTERANCES = 8  # in a simulated conversation, the opening included
+STOP_REASONS = ("dull", "repeated", "empty", "cap")
 
 _ASCII_WORD = re.compile(r"[a-z0-9]+(?:'[a-z0-9]+)*")
 _PLAIN_APOSTROPHES = str.maketrans("’‘ʼ", "'''")
@@ -70,13 +72,46 @@ def parroting(conversations: Iterable[Sequence[str]]) -> float:
     return fmean(overlap(*pair) > MAX_OVERLAP for turns in conversations for pair in pairwise(turns))
 
 
-def new_turns(turns: Sequence[str]) -> int:
-    """The number of replies before the first one that repeats any earlier turn, by either speaker.
+def has_repeat(turns: Sequence[str]) -> bool:
+    """Whether any turn nearly repeats an earlier one, by either speaker. The paper's stopping rule misses most."""
+    return any(overlap(*pair) > MAX_OVERLAP for pair in combinations(turns, 2))
 
-    The paper's stopping rule misses most such repeats.
-    """
-    said = [words(turn) for turn in turns]
-    return next((count for count, reply in enumerate(said[1:]) if reply and reply in said[: count + 1]), len(turns) - 1)
+
+def commonest(conversations: Sequence[Sequence[str]]) -> float:
+    """The share of the conversations that contain the reply which the most of them contain."""
+    counts = Counter(said for turns in conversations for said in {tuple(words(turn)) for turn in turns[1:]})
+    return max(counts.values()) / len(conversations)
+
+
+def conversation_scores(conversations: Sequence[Sequence[str]]) -> dict[str, float]:
+    """Scores of all the turns after the openings."""
+    messages, replies = zip(*(pair for turns in conversations for pair in pairwise(turns)), strict=True)
+    return {
+        "repeats": 100 * fmean(map(has_repeat, conversations)),
+        "commonest": 100 * commonest(conversations),
+        "echo": 100 * echo(messages, replies),
+        "length": fmean(len(words(reply)) for reply in replies),
+        "parroting": 100 * parroting(conversations),
+    }
+
+
+def reply_scores(replies: Sequence[str], dull: Sequence[str]) -> dict[str, float]:
+    """Scores of one reply to each message."""
+    phrases = {tuple(words(phrase)) for phrase in dull}
+    return {
+        "distinct_1": distinct(replies, 1),
+        "distinct_2": distinct(replies, 2),
+        "dull_rate": 100 * fmean(tuple(words(reply)) in phrases for reply in replies),
+        "repetition": 100 * repetition(replies),
+    }
+
+
+def first_stop(turns: Sequence[str], dull: Collection[tuple[str, ...]]) -> tuple[int, str]:
+    """The number of replies before the one that ends the conversation by the paper's rule, and the reason."""
+    for count in range(len(turns) - 1):
+        if reason := stop_reason(turns[: count + 2], dull):
+            return count, reason
+    return len(turns) - 1, "cap"
 
 
 def stop_reason(turns: Sequence[str], dull: Collection[tuple[str, ...]]) -> str | None:

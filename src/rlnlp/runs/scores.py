@@ -10,7 +10,8 @@ _READINGS = {
     "distinct_2": "0 to 1",
     "perplexity": "lower is better",
     "backward_perplexity": "lower is better",
-    "fluency": "nats per token, lower is better",
+    "fluency": "loss in nats per token",
+    "relevance": "gain in nats per token",
 }
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from rlnlp.data.buckets import Buckets
+from rlnlp.data.splitting import evenly_spaced
 from rlnlp.training.module import PolicyGradientModule
 from rlnlp.training.preparing.task_data import TaskData
 from rlnlp.training.seeding import reseed
@@ -19,7 +20,7 @@ def sample_outputs(module: PolicyGradientModule, data: TaskData) -> list[Predict
     """The reported output and one sample from the policy, with their rewards, for evenly spaced validation examples."""
     task = data.task
     corpus = data.corpus("validation").to(module.device)
-    indices = np.unique(np.linspace(0, len(corpus) - 1, _SAMPLE_ROWS).astype(np.int64))
+    indices = np.array(evenly_spaced(range(len(corpus)), _SAMPLE_ROWS))
     examples = [data.examples("validation")[index] for index in indices]
     batch = corpus.batch(torch.from_numpy(indices).to(module.device), Buckets(corpus).rows(indices).widths)
     reseed(module.device, module.seed, "samples")

@@ -11,11 +11,14 @@ from rlnlp.errors import UserError
 from rlnlp.nn.generation.language_model import MAX_ROWS, LanguageModel
 from rlnlp.nn.generation.output_layer import token_log_probs
 from rlnlp.nn.generation.text import Text
+from rlnlp.nn.shapes import needed_width
 
 # Finite in half precision too, so that a position with nothing to attend to gives no NaN.
 _MASKED_SCORE = -1e4
 # This is in nats. Rounding changes a log-probability by far less, and a missing scale factor by far more.
 _TOLERANCE = 0.02
+# Tokens times the hidden size. A CPU's matrix products are at full speed by then, and larger chunks only add padding.
+_CPU_CHUNK = 2**19
 
 
 class _State(NamedTuple):
@@ -49,7 +52,10 @@ class HuggingFaceModel(LanguageModel):
     @override
     def _sources_at_once(self, targets: Text) -> int:
         targets_per_source = len(targets.flat().tokens) // len(targets.tokens)
-        return max(1, MAX_ROWS[targets.tokens.device.type] // targets_per_source)
+        rows = MAX_ROWS[targets.tokens.device.type]
+        if targets.tokens.is_cpu:
+            rows = min(rows, _CPU_CHUNK // (self.hidden_size * needed_width(targets.mask)))
+        return max(1, rows // targets_per_source)
 
     @override
     def _token_log_probs(
@@ -75,6 +81,8 @@ class HuggingFaceModel(LanguageModel):
 
 class Causal(HuggingFaceModel):
     """A decoder-only model. The source's last end token is the first input of the target."""
+
+    continues = True
 
     @override
     def read(self, source: Text) -> _State:
@@ -175,7 +183,8 @@ def check_agreement(name: str, wrapper: HuggingFaceModel) -> None:
     source = Text.generated(torch.tensor([[*ids, end], [ids[0], end, end, end]]), end)
     target = Text.generated(torch.tensor([[*ids, end]] * 2), end)
     if isinstance(wrapper, Causal):
-        logits = wrapper.model(input_ids=torch.tensor([[end, ids[0], end, *ids]])).logits[0, 2:]
+        whole = torch.tensor([[end, ids[0], end, *ids]])
+        logits = wrapper.model(input_ids=whole, attention_mask=torch.ones_like(whole)).logits[0, 2:]
     else:
         inputs = {"input_ids": [ids[0], end], "decoder_input_ids": [wrapper.start, *ids]}
         logits = wrapper.model(**{key: torch.tensor([value]) for key, value in inputs.items()}).logits[0]

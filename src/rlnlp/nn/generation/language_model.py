@@ -1,6 +1,7 @@
 """The base class of language models. Scoring and sampling are written here once, for every architecture."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,7 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 from rlnlp.core.policies import log_softmax
 from rlnlp.core.shapes import check_shape
-from rlnlp.nn.generation.sampling import Pick
+from rlnlp.nn.generation.sampling import Pick, Progress
 from rlnlp.nn.generation.text import Text
 from rlnlp.nn.shapes import needed_rows
 
@@ -27,6 +28,9 @@ class LanguageModel(nn.Module, ABC):
     `end` is the id of the end token. `start` is the decoder's first input, and by default it is the end token too.
     In shapes, N counts rows, S source tokens, T target tokens and V the vocabulary.
     """
+
+    # Whether it reads a target exactly as it reads the end of a source, so that several turns can be one target.
+    continues = False
 
     def __init__(self, vocabulary_size: int, hidden_size: int, end: int, start: int | None = None) -> None:
         super().__init__()
@@ -71,13 +75,13 @@ class LanguageModel(nn.Module, ABC):
         if torch.is_grad_enabled():
             # Autocast would reuse the copies of the weights that generating made, and those carry no gradient.
             torch.clear_autocast_cache()
-        width, at_once = targets.tokens.shape[-1], self._sources_at_once(targets)
-        order = (source.mask.sum(1) + targets.mask.flatten(1).sum(1)).argsort(stable=True)
-        parts = [
-            self._score(source.rows(rows), targets.rows(rows).trimmed(), recompute, temperature)
-            for rows in order.split(at_once)
-        ]
-        return torch.cat([F.pad(part, (0, width - part.shape[-1])) for part in parts])[order.argsort()]
+
+        def score_rows(rows: Tensor) -> Tensor:
+            log_probs = self._score(source.rows(rows), targets.rows(rows).trimmed(), recompute, temperature)
+            return F.pad(log_probs, (0, targets.tokens.shape[-1] - log_probs.shape[-1]))
+
+        lengths = source.mask.sum(1) + targets.mask.flatten(1).sum(1)
+        return _in_order_of_length(score_rows, lengths, self._sources_at_once(targets))
 
     def teacher_forced(self, source: Text, targets: Text) -> tuple[Tensor, State]:
         """Return the hidden vector before each target token, with one row for each target, and the final state."""
@@ -88,9 +92,13 @@ class LanguageModel(nn.Module, ABC):
 
     def summary(self, source: Text) -> Tensor:
         """The mean of the tokens' vectors. An LSTM's last state mostly reflects the end token, so it tells little."""
-        vectors, mask = self.encoded(source)
-        self._check(vectors, "encoded", "row, token, hidden", (*mask.shape, self.hidden_size))
-        return vectors.where(mask[..., None], 0).sum(1) / mask.sum(1, keepdim=True)
+
+        def summarise_rows(rows: Tensor) -> Tensor:
+            vectors, mask = self.encoded(source.rows(rows))
+            self._check(vectors, "encoded", "row, token, hidden", (*mask.shape, self.hidden_size))
+            return vectors.where(mask[..., None], 0).sum(1) / mask.sum(1, keepdim=True)
+
+        return _in_order_of_length(summarise_rows, source.mask.sum(1), self._sources_at_once(source))
 
     def mean_score(self, source: Text, targets: Text) -> Tensor:
         """The mean log-probability of each target's tokens, including its end token."""
@@ -102,29 +110,42 @@ class LanguageModel(nn.Module, ABC):
 
     @torch.no_grad()
     def generate(
-        self, source: Text, steps: int, pick: Pick, count: int = 1, forced: Text | None = None, temperature: float = 1.0
+        self,
+        source: Text,
+        steps: int,
+        pick: Pick,
+        count: int = 1,
+        forced: Text | None = None,
+        temperature: float = 1.0,
+        turns: int = 1,
     ) -> Tensor:
-        """Generate `count` texts for each source, [N x count, steps]. They begin with `forced`, if it is given."""
+        """Generate `count` texts for each source, [N x count, turns x steps]. They begin with `forced`, if it is given.
+
+        With several `turns`, the model goes on after each end token. A turn that runs out of steps is given one.
+        """
         sources, device = len(source.tokens), source.tokens.device
         state = self.repeat(self.read(source), sources, count, device)
         rows = torch.arange(sources * count, device=device)
-        tokens = torch.full((len(rows), steps), self.end, device=device)
-        latest, unfinished = self.first_inputs(source)[rows // count], torch.ones_like(rows, dtype=torch.bool)
-        for step in range(steps):
+        width = steps + 1  # a turn's last place only ever holds the end token
+        tokens, final = torch.full((len(rows), turns, width), self.end, device=device), turns * width - 1
+        latest, places = self.first_inputs(source)[rows // count], torch.zeros_like(rows)
+        forced = forced and forced.resized(turns * width)
+        for _ in range(final):
             log_probs, state = self.next_log_probs(state, latest, temperature)
-            latest = pick(log_probs)
+            latest = pick(log_probs, Progress(tokens, rows, places))
             if forced:
-                given = forced.rows((rows // count, step))
+                given = forced.rows((rows // count, places))
                 latest = given.tokens.where(given.mask, latest)
-            latest = latest.where(unfinished, self.end)
-            tokens[rows, step] = latest
-            unfinished = latest != self.end
-            kept = needed_rows(unfinished)
+            used = places % width
+            latest = latest.where(used < steps, self.end)
+            tokens.flatten(1)[rows, places] = latest
+            places = (places + (width - used).where(latest == self.end, 1)).clamp_max(final)
+            kept = needed_rows(places < final)
             if not len(kept):
                 break
             if len(kept) < len(rows):
-                state, rows, latest, unfinished = self.select(state, kept), rows[kept], latest[kept], unfinished[kept]
-        return tokens
+                state, rows, latest, places = self.select(state, kept), rows[kept], latest[kept], places[kept]
+        return tokens[..., :steps].flatten(1)
 
     def _score(self, source: Text, targets: Text, recompute: bool, temperature: float) -> Tensor:
         tokens, mask = targets.flat()
@@ -160,3 +181,9 @@ class LanguageModel(nn.Module, ABC):
 
     def _check(self, output: Tensor, method: str, axes: str, shape: tuple[int, ...]) -> None:
         check_shape(output, f"{type(self).__name__}.{method}", axes, shape)
+
+
+def _in_order_of_length(function: Callable[[Tensor], Tensor], lengths: Tensor, at_once: int) -> Tensor:
+    """Call the function on a few rows of similar length at a time, and return its results in the rows' own order."""
+    order = lengths.argsort(stable=True)
+    return torch.cat([function(rows) for rows in order.split(at_once)])[order.argsort()]

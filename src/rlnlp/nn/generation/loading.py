@@ -15,6 +15,12 @@ def fetch_generator(name_or_folder: str) -> tuple[Any, Any]:
     return _load(source), fetch_tokenizer(source)
 
 
+def fetch_config(name_or_folder: str) -> Any:
+    source = str(local_folder(name_or_folder) or name_or_folder)
+    with loading(source) as transformers:
+        return transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
+
+
 def load_generator(folder: Path) -> Any:
     """The saved model, in evaluation mode. This never downloads anything or reads a pickle."""
     check_saved(folder)
@@ -22,8 +28,8 @@ def load_generator(folder: Path) -> Any:
 
 
 def _load(source: str, **options: Any) -> Any:
+    config = fetch_config(source)
     with loading(source) as transformers:
-        config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
         if getattr(config, "activation_function", None) == "gelu_new":
             config.activation_function = "gelu_pytorch_tanh"  # the same function, as one kernel and not eight
         auto = transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM

@@ -8,22 +8,24 @@ from torch import Tensor
 
 from rlnlp.core import Method, Mixer, Policy
 from rlnlp.data.corpus import Batch, Corpus
+from rlnlp.data.splitting import evenly_spaced
 from rlnlp.errors import UserError
 from rlnlp.nn.generation.language_model import LanguageModel
 from rlnlp.nn.generation.text import Text
 from rlnlp.tasks.base import TaskDataModule
 from rlnlp.tasks.dialogue.data.reader import Exchange
 from rlnlp.tasks.dialogue.data.tokens import situation, turn
-from rlnlp.tasks.dialogue.evaluation import (
+from rlnlp.tasks.dialogue.judging.openings import human_conversations
+from rlnlp.tasks.dialogue.judging.perplexity import (
     PAIRS_AT_ONCE,
-    Simulation,
-    choose_openings,
     negative_log_likelihood,
     perplexity_of,
-    spread,
     supervised_pair,
 )
+from rlnlp.tasks.dialogue.judging.simulation import simulate
 from rlnlp.tasks.dialogue.models.agents import Agents
+from rlnlp.tasks.dialogue.models.decoding import Decoder
+from rlnlp.tasks.dialogue.models.turn_taking import after_first_turn
 from rlnlp.tasks.dialogue.policy import Conversation
 from rlnlp.tasks.dialogue.spec import DIALOGUE, READ_BACKWARD
 from rlnlp.tasks.dialogue.task import Dialogue
@@ -118,17 +120,19 @@ class DialogueModule(PolicyGradientModule):
         if not _uses_reward(self):
             return scores, -perplexity
         settings, data = self.task.settings, cast(Any, self.trainer).datamodule.data
-        openings = choose_openings(data.examples(split), min(settings.openings, _VALIDATION_OPENINGS))
-        simulation = Simulation(self.network, self.task.tokens, [example.turns[-1] for example in openings])
+        human = human_conversations(data.examples(split), min(settings.openings, _VALIDATION_OPENINGS))
+        decoder = Decoder(self.trained_part(), self.network.backward, settings)
         with autocast(self.device, self.evaluation_precision):
-            scores = simulation.run(self.trained_part(), settings)[1] | scores
+            scores = simulate(decoder, self.task.tokens, [exchanges[0] for exchanges in human]).scores | scores
         return scores, scores["turns"]
 
     def _conversation(self, speaker: LanguageModel, batch: Batch) -> Conversation:
         prefix = self._reference_reply(batch) if isinstance(self.method.objective, Mixer) else None
         settings = self.task.settings
         steps, temperature = settings.max_reply_tokens, settings.rollout_temperature
-        return Conversation(speaker, situation(batch), self.turns, steps, prefix, settings.discount, temperature)
+        return Conversation(
+            speaker, situation(batch), self.turns, steps, prefix, settings.discount, temperature, settings.context_turns
+        )
 
     def _reference_reply(self, batch: Batch) -> Text:
         """The part of the human reply that is taught by cross-entropy."""
@@ -140,6 +144,10 @@ class DialogueModule(PolicyGradientModule):
     def _cross_entropy(self, batch: Batch) -> Tensor:
         speaker = self.trained_part()
         pair = supervised_pair(situation(batch), self._reference_reply(batch), self.stage == "backward")
+        is_whole_reply = self.stage != "backward" and not isinstance(self.method.objective, Mixer)
+        if is_whole_reply and speaker.continues and self.task.settings.context_turns > 2:
+            # Such a model reads the context as it reads a reply, so it can learn from those turns at little cost.
+            pair = after_first_turn(pair[0].then(pair[1]), speaker.end)
         speaker.train()
         try:
             return -speaker.score(*pair).sum(1)
@@ -169,8 +177,7 @@ class DialogueDataModule(TaskDataModule):
     def evaluation_data(self, split: str, device: torch.device) -> tuple[Corpus, list[Exchange], int]:
         if self.trainer.predicting:
             return super().evaluation_data(split, device)
-        examples = self.data.examples(split)
-        examples = [examples[index] for index in spread(len(examples), _VALIDATION_PAIRS)]
+        examples = evenly_spaced(self.data.examples(split), _VALIDATION_PAIRS)
         return self.task.encode(examples), examples, PAIRS_AT_ONCE
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, override
 
@@ -14,22 +15,26 @@ from rlnlp.data.corpus import Batch, Corpus
 from rlnlp.data.files.records import Reading
 from rlnlp.data.files.streams import Input, Stream, streamed
 from rlnlp.errors import UserError
-from rlnlp.metrics.dialogue import words
-from rlnlp.nn.pretrained import identify_encoder
+from rlnlp.metrics.dialogue import MAX_UTTERANCES, reply_scores, words
+from rlnlp.nn.generation.language_model import LanguageModel
+from rlnlp.nn.pretrained import identify_encoder, load_tokenizer
 from rlnlp.runs.plan import FileData, TrainerSettings
 from rlnlp.tasks.dialogue.data import corpora
 from rlnlp.tasks.dialogue.data.demo import demo_exchanges
 from rlnlp.tasks.dialogue.data.reader import Exchange, read_exchanges, stream_messages
 from rlnlp.tasks.dialogue.data.settings import ConversationFiles
 from rlnlp.tasks.dialogue.data.tokens import Tokens, save_vocabulary, situation
-from rlnlp.tasks.dialogue.evaluation import MAX_UTTERANCES, Simulation, choose_openings, perplexity, reply_scores
+from rlnlp.tasks.dialogue.judging.judge import Judge, judge_name
+from rlnlp.tasks.dialogue.judging.openings import human_conversations
+from rlnlp.tasks.dialogue.judging.panel import Panel
+from rlnlp.tasks.dialogue.judging.perplexity import perplexity
+from rlnlp.tasks.dialogue.judging.simulation import seeds_of
 from rlnlp.tasks.dialogue.models import pretrained
 from rlnlp.tasks.dialogue.models.agents import Agents
-from rlnlp.tasks.dialogue.models.decoding import reply
+from rlnlp.tasks.dialogue.models.decoding import Decoder
 from rlnlp.tasks.dialogue.rewards import REWARDS, turn_rewards
-from rlnlp.tasks.dialogue.spec import PretrainedSettings, Seq2SeqSettings
+from rlnlp.tasks.dialogue.spec import DialogueSettings, PretrainedSettings, Seq2SeqSettings
 from rlnlp.training.devices import autocast
-from rlnlp.training.seeding import reseed
 from rlnlp.training.task import Evaluation, Prediction, Task, build_network
 
 # Openings and the sources of the ease-of-answering reward are single turns, so one training example in this many is.
@@ -42,14 +47,16 @@ class Dialogue(Task[Exchange, Seq2SeqSettings | PretrainedSettings]):
     example_class = Exchange
     output = "reply"
     headline = "turns"
-    scorer: ClassVar = {"name": "li-2016", "utterances": MAX_UTTERANCES}
+    scorer: ClassVar = {"name": "li-2016", "utterances": MAX_UTTERANCES, "scored": "whole conversations"}
     rewards: ClassVar[dict[str, Any]] = REWARDS
     _reads_subtitles = False  # text given after training is taken as typed, whatever the training data was
 
     @override
     def stream(self, rows: Input, labelled: bool = False) -> Stream[Exchange]:
-        subtitles = self._reads_subtitles
-        return streamed(read_exchanges(rows, True, subtitles)) if labelled else stream_messages(rows, subtitles)
+        subtitles, context = self._reads_subtitles, self.settings.context_turns
+        if labelled:
+            return streamed(read_exchanges(rows, True, subtitles, context))
+        return stream_messages(rows, subtitles, context)
 
     @override
     def set_reading(self, settings: Mapping[str, Any]) -> None:
@@ -64,11 +71,21 @@ class Dialogue(Task[Exchange, Seq2SeqSettings | PretrainedSettings]):
     @override
     def read_splits(self, data: FileData, paths: dict[str, Path]) -> dict[str, Reading[Exchange]]:
         assert isinstance(data, ConversationFiles)
-        return corpora.read_splits(data, paths)
+        self.data = data
+        return corpora.read_splits(data, paths, self.settings.context_turns)
+
+    @override
+    def scored(self, examples: list[Exchange]) -> Reading[Exchange]:
+        if not isinstance(self.data, ConversationFiles) or not self.data.max_held_out:
+            return Reading(examples, [])
+        conversations = human_conversations(examples, self.data.max_held_out)
+        kept = list(dict.fromkeys(chain.from_iterable(conversations)))
+        note = f"{len(kept):,} of {len(examples):,} exchanges are scored, as data.max_held_out says"
+        return Reading(kept, [note] if len(kept) < len(examples) else [])
 
     @override
     def demo(self, count: int, seed: int) -> list[Exchange]:
-        return demo_exchanges(count, seed)
+        return demo_exchanges(count, seed, self.settings.context_turns)
 
     @override
     def document(self, example: Exchange) -> str:
@@ -91,7 +108,7 @@ class Dialogue(Task[Exchange, Seq2SeqSettings | PretrainedSettings]):
     @override
     def save_assets(self, train: Sequence[Exchange], cache: Cache) -> None:
         if isinstance(self.settings, PretrainedSettings):
-            pretrained.save_language_model(self.settings.pretrained, self.folder)
+            pretrained.save_language_model(self.settings, self.folder)
         else:
             save_vocabulary(train, self.settings.vocabulary, self.folder)
 
@@ -115,8 +132,8 @@ class Dialogue(Task[Exchange, Seq2SeqSettings | PretrainedSettings]):
 
     @override
     def decode(self, network: Agents, batch: Batch, examples: Sequence[Exchange]) -> Tensor:
-        self._check_decoding(network)
-        return reply(network.policy, network.backward, situation(batch), self.settings)[:, None, None]
+        decoder = _decoder(network.policy, network, self.settings)
+        return decoder.replies(situation(batch), seeds_of(examples))[:, None, None]
 
     @override
     def predictions(self, examples: Sequence[Exchange], batch: Batch, outcomes: Tensor) -> list[list[Prediction]]:
@@ -134,7 +151,7 @@ class Dialogue(Task[Exchange, Seq2SeqSettings | PretrainedSettings]):
                 example = opening
                 for _ in range(outcomes.shape[2]):
                     pairs.append((text := next(replies), example))
-                    example = replace(example, turns=(example.turns[-1], text), reply=None)
+                    example = replace(example, turns=(*example.turns, text)[-self.settings.context_turns :], reply=None)
         return pairs
 
     @override
@@ -161,29 +178,27 @@ class Dialogue(Task[Exchange, Seq2SeqSettings | PretrainedSettings]):
 
         The policy's scores have no prefix.
         """
-        self._check_decoding(network)
         settings, device = self.settings, network.backward_trained.device
-        openings = choose_openings(examples, settings.openings)
-        simulation = Simulation(network, self.tokens, [example.turns[-1] for example in openings])
-        systems = {"": (network.policy, settings)}
+        systems = {"": _decoder(network.policy, network, settings)}
         if settings.side_by_side:
-            systems["supervised/"] = (network.supervised, settings)
+            systems["supervised/"] = _decoder(network.supervised, network, settings)
         if settings.side_by_side and network.backward_trained:
-            systems["mmi/"] = (network.supervised, settings.model_copy(update={"decoding": "mmi"}))
-        rows: list[Prediction] = [{"id": example.id, "human": example.reply} for example in openings]
+            reranked = {"decoding": "mmi_sampling" if settings.samples else "mmi"}
+            systems["mmi/"] = _decoder(network.supervised, network, settings.model_copy(update=reranked))
+        name = judge_name(settings, self.folder)
+        judge = Judge(name, device) if name else None
+        panel = Panel(self.tokens, human_conversations(examples, settings.openings), judge, trainer.precision)
+        rows: list[Prediction] = [{"id": example.id, "human": example.reply} for example in panel.openings]
         scores: dict[str, float] = {}
-        with autocast(device, trainer.precision), torch.random.fork_rng([device] if device.type == "cuda" else []):
-            for prefix, (model, decoding) in systems.items():
-                reseed(device, "evaluation")
-                conversations, found = simulation.run(model, decoding)
-                found |= {} if prefix == "mmi/" else {"perplexity": perplexity(model, corpus)}
-                scores |= {prefix + name: value for name, value in found.items()}
-                for row, (turns, stop) in zip(rows, conversations, strict=True):
-                    own = {"reply": turns[1], "conversation": turns, "stop": stop}
-                    row |= {prefix.removesuffix("/"): own} if prefix else own
-            if settings.side_by_side:
-                found = simulation.judge([example.reply or "" for example in openings], settings)
-                scores |= {f"human/{name}": value for name, value in found.items()}
+        for prefix, decoder in systems.items():
+            own_rows, found = panel.of_model(decoder)
+            if prefix != "mmi/":
+                with autocast(device, trainer.precision):
+                    found["perplexity"] = perplexity(decoder.model, corpus)
+            scores |= {prefix + name: value for name, value in found.items()}
+            for row, own in zip(rows, own_rows, strict=True):
+                row |= {prefix.removesuffix("/"): own} if prefix else own
+        scores |= {f"human/{name}": value for name, value in panel.of_people(settings.dull).scores.items()}
         return Evaluation(rows, scores)
 
     @override
@@ -192,8 +207,9 @@ class Dialogue(Task[Exchange, Seq2SeqSettings | PretrainedSettings]):
 
         Decoding settings change only the replies that are scored.
         """
-        settings = self.settings
+        settings, judge = self.settings, judge_name(self.settings, self.folder)
         return self.scorer | {
+            "judge": judge and identify_encoder(judge),
             "dull": digest({"phrases": sorted({" ".join(words(phrase)) for phrase in settings.dull})})[:8],
             "openings": min(settings.openings, len(examples)),
             "max_turn_tokens": settings.max_turn_tokens,
@@ -203,8 +219,12 @@ class Dialogue(Task[Exchange, Seq2SeqSettings | PretrainedSettings]):
     @cached_property
     def tokens(self) -> Tokens:
         end = pretrained.end_token(self.folder) if isinstance(self.settings, PretrainedSettings) else 0
-        return Tokens(self.folder, end, self.settings.max_turn_tokens)
+        return Tokens(load_tokenizer(self.folder), end, self.settings.max_turn_tokens)
 
-    def _check_decoding(self, network: Agents) -> None:
-        if self.settings.decoding == "mmi" and not network.backward_trained:
-            raise UserError("model.decoding=mmi needs the backward model, but this run's stages.backward had no steps.")
+
+def _decoder(model: LanguageModel, network: Agents, settings: DialogueSettings) -> Decoder:
+    if settings.reranks and not network.backward_trained:
+        raise UserError(
+            f"model.decoding={settings.decoding} needs the backward model, but this run's stages.backward had no steps."
+        )
+    return Decoder(model, network.backward, settings)

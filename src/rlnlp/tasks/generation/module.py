@@ -7,11 +7,12 @@ import torch
 
 from rlnlp.core import Method, Policy
 from rlnlp.data.corpus import Batch, Corpus
+from rlnlp.data.splitting import evenly_spaced
 from rlnlp.errors import UserError
 from rlnlp.tasks.base import TaskDataModule
 from rlnlp.tasks.generation.data.prompts import Prompt
 from rlnlp.tasks.generation.network import Generator
-from rlnlp.tasks.generation.task import Generation, evenly_spaced
+from rlnlp.tasks.generation.task import Generation
 from rlnlp.tasks.generation.tokens import text_of
 from rlnlp.training.evaluation import predict_batch
 from rlnlp.training.loaders import EvaluationBatch, TrainingBatch

@@ -11,9 +11,9 @@ from torch.func import functional_call
 from rlnlp.errors import UserError
 from rlnlp.nn.generation.hugging_face import Continuing, EncoderDecoder
 from rlnlp.nn.generation.loading import load_generator
+from rlnlp.nn.generation.lora import add_adapter, save_adapter
 from rlnlp.nn.generation.text import Text
 from rlnlp.nn.hub import save_model
-from rlnlp.tasks.generation.lora import add_adapter, save_adapter
 from rlnlp.tasks.generation.spec import GenerationSettings
 from rlnlp.tasks.generation.tokens import Tokens
 

@@ -2,21 +2,13 @@
 
 from typing import ClassVar, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from rlnlp.errors import UserError
-from rlnlp.runs.folder import RunFolder
-from rlnlp.runs.plan import DataSettings, DemoData, FileData, ModelSettings, Plan, Settings
+from rlnlp.nn.generation.lora_settings import Lora, check_same_adapter
+from rlnlp.runs.plan import DataSettings, DemoData, FileData, ModelSettings, Plan
 from rlnlp.runs.settings import parse_override
 from rlnlp.training.spec import TaskSpec, UnusedSettingError
-
-
-class LoraSettings(Settings):
-    """The settings of `model.lora`. Without a rank, all of the model's weights are trained."""
-
-    rank: PositiveInt | None = None
-    alpha: PositiveFloat | None = None  # if None, twice the rank
-    target_modules: str | list[str] = "all-linear"
 
 
 class GenerationSettings(ModelSettings):
@@ -28,7 +20,7 @@ class GenerationSettings(ModelSettings):
     decoding_keys: ClassVar[set[str]] = {"decoding", "temperature", "beam", "length_penalty", "max_new_tokens"}
 
     pretrained: str | None  # if None, a tiny GPT-2 with random weights and the training data's words
-    lora: LoraSettings
+    lora: Lora
     max_prompt_tokens: int = Field(ge=2, le=32_768)
     max_completion_tokens: int = Field(ge=1, le=32_768)
     max_new_tokens: int = Field(ge=1, le=32_768)
@@ -39,13 +31,6 @@ class GenerationSettings(ModelSettings):
     classifier: str
     classifier_label: str | None
     validation_prompts: PositiveInt
-
-    @field_validator("lora")
-    @classmethod
-    def _options_need_a_rank(cls, lora: LoraSettings) -> LoraSettings:
-        if lora.rank is None and lora != LoraSettings():
-            raise ValueError("its options would be ignored without model.lora.rank")
-        return lora
 
 
 class PromptFiles(FileData):
@@ -87,18 +72,9 @@ def _check(plan: Plan) -> None:
     if plan.data["name"] == "dataset" and plan.data["train"]:
         raise UserError("data.train would replace all of data.path. For local files alone, use data=files.")
     if plan.init_from:
-        _check_same_adapter(model.lora, plan.init_from)
+        advice = " To adapt a fully trained model, export it and name it as model.pretrained."
+        check_same_adapter(model.lora, plan.init_from, advice)
     _refuse_unused(plan, model)
-
-
-def _check_same_adapter(lora: LoraSettings, run: str) -> None:
-    saved = LoraSettings.model_validate(RunFolder.open(run).plan().model["lora"])
-    for key, value in saved:
-        if getattr(lora, key) != value:
-            raise UserError(
-                f"init_from={run} has model.lora.{key}={value}, but this run has {getattr(lora, key)}. "
-                "Leave model.lora out. To adapt a fully trained model, export it and name it as model.pretrained."
-            )
 
 
 def _refuse_unused(plan: Plan, model: GenerationSettings) -> None:

@@ -8,7 +8,6 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, ClassVar, override
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,6 +15,7 @@ from rlnlp.data.cache import Cache
 from rlnlp.data.corpus import Batch, Corpus
 from rlnlp.data.files.records import Reading
 from rlnlp.data.files.streams import Identifiers, Input, Stream
+from rlnlp.data.splitting import evenly_spaced
 from rlnlp.errors import UserError
 from rlnlp.metrics.dialogue import distinct
 from rlnlp.nn.generation.beam_search import beam_search, best_of_beam
@@ -269,7 +269,3 @@ class Generation(Task[Prompt, GenerationSettings]):
         """The same weights give the same samples for the same batch, whatever came before."""
         with seeded(batch["prompt"].device, "evaluation", [example.id for example in examples]):
             return self.policy(network, batch).generate(pick_sampled)
-
-
-def evenly_spaced(examples: list[Prompt], count: int) -> list[Prompt]:
-    return [examples[index] for index in np.linspace(0, len(examples) - 1, min(count, len(examples))).astype(int)]

@@ -39,7 +39,7 @@ def locate(data: FileData, cache: Cache) -> dict[str, Path]:
     return paths | {"train": fetch(archive, cache)}
 
 
-def read_splits(data: ConversationFiles, paths: dict[str, Path]) -> dict[str, Reading[Exchange]]:
+def read_splits(data: ConversationFiles, paths: dict[str, Path], context: int = 2) -> dict[str, Reading[Exchange]]:
     """Read the exchanges of each split. A split that has no file is held out of the training data."""
     named = data.local_paths() | {split: paths[split] for split in SPLITS if split in paths}
     splits = _read_files(data, named)
@@ -53,7 +53,9 @@ def read_splits(data: ConversationFiles, paths: dict[str, Path]) -> dict[str, Re
         if not isinstance(data, Films):  # two films may well share a "Hello." "Hi."
             _drop_copies(splits, list(missing))
     return {
-        split: with_replies(splits[split], str(named.get(split, named["train"]))) for split in SPLITS if split in splits
+        split: with_replies(splits[split], str(named.get(split, named["train"])), context)
+        for split in SPLITS
+        if split in splits
     }
 
 

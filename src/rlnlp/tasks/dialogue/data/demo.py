@@ -84,11 +84,11 @@ _REPLIES = {
 }
 
 
-def demo_exchanges(count: int, seed: int) -> list[Exchange]:
+def demo_exchanges(count: int, seed: int, context: int = 2) -> list[Exchange]:
     rng = random.Random(seed)
     names = (f"{seed}-{number}" for number in range(1, max(count, 1) + 1))  # each gives at least one exchange
     conversations = [Conversation(name, name, _small_talk(rng)) for name in names]
-    return with_replies(Reading(conversations, []), "The demo").examples[:count]
+    return with_replies(Reading(conversations, []), "The demo", context).examples[:count]
 
 
 def _small_talk(rng: random.Random) -> list[str]:

@@ -1,6 +1,8 @@
 """Read conversations, in any of the formats, as messages and their replies."""
 
 from dataclasses import dataclass
+from itertools import dropwhile, islice, takewhile
+from operator import not_
 from pathlib import Path
 
 from rlnlp.data.examples import paused_collector
@@ -17,26 +19,26 @@ class Exchange:
     """A reply and the turns before it."""
 
     id: str
-    turns: tuple[str, ...]  # the one or two turns before the reply, oldest first
+    turns: tuple[str, ...]  # the turns before the reply, oldest first
     reply: str | None
     source: str  # the conversation or film that it is from
 
 
-def read_exchanges(rows: Input, labelled: bool, subtitles: bool = False) -> Reading[Exchange]:
+def read_exchanges(rows: Input, labelled: bool, subtitles: bool = False, context: int = 2) -> Reading[Exchange]:
     """If `labelled`, every turn that follows another is a reply. Otherwise each row is one message to reply to."""
     if not labelled:
-        return gather(stream_messages(rows, subtitles))
+        return gather(stream_messages(rows, subtitles, context))
     conversations = join_rows(gather(_conversations(rows, True, subtitles)))
-    return with_replies(conversations, str(rows) if isinstance(rows, Path) else "The data")
+    return with_replies(conversations, str(rows) if isinstance(rows, Path) else "The data", context)
 
 
-def stream_messages(rows: Input, subtitles: bool = False) -> Stream[Exchange]:
+def stream_messages(rows: Input, subtitles: bool = False, context: int = 2) -> Stream[Exchange]:
     """Each conversation as one message to reply to."""
     empty, notes = 0, []
     for part in in_parts(_conversations(rows, False, subtitles), 1):
         notes += part.notes
         for identifier, source, turns, *_ in part.examples:
-            yield (exchange := Exchange(identifier, _last_turns(turns), None, source))
+            yield (exchange := Exchange(identifier, _last_turns(turns, context), None, source))
             empty += exchange.turns == ("",)
     return notes + counted(empty, "conversation is empty", "conversations are empty")
 
@@ -48,19 +50,21 @@ def _conversations(rows: Input, labelled: bool, subtitles: bool) -> Stream[Conve
 
 
 @paused_collector()
-def with_replies(reading: Reading[Conversation], name: str) -> Reading[Exchange]:
-    """An exchange's id is its conversation's, a colon, and the number of the turn that is the reply."""
+def with_replies(reading: Reading[Conversation], name: str, context: int = 2) -> Reading[Exchange]:
+    """Each reply with up to `context` turns before it.
+
+    An exchange's id is its conversation's, a colon, and the number of the turn that is the reply.
+    """
     exchanges = []
     empty = single = 0
     for identifier, source, turns, _, history in reading.examples:
         empty += turns.count("")
         single += len(turns) < 2
-        earlier = last = ""
+        before: tuple[str, ...] = ()
         for number, turn in enumerate(turns, start=1):
-            if last and turn and number > history:
-                context = (earlier, last) if earlier else (last,)
-                exchanges.append(Exchange(f"{identifier}:{number}", context, turn, source))
-            earlier, last = last, turn
+            if before and turn and number > history:
+                exchanges.append(Exchange(f"{identifier}:{number}", before, turn, source))
+            before = (*before, turn)[-context:] if turn else ()
     if not exchanges:
         raise no_replies(name)
     notes = [
@@ -70,7 +74,7 @@ def with_replies(reading: Reading[Conversation], name: str) -> Reading[Exchange]
     return Reading(exchanges, reading.notes + notes)
 
 
-def _last_turns(turns: list[str]) -> tuple[str, ...]:
-    """Return the last one or two turns. Empty turns at the end are taken as a placeholder for the reply."""
-    end = max((number for number, turn in enumerate(turns, start=1) if turn), default=0)
-    return tuple(filter(None, turns[max(end - 2, 0) : end])) or ("",)
+def _last_turns(turns: list[str], context: int) -> tuple[str, ...]:
+    """Return the last turns, back to an empty one. Empty turns at the end are taken as a placeholder for the reply."""
+    backwards = takewhile(bool, dropwhile(not_, reversed(turns)))
+    return tuple(islice(backwards, context))[::-1] or ("",)

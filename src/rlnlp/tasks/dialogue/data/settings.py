@@ -8,7 +8,9 @@ from rlnlp.runs.plan import DataSettings, DemoData, FileData
 class SmallTalk(DemoData):
     """The generated demo."""
 
-    subtitles: None = None  # conf/task/dialogue.yaml gives it to all data
+    # conf/task/dialogue.yaml gives these to all data.
+    subtitles: None = None
+    max_held_out: None = None
 
 
 class ConversationFiles(FileData):
@@ -16,6 +18,7 @@ class ConversationFiles(FileData):
 
     # Whether plain text is cleaned of subtitles' markup. If None, only that of OpenSubtitles is.
     subtitles: bool | None = True
+    max_held_out: PositiveInt | None = None  # the most conversations that are scored in validation and in test
 
 
 class DailyDialog(ConversationFiles):

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 from string import ascii_letters, digits
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,7 +14,6 @@ from rlnlp.data.corpus import Axis, Batch, Corpus, id_table
 from rlnlp.data.files.streams import counted
 from rlnlp.metrics.dialogue import words
 from rlnlp.nn.generation.text import Text
-from rlnlp.nn.pretrained import load_tokenizer
 from rlnlp.tasks.dialogue.data.reader import Exchange
 from rlnlp.tasks.dialogue.models.situation import Situation
 
@@ -46,11 +46,17 @@ def save_vocabulary(train: Sequence[Exchange], size: int, folder: Path) -> None:
     tokenizer.save(str(folder / "tokenizer.json"))
 
 
+def newline_token(tokenizer: Any) -> int | None:
+    """The id of a line break, if the Hugging Face tokenizer has a token for it."""
+    last = tokenizer.encode("\n", add_special_tokens=False)[-1:]
+    return last[0] if tokenizer.decode(last) == "\n" else None
+
+
 class Tokens:
     """The model's tokenizer. `end` is the id of the end token, and `limit` the longest turn in tokens."""
 
-    def __init__(self, folder: Path, end: int, limit: int) -> None:
-        self._tokenizer = load_tokenizer(folder)
+    def __init__(self, tokenizer: Tokenizer, end: int, limit: int) -> None:
+        self._tokenizer = tokenizer
         # If a user types the name of the end token, it is read as ordinary text.
         self._tokenizer.encode_special_tokens = True
         self.end, self._limit = end, limit
@@ -85,11 +91,13 @@ class Tokens:
         def turn_ids(turns: Iterable[str | None]) -> np.ndarray:
             return np.fromiter((0 if turn is None else known[turn] for turn in turns), np.int64, len(examples))
 
-        owners = {
-            "reply": turn_ids(example.reply for example in examples),
-            "last": turn_ids(example.turns[-1] for example in examples),
-            "earlier": turn_ids(example.turns[-2] if len(example.turns) > 1 else None for example in examples),
-        }
+        depth = max(2, max((len(example.turns) for example in examples), default=0))
+        # The reply, the last turn, and then the earlier ones from the newest to the oldest.
+        owners = [turn_ids(example.reply for example in examples)]
+        owners += [
+            turn_ids(example.turns[-back] if len(example.turns) >= back else None for example in examples)
+            for back in range(1, depth + 1)
+        ]
         turns, values, lengths = list(known), [np.zeros(0, np.int32)], [np.zeros(1, np.int64)]
         is_cut = [False]
         for first in range(0, len(turns), _TURNS_AT_ONCE):
@@ -100,11 +108,15 @@ class Tokens:
         store = Axis.of(np.concatenate(lengths), _USUAL_TOKENS, tokens=np.concatenate(values))
         axes = {
             name: Axis({name: store.values["tokens"]}, store.starts, store.lengths, store.usual).shared(ids)
-            for name, ids in owners.items()
+            for name, ids in zip(("reply", "last", "earlier"), owners, strict=False)
         }
+        if depth > 2:
+            axes = {"earlier": _joined(store, np.stack(owners[:1:-1], 1))} | {
+                name: axes[name] for name in ("reply", "last")
+            }
         # A reply that was cut did not end there, so its end token is left out of training.
         axes["reply"].lengths.clamp_(max=self._limit)
-        cut = int(np.array(is_cut)[np.stack(list(owners.values()))].any(0).sum())
+        cut = int(np.array(is_cut)[np.stack(owners)].any(0).sum())
         ending = f"a turn longer than model.max_turn_tokens={self._limit}, which is read that far"
         return Corpus(axes, notes=counted(cut, f"exchange has {ending}", f"exchanges have {ending}"), cut=cut)
 
@@ -113,6 +125,15 @@ class Tokens:
         found = self._tokenizer.encode_batch_fast([turn[:room] for turn in turns], add_special_tokens=False)
         cuts = [len(encoding) > self._limit or len(turn) > room for turn, encoding in zip(turns, found, strict=True)]
         return [[*encoding.ids[: self._limit], self.end] for encoding in found], cuts
+
+
+def _joined(store: Axis, turns: np.ndarray) -> Axis:
+    """The axis `earlier`, in which each example has the stored `turns` [examples, depth] one after another."""
+    starts, lengths = store.starts.numpy()[turns], store.lengths.numpy()[turns]
+    sizes = lengths.ravel()
+    shifts = starts.ravel() - (sizes.cumsum() - sizes)
+    positions = np.arange(sizes.sum()) + shifts.repeat(sizes)
+    return Axis.of(lengths.sum(1), earlier=store.values["tokens"].numpy()[positions])
 
 
 def turn(batch: Batch, name: str) -> Text:

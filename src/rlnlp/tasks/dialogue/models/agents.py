@@ -20,7 +20,11 @@ class Agents(nn.Module):
 
     def __init__(self, model: LanguageModel, dull: Text, word_ids: Tensor) -> None:
         super().__init__()
-        self.supervised, self.backward, self.policy = model, copy.deepcopy(model), copy.deepcopy(model)
+        self.supervised, self.backward, self.policy = (
+            model,
+            _sharing_frozen_weights(model),
+            _sharing_frozen_weights(model),
+        )
         self.feature_size = model.hidden_size
         self.register_buffer("backward_trained", torch.tensor(False))
         self.register_buffer("word_ids", word_ids, persistent=False)
@@ -44,3 +48,8 @@ class Agents(nn.Module):
         """Let the policy share the supervised model's weights, until a stage that trains it gives it its own."""
         for own, shared in zip(self.policy.parameters(), self.supervised.parameters(), strict=True):
             own.data = shared.data
+
+
+def _sharing_frozen_weights(model: LanguageModel) -> LanguageModel:
+    """A copy of the model. With LoRA, it costs only a copy of the adapter."""
+    return copy.deepcopy(model, {id(weight): weight for weight in model.parameters() if not weight.requires_grad})

@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor
 
+from rlnlp.metrics.dialogue import MAX_OVERLAP
 from rlnlp.nn.generation.text import Text
 from rlnlp.tasks.dialogue.models.agents import Agents
-from rlnlp.tasks.dialogue.models.situation import Situation
+from rlnlp.tasks.dialogue.models.situation import Situation, turns_back
 from rlnlp.tasks.dialogue.spec import DialogueSettings
 
 _NO_WORD = 0
@@ -13,18 +14,34 @@ _NO_WORD = 0
 _FREE_COSINE = 0.5
 
 
-def novelty(agents: Agents, before: Situation, replies: Text, settings: DialogueSettings) -> Tensor:
+def no_repeat(agents: Agents, opening: Situation, replies: Text, settings: DialogueSettings) -> Tensor:
+    """Return 0 for a reply that nearly repeats any earlier turn of either speaker, or has no words, and otherwise 1."""
+    turns = replies.tokens.shape[2]
+    history = opening.before_each(replies, context=turns + 1).source().packed(padding_first=False)
+    heard, said = _words(agents, history), _words(agents, replies.flat())
+    numbers = torch.arange(1, turns + settings.context_turns, device=said.device)
+    by_turn = (turns_back(history, agents.supervised.end)[..., None] == numbers) & (heard != _NO_WORD)[..., None]
+    times_heard = _matches(said, heard).float() @ by_turn.float()  # [reply, word, earlier turn]
+    times_said_before = _matches(said, said).tril(-1).sum(2, keepdim=True)
+    shared, length = (times_heard > times_said_before).sum(1), (said != _NO_WORD).sum(1, keepdim=True)
+    is_repeat = shared / by_turn.sum(1).maximum(length).double() > MAX_OVERLAP
+    return (~is_repeat.any(1) & (length[:, 0] > 0)).float()
+
+
+def novelty(agents: Agents, opening: Situation, replies: Text, settings: DialogueSettings) -> Tensor:
     """Return 0 for a copy of either earlier turn, and 1 for a cosine of at most 0.5. A reply to an opening gets 1."""
-    earlier, last, said = (_words(agents, turn) for turn in (*before, replies))
+    before = opening.last_two(agents.supervised.end).before_each(replies)
+    earlier, last, said = (_words(agents, turn) for turn in (*before, replies.flat()))
     nearest = _cosine(earlier, said).maximum(_cosine(last, said)).where(before.earlier.mask.any(1), 0)
     return ((1 - nearest) / (1 - _FREE_COSINE)).clamp(0, 1)
 
 
-def no_stutter(agents: Agents, before: Situation, replies: Text, settings: DialogueSettings) -> Tensor:
+def no_stutter(agents: Agents, opening: Situation, replies: Text, settings: DialogueSettings) -> Tensor:
     """The share of the reply's bigrams that are not repeats.
 
     It is 0 if the reply has no words or hit the length limit.
     """
+    replies = replies.flat()
     said = _words(agents, replies)
     said = Text(said, said != _NO_WORD).packed(padding_first=False).tokens
     same, pairs = _matches(said, said), (said[:, 1:] != _NO_WORD).sum(1)

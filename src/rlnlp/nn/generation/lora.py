@@ -7,7 +7,7 @@ from typing import Any
 from torch import nn
 
 from rlnlp.errors import UserError
-from rlnlp.tasks.generation.spec import LoraSettings
+from rlnlp.nn.generation.lora_settings import LoraSettings
 
 
 def add_adapter(model: Any, settings: LoraSettings) -> Any:

@@ -1,0 +1,2 @@
+_target_: rlnlp.core.WeightedSum
+weights: {no_repeat: 1.0}
