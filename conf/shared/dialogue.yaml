@@ -27,6 +27,11 @@ block_ngrams: null
 mmi_beam: ${.sizes.${size}.mmi_beam}
 mmi_weight: 0.5
 mmi_length_bonus: 0.0
-openings: ${.sizes.${size}.openings}
+openings: ${oc.select:'model.sizes.openings_by_max_held_out.${data.max_held_out}',${data.max_held_out}}
 side_by_side: true
 judge: null
+
+sizes:
+  # OmegaConf has no `if`, so the limit is looked up in a table whose only entry is for no limit.
+  openings_by_max_held_out:
+    None: ${model.sizes.${size}.openings}

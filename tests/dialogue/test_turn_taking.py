@@ -7,6 +7,7 @@ import pytest
 import torch
 from tiny_speakers import END, closed, every_turn, filled, plain_log_prob, settings, text, tiny_speaker
 
+from rlnlp.nn.generation.sampling import Progress, blocking_ngrams
 from rlnlp.nn.generation.text import Text
 from rlnlp.nn.shapes import fixed_shapes
 from rlnlp.tasks.dialogue.models.decoding import Decoder
@@ -92,10 +93,24 @@ def test_blocking_leaves_no_ngram_to_occur_twice(decoding):
                 tokens += closed(turn)
                 forced |= set() if END in turn else {len(tokens) - 1}
             ngrams = {last: tuple(tokens[last - 2 : last + 1]) for last in range(2, len(tokens))}
-            yield from (at for at in ngrams.keys() - forced if ngrams[at] in map(ngrams.get, range(2, at)))
+            endings = {at for at, (first, _, last) in ngrams.items() if last == END != first}
+            yield from (at for at in ngrams.keys() - forced - endings if ngrams[at] in map(ngrams.get, range(2, at)))
 
     assert list(repeats(None))
     assert not list(repeats(3))
+
+
+@pytest.mark.parametrize(("said", "forbidden"), [((6, 4, 5), []), ((2,), [END]), ((6, 3, 4), [5])])
+def test_blocking_lets_turns_end_alike_unless_they_are_the_same(said, forbidden):
+    pick = blocking_ngrams(lambda log_probs, _: log_probs, text((3, 4, 5, END, 2, END)), 3, END)
+    progress = Progress(torch.tensor([[filled(said, 5)]]), torch.tensor([0]), torch.tensor([len(said)]))
+    assert pick(torch.zeros(1, 7), progress)[0].nonzero()[:, 0].tolist() == forbidden
+
+
+def test_padding_may_reach_past_the_models_last_position():
+    speaker, sources, targets = tiny_speaker("gpt2"), [(*[1] * 300, END), (END,)], [(2, END), (*[3] * 300, END)]
+    wanted = torch.stack([plain_log_prob(speaker, *pair) for pair in zip(sources, targets, strict=True)])
+    torch.testing.assert_close(speaker.score(text(*sources), text(*targets)).sum(1), wanted, atol=1e-3, rtol=1e-4)
 
 
 def test_reranking_samples_picks_the_one_that_best_predicts_the_message():
@@ -112,7 +127,7 @@ def test_reranking_samples_picks_the_one_that_best_predicts_the_message():
 def test_a_conversation_is_split_after_its_first_turn():
     turns = text((1, END, 2, 3, END), ()).then(text((4, END), (5, 6, END))).then(text((6,), (END,)))
     first, rest = (
-        [row[mask].tolist() for row, mask in zip(*part, strict=True)] for part in after_first_turn(turns, END)
+        [row[mask].tolist() for row, mask in zip(*part, strict=True)] for part in after_first_turn(turns, END, 3)
     )
     assert (first, rest) == ([[1, END], [5, 6, END]], [[2, 3, END, 4, END, 6], [END]])
 

@@ -79,7 +79,7 @@ def test_a_dialogue_run_on_hostile_text_is_shown_as_text_and_in_its_own_units(
     page = (run.path / "report.html").read_text()
     assert "&lt;script&gt;" in page
     assert "<script" not in page
-    assert "| val/human/fluency (nats per token, lower is better) |" in (run.path / "report.md").read_text()
+    assert "| val/human/length (words) |" in (run.path / "report.md").read_text()
 
 
 @each_task

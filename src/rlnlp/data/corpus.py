@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 
@@ -68,6 +68,11 @@ class Corpus:
             batch |= {key: _widened(values[positions]) for key, values in axis.values.items()}
             batch[f"{name}_mask"] = mask
         return batch
+
+    def emptied(self, name: str) -> "Corpus":
+        """Return the corpus in which every sequence along that axis is empty."""
+        axis = self.axes[name]
+        return replace(self, axes=self.axes | {name: replace(axis, lengths=torch.zeros_like(axis.lengths))})
 
     def to(self, device: torch.device) -> "Corpus":
         return self._map(lambda tensor: tensor.to(device))

@@ -111,7 +111,9 @@ class Causal(HuggingFaceModel):
         return hidden, _State(cache, seen)
 
     def _positions(self, seen: Tensor) -> Tensor:
-        return (seen.cumsum(1) - 1).clamp_min(0)
+        """The padding after a target may reach beyond the model's last position, though the target itself fits."""
+        count = getattr(self.model.config, "max_position_embeddings", None)
+        return (seen.cumsum(1) - 1).clamp(0, count - 1 if count else None)
 
 
 class Continuing(Causal):
@@ -126,13 +128,6 @@ class Continuing(Causal):
     @override
     def first_inputs(self, source: Text) -> Tensor:
         return source.tokens.gather(1, source.mask.cumsum(1).argmax(1, keepdim=True))[:, 0]
-
-    @override
-    def _positions(self, seen: Tensor) -> Tensor:
-        """The padding after a target may reach beyond the model's last position, though the target itself fits."""
-        count = getattr(self.model.config, "max_position_embeddings", None)
-        positions = super()._positions(seen)
-        return positions.clamp_max(count - 1) if count else positions
 
 
 class EncoderDecoder(HuggingFaceModel):

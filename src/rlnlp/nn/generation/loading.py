@@ -1,5 +1,6 @@
 """Loads the Hugging Face models that write text: encoder-decoders and causal language models."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,14 @@ def load_generator(folder: Path) -> Any:
     """The saved model, in evaluation mode. This never downloads anything or reads a pickle."""
     check_saved(folder)
     return _load(str(folder), local_files_only=True, use_safetensors=True)
+
+
+def attention_span(config: Any) -> float:
+    """The most tokens that the model may be given. Our attention masks let every token see all the earlier ones."""
+    limit = getattr(config, "max_position_embeddings", None) or math.inf
+    if getattr(config, "sliding_window", None) and getattr(config, "use_sliding_window", True):
+        return min(limit, config.sliding_window)
+    return limit
 
 
 def _load(source: str, **options: Any) -> Any:

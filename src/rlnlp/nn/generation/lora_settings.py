@@ -1,5 +1,6 @@
 """The settings of a LoRA adapter. They are checked before torch is imported."""
 
+import json
 from typing import Annotated
 
 from pydantic import AfterValidator, PositiveFloat, PositiveInt
@@ -33,5 +34,5 @@ def check_same_adapter(lora: LoraSettings, run: str, advice: str = "") -> None:
         if getattr(lora, key) != value:
             raise UserError(
                 f"init_from={run} has model.lora.{key}={value}, but this run has {getattr(lora, key)}. "
-                f"Leave model.lora out.{advice}"
+                f"Set model.lora.{key}={json.dumps(value)}.{advice}"
             )

@@ -38,7 +38,10 @@ def sampling_at(quantiles: Tensor) -> Pick:
 
 
 def blocking_ngrams(pick: Pick, source: Text, size: int, end: int) -> Pick:
-    """Forbid each token that would repeat `size` tokens in a row of the source [N, S] or of the text so far."""
+    """Forbid each token that would repeat `size` tokens in a row of the source [N, S] or of the text so far.
+
+    Turns may end alike, so the end token is forbidden only where it would complete a copy of a whole turn.
+    """
 
     def pick_unblocked(log_probs: Tensor, progress: Progress) -> Tensor:
         tokens, mask = (part.flatten(1) for part in Text.generated(progress.tokens[progress.rows], end))
@@ -47,8 +50,8 @@ def blocking_ngrams(pick: Pick, source: Text, size: int, end: int) -> Pick:
         if history.tokens.shape[1] < size:
             return pick(log_probs, progress)
         ngrams = history.tokens.unfold(1, size, 1)
-        is_real = history.mask[:, : ngrams.shape[1]]
-        would_repeat = is_real & (ngrams[..., :-1] == ngrams[:, -1:, 1:]).all(2)
+        is_blockable = history.mask[:, : ngrams.shape[1]] & ((ngrams[..., -1] != end) | (ngrams[..., 0] == end))
+        would_repeat = is_blockable & (ngrams[..., :-1] == ngrams[:, -1:, 1:]).all(2)
         penalties = torch.zeros_like(would_repeat, dtype=log_probs.dtype).masked_fill(would_repeat, -torch.inf)
         return pick(log_probs.scatter_add(1, ngrams[..., -1], penalties), progress)
 

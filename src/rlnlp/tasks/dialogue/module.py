@@ -147,7 +147,7 @@ class DialogueModule(PolicyGradientModule):
         is_whole_reply = self.stage != "backward" and not isinstance(self.method.objective, Mixer)
         if is_whole_reply and speaker.continues and self.task.settings.context_turns > 2:
             # Such a model reads the context as it reads a reply, so it can learn from those turns at little cost.
-            pair = after_first_turn(pair[0].then(pair[1]), speaker.end)
+            pair = after_first_turn(pair[0].then(pair[1]), speaker.end, self.task.settings.max_turn_tokens + 1)
         speaker.train()
         try:
             return -speaker.score(*pair).sum(1)
@@ -163,10 +163,9 @@ class DialogueDataModule(TaskDataModule):
     @override
     def training_corpus(self, module: PolicyGradientModule) -> Corpus:
         corpus = super().training_corpus(module)
-        if not _simulates(module):
-            return corpus
-        earlier = corpus.axes["earlier"]
-        return replace(corpus, axes=corpus.axes | {"earlier": replace(earlier, lengths=earlier.lengths * 0)})
+        # The backward model reads no earlier turns, and long ones would give its batches many shapes.
+        is_unread = module.stage == "backward" and self.task.settings.context_turns > 2
+        return corpus.emptied("earlier") if is_unread or _simulates(module) else corpus
 
     @override
     def training_examples(self, module: PolicyGradientModule, indices: Tensor) -> list[Exchange]:

@@ -1,6 +1,5 @@
 """Generation's Lightning module and data module."""
 
-from dataclasses import replace
 from typing import Any, override
 
 import torch
@@ -81,12 +80,10 @@ class GenerationDataModule(TaskDataModule):
     @override
     def training_corpus(self, module: PolicyGradientModule) -> Corpus:
         corpus = super().training_corpus(module)
-        completions = corpus.axes["completion"]
         if "supervised" not in module.method.objective.terms:
             # Batches then hold prompts of similar length, whatever their completions.
-            unused = replace(completions, lengths=completions.lengths * 0)
-            return replace(corpus, axes=corpus.axes | {"completion": unused})
-        if len(lacking := (completions.lengths == 0).nonzero()):
+            return corpus.emptied("completion")
+        if len(lacking := (corpus.axes["completion"].lengths == 0).nonzero()):
             raise UserError(
                 f"Stage {module.stage} has a supervised loss, but {len(lacking):,} of {len(corpus):,} training "
                 f"examples have no completion. The first is {self.data.examples('train')[int(lacking[0])].id!r}."

@@ -1,6 +1,5 @@
 """The language model that is trained, and the reference model that the KL term compares it with."""
 
-import math
 from pathlib import Path
 from typing import Any, Self, override
 
@@ -10,7 +9,7 @@ from torch.func import functional_call
 
 from rlnlp.errors import UserError
 from rlnlp.nn.generation.hugging_face import Continuing, EncoderDecoder
-from rlnlp.nn.generation.loading import load_generator
+from rlnlp.nn.generation.loading import attention_span, load_generator
 from rlnlp.nn.generation.lora import add_adapter, save_adapter
 from rlnlp.nn.generation.text import Text
 from rlnlp.nn.hub import save_model
@@ -95,10 +94,7 @@ class Generator(nn.Module):
 def _check_lengths(config: Any, settings: GenerationSettings) -> None:
     prompt, written = settings.max_prompt_tokens, max(settings.max_new_tokens, settings.max_completion_tokens)
     needed = max(prompt, written) if config.is_encoder_decoder else prompt + written
-    limit = getattr(config, "max_position_embeddings", None) or math.inf
-    if getattr(config, "sliding_window", None) and getattr(config, "use_sliding_window", True):
-        limit = min(limit, config.sliding_window)  # our attention masks let every token see all the earlier ones
-    if needed > limit:
+    if needed > (limit := attention_span(config)):
         raise UserError(
             f"{settings.pretrained or 'The demo model'} attends to {limit:,} tokens, and these settings may need "
             f"{needed:,}. Lower model.max_prompt_tokens, model.max_new_tokens or model.max_completion_tokens."

@@ -11,7 +11,7 @@ from torch import Tensor
 from rlnlp.errors import UserError
 from rlnlp.metrics.dialogue import MAX_UTTERANCES
 from rlnlp.nn.generation.hugging_face import Causal, check_agreement
-from rlnlp.nn.generation.loading import fetch_config, fetch_generator
+from rlnlp.nn.generation.loading import attention_span, fetch_config, fetch_generator
 from rlnlp.nn.generation.text import Text
 from rlnlp.nn.hub import read_config
 from rlnlp.tasks.dialogue.data.tokens import Tokens, newline_token
@@ -53,8 +53,7 @@ class Judge:
     def __init__(self, name: str, device: torch.device) -> None:
         model, tokenizer = fetch_generator(name)
         end = newline_token(tokenizer) or tokenizer.eos_token_id
-        positions = getattr(model.config, "max_position_embeddings", None) or torch.inf
-        limit = int(min(_MAX_TURN_TOKENS + 1, (positions - 1) / MAX_UTTERANCES)) - 1
+        limit = int(min(_MAX_TURN_TOKENS + 1, (attention_span(model.config) - 1) / MAX_UTTERANCES)) - 1
         tokenizer.backend_tokenizer.no_padding()
         tokenizer.backend_tokenizer.no_truncation()
         self._tokens, self._device = Tokens(tokenizer.backend_tokenizer, end, limit), device

@@ -15,6 +15,7 @@ from rlnlp.tasks.dialogue.models.turn_taking import is_one_text, take_turns
 from rlnlp.tasks.dialogue.spec import DialogueSettings
 
 _MAX_LOGITS = {"cpu": 2**23, "cuda": 2**28}
+_MAX_STATE = 2**27  # tokens times the hidden size, which keeps a small transformer's cache to about 10 GB
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,10 @@ class Decoder:
             )
             before = before.rows(kinds.argsort()[counts.cumsum(0) - 1])
         order = before.source().mask.sum(1).argsort(stable=True)
-        logits_per_row = self.settings.candidates * max(self.model.vocabulary_size, 1024)
-        at_once = max(1, _MAX_LOGITS[order.device.type] // logits_per_row)
+        by_logits = _MAX_LOGITS[order.device.type] // max(self.model.vocabulary_size, 1024)
+        tokens_per_row = source.tokens.shape[1] + turns * self.settings.max_reply_tokens
+        by_state = _MAX_STATE // (tokens_per_row * self.model.hidden_size)
+        at_once = max(1, min(by_logits, by_state) // self.settings.candidates)
         parts = [self._decode(before.rows(rows), seeds[rows.cpu()], turns) for rows in order.split(at_once)]
         return torch.cat(parts)[order.argsort()][kinds]
 

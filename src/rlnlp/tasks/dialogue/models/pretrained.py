@@ -5,7 +5,7 @@ from pathlib import Path
 from rlnlp.errors import UserError
 from rlnlp.nn.generation.hugging_face import as_language_model, check_agreement
 from rlnlp.nn.generation.language_model import LanguageModel
-from rlnlp.nn.generation.loading import fetch_generator, load_generator
+from rlnlp.nn.generation.loading import attention_span, fetch_generator, load_generator
 from rlnlp.nn.generation.lora import add_adapter
 from rlnlp.nn.hub import save_model
 from rlnlp.runs.atomic import read_json, write_json
@@ -34,7 +34,7 @@ def load_language_model(settings: PretrainedSettings, model_folder: Path, vocabu
     model = load_generator(model_folder)
     longest = max(settings.max_turn_tokens, settings.max_reply_tokens) + 1
     needed = longest * (settings.context_turns + (not model.config.is_encoder_decoder))
-    if needed > (positions := getattr(model.config, "max_position_embeddings", None) or needed):
+    if needed > (positions := attention_span(model.config)):
         raise UserError(
             f"{settings.pretrained} reads {positions} tokens, and these turns may need {needed}. "
             "Lower model.context_turns, or model.max_turn_tokens and model.max_reply_tokens."

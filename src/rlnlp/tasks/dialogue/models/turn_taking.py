@@ -44,9 +44,9 @@ def turn_log_probs(
     return log_probs.gather(2, order.argsort(2)).view_as(replies.mask)
 
 
-def after_first_turn(turns: Text, end: int) -> tuple[Text, Text]:
-    """Split several turns in a row into the first one and the rest."""
+def after_first_turn(turns: Text, end: int, longest: int) -> tuple[Text, Text]:
+    """Split several turns in a row into the first one, which has at most `longest` tokens, and the rest."""
     ends = turns.mask & (turns.tokens == end)
     is_first = ends.cumsum(1) == ends
-    first, rest = (Text(turns.tokens, turns.mask & part) for part in (is_first, ~is_first))
-    return first, rest.packed(padding_first=False)
+    first, rest = (Text(turns.tokens, turns.mask & part).packed(padding_first=False) for part in (is_first, ~is_first))
+    return first.rows((slice(None), slice(longest))), rest
