@@ -182,7 +182,7 @@ def test_the_scores_are_those_of_the_stored_conversations_and_of_peoples(run):
     for name, score in conversation_scores([row["conversation"] for row in rows]).items():
         assert run.result()["metrics"][f"val/{name}"] == score
     talks = [["Hello!", "Do you like tea?", "No tea."], ["Why?", "Because.", "Oh.", "Why?"]]
-    scores = rlnlp.load(run.path, side_by_side=False, openings=2).evaluate([{"turns": turns} for turns in talks])
+    scores = rlnlp.load(run.path, side_by_side=False, openings=9).evaluate([{"turns": turns} for turns in talks])
     assert [scores[f"human/{name}"] for name in ("repeats", "commonest", "length")] == [50, 50, 9 / 5]
 
 

@@ -32,7 +32,12 @@ class Panel:
         return self._judged([{"reply": turns[1], "conversation": turns, "stop": stop} for turns, stop in pairs], scores)
 
     def of_people(self, dull: Sequence[str]) -> Evaluation:
-        conversations = [[own[0].turns[-1], *(exchange.reply or "" for exchange in own)] for own in self.human]
+        """An opening from the middle of a conversation that is already counted is left out."""
+        conversations, counted = [], set[Exchange]()
+        for exchanges in self.human:
+            if exchanges[0] not in counted:
+                conversations.append([exchanges[0].turns[-1], *(exchange.reply or "" for exchange in exchanges)])
+                counted.update(exchanges)
         return self._judged([{"conversation": turns} for turns in conversations], counted_scores(conversations, dull))
 
     def _judged(self, rows: list[Prediction], scores: dict[str, float]) -> Evaluation:
