@@ -9,6 +9,7 @@ lora: {rank: 16, alpha: null, target_modules: all-linear}
 # A model has learned to forget what came before its end-of-text token, but not what came before a line break.
 turn_separator: newline
 context_turns: 7
+forward_weight: 0.3
 rollout_temperature: 0.7
 judge: ${.sizes.${size}.judge}
 

@@ -15,7 +15,7 @@ first_turns: 2
 last_turns: 5
 # With the paper's values, which experiment=dialogue_paper has, the policy settles on one generic reply.
 discount: 0.0
-forward_weight: 0.3
+forward_weight: 0.0
 rollout_temperature: 0.6
 least_cosine: 0.5
 # A policy is decoded as it was trained: a null temperature is rollout_temperature.

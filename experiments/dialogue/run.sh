@@ -8,31 +8,34 @@ shift 2
 case $study in
 pretrained)
     shared="experiment=dialogue_pretrained_cpu data.max_held_out=4 model.openings=4 model.judge=null"
-    runs="supervised default control paper_rewards" rl_lengths=""
+    runs="supervised rl control paper_rewards" rl_lengths=""
     ;;
 lstm)
     shared="experiment=dialogue_cpu data=dailydialog data.max_held_out=100 model.openings=100 model.side_by_side=false trainer.validate_every=1"
-    runs="supervised default word_counts paper_rewards discount_1 forward_weight_1 least_cosine temperature_1 no_kl
-          supervised_no_gate no_gate"
+    runs="supervised default forward_term weak_kl weak_kl_word_counts weak_kl_paper_rewards
+          paper_rewards discount_1 least_cosine temperature_1 supervised_no_gate no_gate"
     rl_lengths="stages.mutual_information.steps=20 stages.simulation.steps=80 stages.simulation.batch_size=8"
     ;;
 *) echo "There is no study called $study." >&2 && exit 2 ;;
 esac
 no_rl="stages.mutual_information.steps=0 stages.simulation.steps=0"
 weight="reward=dialogue reward.weights"
+weak_kl="model.forward_weight=0.3 objective.kl=0.01"
 
 for run in ${RUNS:-$runs}; do
     start=supervised
     case $run in
     supervised | default) own="" ;;
     control) own="objective=supervised stages.simulation.batch_size=8 stages.simulation.learning_rate=3e-4" ;;
+    rl) own="objective.kl=0.01" ;;
     paper_rewards) own="$weight.no_repeat=0" ;;
-    word_counts) own="$weight.no_repeat=0 +reward.weights.novelty=1.25 +reward.weights.no_stutter=1" ;;
+    forward_term) own="model.forward_weight=0.3" ;;
+    weak_kl) own=$weak_kl ;;
+    weak_kl_paper_rewards) own="$weak_kl $weight.no_repeat=0" ;;
+    weak_kl_word_counts) own="$weak_kl $weight.no_repeat=0 +reward.weights.novelty=1.25 +reward.weights.no_stutter=1" ;;
     discount_1) own="model.discount=1" ;;
-    forward_weight_1) own="model.forward_weight=1" ;;
     least_cosine) own="model.least_cosine=0.001" ;;
     temperature_1) own="model.rollout_temperature=1" ;;
-    no_kl) own="objective.kl=0" ;;
     supervised_no_gate | no_gate) own="model.copy_gate=false" start=supervised_no_gate ;;
     *) echo "There is no run called $run." >&2 && exit 2 ;;
     esac

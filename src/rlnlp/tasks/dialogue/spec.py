@@ -175,8 +175,8 @@ DIALOGUE = TaskSpec(
     stages={
         "forward": None,
         "backward": None,
-        "mutual_information": Defaults("mixer", "learned", {"mutual_information": 1.0}, kl=0.02),
-        "simulation": Defaults("rl", "leave_one_out", _REWARD, samples=5, kl=0.01),
+        "mutual_information": Defaults("mixer", "learned", {"mutual_information": 1.0}, kl=0.15),
+        "simulation": Defaults("rl", "leave_one_out", _REWARD, samples=5, kl=0.15),
     },
     other_objectives=("mixer",),
     check=_check,
