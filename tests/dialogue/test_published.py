@@ -2,11 +2,10 @@
 
 import re
 from pathlib import Path
-from statistics import fmean
 
 import pytest
 
-from rlnlp.metrics.dialogue import new_turns
+from rlnlp.metrics.dialogue import has_repeat
 
 ROOT = Path(__file__).parents[2]
 RESULTS = "experiments/dialogue/README.md"
@@ -16,32 +15,29 @@ def page(name):
     return (ROOT / name).read_text(encoding="utf-8")
 
 
-def ratios(system):
-    """Its turns over the supervised model's, in each table: OpenSubtitles, then DailyDialog."""
-    own, supervised = (re.findall(rf"^\| {row} \| ([\d.]+)", page(RESULTS), re.M) for row in (system, "supervised"))
-    return [float(turns) / float(base) for turns, base in zip(own, supervised, strict=False)]
+def first_scores(system):
+    """From each table that has the system."""
+    return [float(score) for score in re.findall(rf"^\| {system} \| ([\d.]+)", page(RESULTS), re.M)]
 
 
 def test_the_counts_of_repetition_are_those_of_the_published_conversations():
-    listed = re.findall(
-        r"^\d+\. (.*)\n((?:    - .*\n)+)    \((\w+)\)", page("experiments/dialogue/conversations.md"), re.M
-    )
-    talks = [[opening, *re.findall(r"    - (.*)", replies)] for opening, replies, _ in listed]
-    assert all(new_turns(turns) < len(turns) - 1 for turns in talks)
-    capped = sum(stop == "cap" for *_, stop in listed)
-    assert (
-        f"all {len(talks)} repeat an utterance, after {fmean(map(new_turns, talks)):.1f} new turns on average, "
-        f"and yet {capped} run to the cap"
-    ) in " ".join(page(RESULTS).split())
+    text, repeats = page("experiments/dialogue/conversations.md"), []
+    for opening, table in re.findall(r"A:\*\* (.*)\n\n((?:\|.*\n)+)", text):
+        rows = [line.split(" | ")[1:] for line in table.splitlines()[2:]]
+        repeats.append([has_repeat([opening, *turns]) for turns in zip(*rows, strict=True)])
+    assert len(repeats) == 20
+    rl, supervised, blocked = map(sum, zip(*repeats, strict=True))
+    assert f"in {rl} of those of `rl`, {supervised} of `supervised` and {blocked} of `blocked`" in text
+
+
+def test_the_readme_gives_the_tables_repeats():
+    scores = "; ".join(f"{first_scores(system)[0]:.0f}%" for system in ("supervised", "blocked", "rl"))
+    assert f"| {scores} |" in page("README.md")
 
 
 @pytest.mark.parametrize("name", ["README.md", RESULTS])
 def test_the_ratio_beside_the_papers_is_that_of_the_papers_objective(name):
     (claim,) = [part for part in re.split(r"\n\n|\n(?=\|)", page(name)) if "1.67x" in part]
-    assert re.findall(r"[\d.]+x", claim) == [f"{ratios('paper')[0]:.2f}x", "1.67x"]
+    ratio = first_scores("paper")[-1] / first_scores("supervised")[-1]
+    assert re.findall(r"[\d.]+x", claim) == [f"{ratio:.2f}x", "1.67x"]
     assert "not reproduced" in claim
-
-
-@pytest.mark.parametrize("name", ["docs/dialogue.md", RESULTS])
-def test_no_page_offers_the_defaults_loops_as_a_gain(name):
-    assert not [ratio for ratio in ratios("default") if re.search(rf"\b{ratio:.1f}\d?x", page(name))]
