@@ -15,7 +15,7 @@ task=dialogue data.train_examples=40 data.validation_examples=2 limit.examples=1
 model.hidden=8 model.dropout=0 model.max_reply_tokens={STEPS} model.first_turns=2 model.last_turns=2
 model.beam=1 model.mmi_beam=1 model.openings=2 stages.mutual_information.steps=0
 stages.simulation.batch_size=9 stages.simulation.steps=2 stages.simulation.warmup=0 stages.simulation.learning_rate=0.1
-optimizer=sgd trainer.accelerator=cpu reward=novelty estimator.samples=3
+optimizer=sgd trainer.accelerator=cpu reward=novelty estimator.samples=3 objective.kl=0.01
 """.split()
 
 
