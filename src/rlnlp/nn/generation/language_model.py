@@ -81,7 +81,7 @@ class LanguageModel(nn.Module, ABC):
             return F.pad(log_probs, (0, targets.tokens.shape[-1] - log_probs.shape[-1]))
 
         lengths = source.mask.sum(1) + targets.mask.flatten(1).sum(1)
-        return _in_order_of_length(score_rows, lengths, self._sources_at_once(targets))
+        return in_order_of_length(score_rows, lengths, self._sources_at_once(targets))
 
     def teacher_forced(self, source: Text, targets: Text) -> tuple[Tensor, State]:
         """Return the hidden vector before each target token, with one row for each target, and the final state."""
@@ -98,7 +98,7 @@ class LanguageModel(nn.Module, ABC):
             self._check(vectors, "encoded", "row, token, hidden", (*mask.shape, self.hidden_size))
             return vectors.where(mask[..., None], 0).sum(1) / mask.sum(1, keepdim=True)
 
-        return _in_order_of_length(summarise_rows, source.mask.sum(1), self._sources_at_once(source))
+        return in_order_of_length(summarise_rows, source.mask.sum(1), self._sources_at_once(source))
 
     def mean_score(self, source: Text, targets: Text) -> Tensor:
         """The mean log-probability of each target's tokens, including its end token."""
@@ -183,7 +183,7 @@ class LanguageModel(nn.Module, ABC):
         check_shape(output, f"{type(self).__name__}.{method}", axes, shape)
 
 
-def _in_order_of_length(function: Callable[[Tensor], Tensor], lengths: Tensor, at_once: int) -> Tensor:
+def in_order_of_length(function: Callable[[Tensor], Tensor], lengths: Tensor, at_once: int) -> Tensor:
     """Call the function on a few rows of similar length at a time, and return its results in the rows' own order."""
     order = lengths.argsort(stable=True)
     return torch.cat([function(rows) for rows in order.split(at_once)])[order.argsort()]

@@ -111,9 +111,8 @@ class Tokens:
             for name, ids in zip(("reply", "last", "earlier"), owners, strict=False)
         }
         if depth > 2:
-            axes = {"earlier": _joined(store, np.stack(owners[:1:-1], 1))} | {
-                name: axes[name] for name in ("reply", "last")
-            }
+            del axes["earlier"]  # joined, it is the most expensive axis, and so comes first
+            axes = {"earlier": _joined(store, np.stack(owners[:1:-1], 1))} | axes
         # A reply that was cut did not end there, so its end token is left out of training.
         axes["reply"].lengths.clamp_(max=self._limit)
         cut = int(np.array(is_cut)[np.stack(owners)].any(0).sum())

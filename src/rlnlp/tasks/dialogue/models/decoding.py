@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from rlnlp.nn.generation.beam_search import beam_search, best_of_beam
-from rlnlp.nn.generation.language_model import LanguageModel
+from rlnlp.nn.generation.language_model import LanguageModel, in_order_of_length
 from rlnlp.nn.generation.sampling import Pick, blocking_ngrams, pick_greedy, sampling_at
 from rlnlp.nn.generation.text import Text
 from rlnlp.tasks.dialogue.models.situation import Situation
@@ -47,13 +47,15 @@ class Decoder:
                 dim=0, return_inverse=True, return_counts=True
             )
             before = before.rows(kinds.argsort()[counts.cumsum(0) - 1])
-        order = before.source().mask.sum(1).argsort(stable=True)
-        by_logits = _MAX_LOGITS[order.device.type] // max(self.model.vocabulary_size, 1024)
+        by_logits = _MAX_LOGITS[kinds.device.type] // max(self.model.vocabulary_size, 1024)
         tokens_per_row = source.tokens.shape[1] + turns * self.settings.max_reply_tokens
         by_state = _MAX_STATE // (tokens_per_row * self.model.hidden_size)
         at_once = max(1, min(by_logits, by_state) // self.settings.candidates)
-        parts = [self._decode(before.rows(rows), seeds[rows.cpu()], turns) for rows in order.split(at_once)]
-        return torch.cat(parts)[order.argsort()][kinds]
+
+        def decode_rows(rows: Tensor) -> Tensor:
+            return self._decode(before.rows(rows), seeds[rows.cpu()], turns)
+
+        return in_order_of_length(decode_rows, before.source().mask.sum(1), at_once)[kinds]
 
     def _decode(self, before: Situation, seeds: Tensor, turns: int) -> Tensor:
         settings, end = self.settings, self.model.end

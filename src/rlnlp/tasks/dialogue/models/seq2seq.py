@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from rlnlp.core.loss import to_go
 from rlnlp.nn.dropout import SequenceDropout
 from rlnlp.nn.generation.language_model import LanguageModel
 from rlnlp.nn.generation.text import Text
 from rlnlp.nn.recurrent import MaskedLSTM
+from rlnlp.tasks.dialogue.models.situation import turns_back
 from rlnlp.tasks.dialogue.spec import Seq2SeqSettings
 
 # Adam moves every weight at about the same rate. The gate has few weights that must grow large, so it is scaled up.
@@ -101,8 +101,8 @@ class Seq2Seq(LanguageModel):
 
 
 def _copy_mask(source: Text, end: int) -> Tensor:
-    tokens, ends = source.tokens, source.mask & (source.tokens == end)
-    turn = to_go(ends).where(source.mask & ~ends, 0)  # counted from the last
+    tokens = source.tokens
+    turn = turns_back(source, end).where(source.mask & (tokens != end), 0)
     again = ((tokens[:, :, None] == tokens[:, None]) & (turn[:, :, None] == turn[:, None])).tril(-1).any(2)
     return torch.stack([turn == 2, turn == 1], 1) & ~again[:, None]
 
